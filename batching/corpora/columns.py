@@ -1,0 +1,55 @@
+"""What the names of columns mean."""
+
+from __future__ import annotations
+
+import re
+
+from .options import UNSTATED
+
+IDS = ("id", "utt_id", "utterance_id", "uttid", "utt", "utterance", "key", "uid", "segment_id")
+AUDIO = (
+    *("audio_filepath", "audio_filename", "file_name", "wav", "audio", "audio_file", "audio_path"),
+    *("wav_path", "wav_filename", "path", "filepath", "file_path", "filename", "file", "clip"),
+)
+TEXTS = (
+    *("text", "transcription", "transcript", "sentence", "wrd", "words", "txt", "tgt_text"),
+    "normalized_text",
+)
+
+_TIME = r"(?:audio_|clip_)?(?:durations?|dur|length|len|time)"
+# Best first. The first pattern that matches a column gives its rank and its unit.
+_LENGTHS = (
+    (0, "seconds", rf"{_TIME}_?(?:in_)?(?:s|secs?|seconds)|(?:audio_)?durations?|dur|seconds|secs"),
+    (0, "milliseconds", rf"{_TIME}_?(?:in_)?(?:ms|msec|millis|milliseconds)|milliseconds|ms"),
+    (1, UNSTATED, r"(?:\w+_)?(?:lengths?|len)|(?:\w+_)?(?:n|num)_?frames|frames"),
+    *(
+        (rank, unit, rf"(?:n_?|num_?|{_TIME}_(?:in_)?)?(?:{names})|(?:{names})_count")
+        for rank, unit, names in (
+            (1, "samples", "samples?"),
+            (1, "frames", "frames?"),
+            (2, "tokens", "tokens?"),
+            (2, "words", "words?"),
+            (2, "characters", "characters?|chars?"),
+        )
+    ),
+)
+
+
+def normal(name: object) -> str:
+    """``" Duration (ms)"`` becomes ``duration_ms``."""
+    return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")
+
+
+def length_kind(name: str) -> tuple[int, str] | None:
+    """The rank and the unit of a column whose normal name says that it holds lengths."""
+    if len(name) <= 40:
+        for rank, unit, pattern in _LENGTHS:
+            if re.fullmatch(pattern, name):
+                return rank, unit
+    return None
+
+
+def is_known(name: str) -> bool:
+    """Whether a normal name is one that headers have."""
+    others = ("start", "end", "client_id")
+    return name in IDS + AUDIO + TEXTS + others or length_kind(name) is not None

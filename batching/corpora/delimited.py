@@ -1,0 +1,144 @@
+"""CSV and its kin: finding the delimiter and the header, and splitting rows."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from .columns import is_known, normal
+from .errors import BadRow, CorpusError
+from .numbers import is_number
+from .records import Records, Rows
+from .text import TextFile
+
+DELIMITERS = ("\t", ";", ",", "|", " ")
+# Common Voice and fairseq write quotes as they are, balanced or not.
+_LITERAL_QUOTES = {"client_id", "n_frames", "src_n_frames"}
+_QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
+Lines = Iterable[tuple[int, str]]
+
+
+def read_delimited(file: TextFile, wanted: Iterable[str], surely: bool) -> Records | None:
+    """The file as a table, or None if it is none.
+
+    ``wanted`` are columns that the user named. Unless the file is ``surely`` a table, it must look
+    the part: prose has commas too.
+    """
+    head = [(number, line) for number, line in islice(file.lines(), 60) if len(line) < 1 << 20]
+    head = [(number, line) for number, line in head if not re.fullmatch(r'"?sep=."?\s*', line)]
+    tables = {mark: _cells(head, mark) for mark in DELIMITERS}
+    layout = _known_header(tables, {normal(name) for name in wanted}, surely)
+    layout = layout or (_any_header(tables) if surely else None)
+    if layout is None:
+        return None
+    delimiter, top, names = layout
+    headed = not all(name.isdigit() for name in names)
+    for name, count in Counter(map(normal, names)).items():
+        if count > 1 and (is_known(name) or name in map(normal, wanted)):
+            raise CorpusError(f"{file.path}, line {top}: {count} columns are named {name!r}")
+    literal = delimiter == "|" and not headed
+    if delimiter == "\t" and _LITERAL_QUOTES.intersection(names):
+        literal = '"' not in dict(head)[top]
+    width = len(names)
+    needed = max(i + 1 for i, name in enumerate(names) if name)
+
+    def rows() -> Rows:
+        lines = (row for row in file.lines(blank=True) if row[0] > top)
+        for number, cells in _split(lines, delimiter, width, literal):
+            if isinstance(cells, BadRow):
+                yield number, cells
+            elif len(cells) >= needed and not any(cells[needed:]):
+                if cells != names or not headed:  # files joined with `cat` repeat the header
+                    yield number, dict(zip(names[:needed], cells, strict=False))
+            elif not cells[0].startswith("#"):
+                yield number, BadRow(f"{len(cells)} cells, where the table has {needed} columns")
+
+    kind = "TSV" if delimiter == "\t" else "CSV"
+    return Records(kind, rows, delimiter, headed)
+
+
+Table = list[tuple[int, list[str]]]
+Layout = tuple[str, int, list[str]]  # the delimiter, the line after which data starts, the names
+
+
+def _cells(head: Lines, delimiter: str) -> Table:
+    return [(n, cells) for n, cells in _split(head, delimiter) if isinstance(cells, list)]
+
+
+def _known_header(tables: dict[str, Table], wanted: set[str], surely: bool) -> Layout | None:
+    """The row with the most familiar names, so that a title is not taken for the header."""
+    best, best_score = None, (0, False, 0)
+    for delimiter, table in tables.items():
+        for i, (number, cells) in enumerate(table[:25]):
+            below = [row for _, row in table[i + 1 : i + 9]]
+            fits = 2 * sum(len(row) == len(cells) for row in below) > len(below)
+            numeric = any(is_number(cell) for row in below[:3] for cell in row[:50])
+            names = [normal(cell) for cell in cells[:500] if len(cell) < 200]
+            known = sum(is_known(name) or name in wanted for name in set(names))
+            if delimiter == " " and not (fits and numeric):
+                continue
+            if not surely and not (fits and (numeric or (known > 1 and delimiter == "\t"))):
+                continue
+            score = (known, fits, sum(map(bool, cells)))
+            if known and score > best_score and not any(map(is_number, cells[:2])):
+                best, best_score = (delimiter, number, cells), score
+            if fits and len(cells) > 1 and any(map(is_number, cells[:50])):
+                break  # data has begun
+    return best
+
+
+def _any_header(tables: dict[str, Table]) -> Layout | None:
+    """A header of unfamiliar names, or none at all: the columns are then numbered from 1."""
+    for delimiter in ("\t", "|", ";", ",", " "):
+        table = tables[delimiter]
+        widths = Counter(max(i + 1 for i, cell in enumerate(row) if cell) for _, row in table)
+        for width, count in widths.most_common(1):
+            if width > 1 and 2 * count > len(table):
+                number, cells = next((n, row) for n, row in table if any(row[width - 1 : width]))
+                if delimiter == "|" or any(map(is_number, cells)):
+                    return delimiter, number - 1, [str(i + 1) for i in range(width)]
+                return delimiter, number, cells
+    return next((("\t", number, cells) for number, cells in tables["\t"]), None)
+
+
+def _split(
+    lines: Lines, delimiter: str, width: int | None = None, literal: bool = False
+) -> Iterator[tuple[int, list[str] | BadRow]]:
+    """The stripped cells of each row that has any."""
+    source = iter(lines)
+    again: list[tuple[int, str]] = []  # lines that an unclosed quote took, last first
+    taken: list[tuple[int, str]] = []
+
+    def continued(first: str) -> Iterator[str]:
+        yield first.rstrip(" ") + "\n"
+        while len(taken) < 200 and (row := again.pop() if again else next(source, None)):
+            taken.append(row)
+            yield row[1].rstrip(" ") + "\n"
+
+    while row := again.pop() if again else next(source, None):
+        number, line = row
+        cells = line.split(None if delimiter == " " else delimiter)
+        if '"' in line and not literal:
+            if delimiter == "\t" and (len(cells) == width or (width is None and len(cells) > 1)):
+                cells = [_unquoted(cell.strip()) for cell in cells]
+            else:
+                taken.clear()
+                parser = csv.reader(
+                    continued(line), delimiter=delimiter, skipinitialspace=True, strict=True
+                )
+                try:
+                    cells = next(parser)
+                except csv.Error as error:
+                    again.extend(reversed(taken))
+                    yield number, BadRow(f"a quoted cell is not closed properly ({error})")
+                    continue
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            yield number, cells
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell

@@ -1,0 +1,187 @@
+"""The CHiME-4 distribution: six sets, six channels, and the 1-channel track."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadRow, CorpusError
+from ..numbers import to_length
+from ..part import Item, Part
+from ..source import Source
+from .table import between
+
+SETS = tuple(f"{stage}05_{kind}" for stage in ("tr", "dt", "et") for kind in ("real", "simu"))
+ENVIRONMENTS = ("bus", "caf", "ped", "str")
+USUAL_CHANNEL = 5  # as in the CHiME-3 baseline
+_FOLDER = re.compile(r"((?:tr|dt|et)05)_(bus|caf|ped|str)_(real|simu)")
+_TRACK = "isolated_1ch_track"
+
+
+def detect(source: Source) -> bool:
+    """The top folder, ``data``, ``annotations`` or one file of it, or a folder of its audio."""
+    if not source.is_folder:
+        return source.is_json and source.has("wsj_name", "environment", "speaker")
+    return _data_folder(source) is not None
+
+
+def _data_folder(source: Source) -> Path | None:
+    path = Path(os.path.abspath(source.path))
+    candidates = [path, path / "data", path / "CHiME4/data", path / "CHiME3/data"]
+    if path.name == "annotations":
+        candidates.append(path.parent)
+    elif path.name in ("audio", "16kHz", "isolated", _TRACK) or _FOLDER.fullmatch(path.name):
+        if not _FOLDER.fullmatch(path.name) or path.parent.name in ("isolated", _TRACK):
+            candidates += path.parents[:4]
+    return next((data for data in candidates if _sets_in(source, data)), None)
+
+
+def _sets_in(source: Source, data: Path) -> list[str]:
+    return [name for name in SETS if _file(source, data / "annotations", f"{name}.json")]
+
+
+def _file(source: Source, folder: Path, name: str) -> Source | None:
+    return source.at(folder / name).child(name)
+
+
+def read(source: Source, part: Part) -> None:
+    """One item an utterance and channel. The annotations give the lengths."""
+    part.format, part.column = "CHiME-4", "the annotations' times"
+    path = Path(os.path.abspath(source.path))
+    on_track = source.is_folder and _TRACK in (path.name, path.parent.name)
+    channels = _channels(part.option("channels"), on_track)
+    if not source.is_folder:
+        name = source.name.partition(".")[0]
+        _Set(source, part, path.parent.parent, name, channels).read(source, ENVIRONMENTS)
+        return
+    data = _data_folder(source)
+    if data is None:
+        raise CorpusError(f"{source.path}: not CHiME-4: no data/annotations/dt05_real.json or such")
+    sets, places = _sets_in(source, data), ENVIRONMENTS
+    if folder := _FOLDER.fullmatch(path.name):
+        sets, places = [name for name in sets if name == f"{folder[1]}_{folder[3]}"], (folder[2],)
+    for name in part.choose_splits(s for s in sets if not (on_track and s.startswith("tr"))):
+        annotations = _file(source, data / "annotations", f"{name}.json")
+        assert annotations is not None
+        _Set(source, part, data, name, channels).read(annotations, places)
+
+
+def _channels(given: Any, on_track: bool) -> list[int] | None:
+    """The channels' numbers, or None for the 1-channel track."""
+    if given == "1ch" or (given is None and on_track):
+        return None
+    if given is None or given == "all":
+        return [USUAL_CHANNEL] if given is None else [1, 2, 3, 4, 5, 6]
+    words = given if isinstance(given, list | tuple | range) else str(given).split(",")
+    numbers = [str(word).strip().upper().removeprefix("CH") for word in words]
+    if not numbers or not set(numbers) <= set("123456"):
+        raise CorpusError(f"--channels takes numbers from 1 to 6, 'all' or '1ch', got {given!r}")
+    return sorted(set(map(int, numbers)))
+
+
+def clean_dot(text: str) -> str:
+    """A WSJ ``.dot`` transcript without its markup, as Kaldi cleans it."""
+    words = []
+    for word in text.upper().replace("\\", "").split():
+        if word in (".", "~") or re.fullmatch(r"\[([</].*|.*[>/])\]", word):
+            continue
+        if re.fullmatch(r"\[.*\]", word):
+            words.append("<NOISE>")
+        else:
+            words.append(word[1:-1] if re.fullmatch(r"<.+>", word) and word != "<NOISE>" else word)
+    return " ".join(words)
+
+
+class _Set:
+    """One of the six sets."""
+
+    def __init__(
+        self, source: Source, part: Part, data: Path, name: str, channels: list[int] | None
+    ) -> None:
+        self.source, self.part, self.data, self.name = source, part, data, name
+        if name not in SETS:
+            raise CorpusError(f"{source.path}: not one of the CHiME-4 sets {', '.join(SETS)}")
+        self.stage, self.kind = name.split("_")
+        self.channels = channels if channels or self.stage != "tr" else [USUAL_CHANNEL]
+        if self.channels is None:
+            part.note("dev and test sets: the 1-channel track; --channels chooses")
+        else:
+            where = "" if channels else "training sets: "
+            names = ", ".join(f"CH{number}" for number in self.channels)
+            part.note(f"{where}one item an utterance and channel ({names}); --channels chooses")
+        self.texts = self._transcripts()
+        self.track = self._track_lists() if self.channels is None else {}
+        self.counts: Counter[str] = Counter()
+
+    def _transcripts(self) -> dict[str, str]:
+        """By utterance, or for the simulated training set by WSJ name."""
+        folder, texts = self.data / "transcriptions", {}
+        if plain := _file(self.source, folder, f"{self.name}.trn_all"):
+            for _, line in plain.text.lines():
+                key, *words = line.split()
+                texts[key.upper()] = " ".join(words)
+        marked = [_file(self.source, folder, f"{self.name}.dot_all")]
+        if self.name == "tr05_simu":
+            wsj = self.source.at(self.data / "WSJ0")
+            marked += [wsj.at(wsj.path / n) for n in wsj.files if n.lower().endswith(".dot")]
+        for file in filter(None, marked):
+            for _, line in file.text.lines():
+                text, _, key = line.rpartition("(")
+                texts[key.strip().rstrip(")").upper()] = text
+        return texts
+
+    def _track_lists(self) -> dict[str, str]:
+        """The channel that the 1-channel track has for each utterance."""
+        channels = {}
+        if file := _file(self.source, self.data / "annotations", f"{self.name}_1ch_track.list"):
+            for _, line in file.text.lines():
+                if found := re.search(r"([^/\\]+)\.CH(\d)\.wav", line):
+                    channels[found[1].upper()] = found[2]
+        return channels
+
+    def read(self, annotations: Source, places: tuple[str, ...]) -> None:
+        rows = (
+            (line, row if isinstance(row, BadRow) else (row, channel))
+            for line, row in annotations.table().rows()
+            for channel in self.channels or [None]
+            if isinstance(row, BadRow)
+            or places == ENVIRONMENTS
+            or str(row.get("environment")).lower() in places
+        )
+        self.part.collect(annotations.path, rows, self._item)
+        if self.name == "tr05_simu" and self.counts["from the JSON"]:
+            self.part.note(
+                f"tr05_simu: {self.counts['from the JSON']:,} texts come from the annotations, "
+                "which fuse a spoken full stop to the word before; data/WSJ0 has the right ones"
+            )
+
+    def _item(self, pair: tuple[dict[str, Any], int | None]) -> Item:
+        row, channel = pair
+        place, wsj_name = row["environment"].upper(), row["wsj_name"].upper()
+        name = f"{row['speaker']}_{wsj_name}_{place}".upper()
+        times = ("start", "end") if self.name != "tr05_simu" else ("noise_start", "noise_end")
+        length = between(to_length(row[times[0]]), to_length(row[times[1]]))
+        text = self.texts.get(wsj_name, self.texts.get(name))
+        if text is None:
+            text = row.get("dot")
+            self.counts["from the JSON"] += 1
+        audio, folder = f"{self.data}/audio/16kHz", f"{self.stage}_{place.lower()}_{self.kind}"
+        number = str(channel or self.track.get(name, ""))
+        path = f"{audio}/isolated/{folder}/{name}.CH{number}.wav"
+        if channel is None:
+            copy = f"{audio}/{_TRACK}/{folder}/{name}.wav"
+            if not os.path.isfile(copy) and not number:
+                raise BadRow(f"{name} is neither in {_TRACK} nor in a *_1ch_track.list")
+            path = copy if os.path.isfile(copy) else path
+        tag = f".CH{number}" if self.channels and len(self.channels) > 1 else ""
+        labels = {
+            "split": self.name,
+            "environment": place,
+            "speaker": str(row["speaker"]),
+            "channel": number,
+        }
+        key = f"{name}{tag}_{self.kind.upper()}"
+        return key, length, None if text is None else clean_dot(text), (path,), labels

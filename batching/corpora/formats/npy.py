@@ -1,0 +1,55 @@
+"""A NumPy array of lengths. Nothing is unpickled."""
+
+from __future__ import annotations
+
+import math
+import os
+from tokenize import TokenError
+
+import numpy as np
+
+from ..errors import CorpusError
+from ..options import UNSTATED
+from ..part import Part
+from ..source import Source
+from ..text import open_binary
+
+
+def detect(source: Source) -> bool:
+    """By its first bytes, or its name."""
+    return source.magic.startswith(b"\x93NUMPY") or (source.suffix == ".npy" and source.is_text)
+
+
+def read(source: Source, part: Part) -> None:
+    """The ids are the indices."""
+    part.format, part.column, part.unit = "NumPy array", "its values", UNSTATED
+    layout = np.lib.format
+    with open_binary(source.path) as file:
+        try:
+            old = layout.read_magic(file) == (1, 0)
+            read_header = layout.read_array_header_1_0 if old else layout.read_array_header_2_0
+            shape, _, dtype = read_header(file)
+            if dtype.kind not in "iuf":
+                raise ValueError(f"it holds {dtype}, not numbers; nothing is unpickled")
+            if math.prod(shape) * dtype.itemsize > file.seek(0, os.SEEK_END):
+                raise ValueError(f"it is too short for its shape {shape}")
+            file.seek(0)
+            values = layout.read_array(file, allow_pickle=False)
+        except (ValueError, TypeError, SyntaxError, TokenError, OverflowError) as error:
+            raise CorpusError(f"{source.path}: not an array of lengths: {error}") from None
+    if values.ndim == 2 and (column := part.option("column")) is not None:
+        if str(column) not in map(str, range(1, values.shape[1] + 1)):
+            raise CorpusError(f"{source.path}: --column takes 1 to {values.shape[1]} here")
+        values, part.column = values[:, int(column) - 1], f"column {column}"
+    if sum(size != 1 for size in values.shape) > 1:
+        raise CorpusError(
+            f"{source.path}: the shape {values.shape} is not one length an item; "
+            "--column picks a column of a matrix, counting from 1"
+        )
+    values = values.reshape(-1).astype(values.dtype.newbyteorder("="), copy=False)
+    part.lengths = values
+    if values.size and not 0 <= values.min() <= values.max() < math.inf:
+        part.dropped = np.flatnonzero(~(np.isfinite(values) & (values >= 0))).tolist()
+        for i in part.dropped:
+            part.reject(part.place(i), f"{values[i]} is not a length (a finite number, 0 or more)")
+        values[part.dropped] = 0

@@ -1,0 +1,188 @@
+"""Any table or manifest with a length column, or with audio to measure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .. import columns
+from ..errors import BadRow, CorpusError, listed
+from ..numbers import decimal_mark, is_number, to_length
+from ..options import UNSTATED
+from ..part import Item, Part
+from ..records import Records
+from ..source import AUDIO_SUFFIXES, Source
+
+Row = dict[str, Any]
+_COUNTERS: dict[str | None, Callable[[str], int]] = {
+    "words": lambda text: len(text.split()),
+    "characters": len,
+}
+
+
+def detect(source: Source) -> bool:
+    """Whatever has records."""
+    return source.records is not None
+
+
+def read(source: Source, part: Part) -> None:
+    """Without an id column, the id is the audio's path, or else the row's position."""
+    table = Table(source, part)
+    part.format = table.records.kind + " table" * (table.records.delimiter is not None)
+    table.collect()
+
+
+class Table:
+    """Which column of a file holds what. Formats that are tables adjust it, then ``collect``."""
+
+    def __init__(self, source: Source, part: Part, *, length: tuple[str, ...] = ()) -> None:
+        self.path: Path = source.path
+        self.part, self.records = part, source.table()
+        self._usual_length = self.records.find(*length)
+        self.text = self._named("text_column") or self._first(columns.TEXTS, _is_text)
+        audio = (*columns.AUDIO, *(n for n in self.records.names if n.endswith("_file_name")))
+        self.audio = self._named("audio_column") or self._first(audio, _is_audio)
+        self.id = self._named("id_column") or self.records.find(*columns.IDS)
+
+    def _named(self, option: str) -> str | None:
+        name = self.part.option(option)
+        if name is None:
+            return None
+        names = self.records.names
+        if any(name in record for record in self.records.sample):
+            return name
+        if found := names.get(columns.normal(name)):
+            return found
+        raise CorpusError(f"{self.path}: no column {name!r}; it has {listed(names.values())}")
+
+    def _first(self, names: tuple[str, ...], test: Callable[[Any], bool]) -> str | None:
+        found = (self.records.find(name) for name in names)
+        return next((name for name in found if any(map(test, self.records.values(name)))), None)
+
+    def numbers(self, name: str, unit: str = "seconds") -> Callable[[Row], float]:
+        """What reads a column's numbers, under the decimal mark that its values show."""
+        values = self.records.values(name)
+        mark = self.part.options.decimal or decimal_mark(values)
+        if mark is None and self.records.delimiter is not None:
+            marks = [one for one in ",." if any(one in value for value in values)]
+            if marks and unit not in ("seconds", "milliseconds", UNSTATED):  # counts are whole
+                mark = "." if marks[0] == "," else ","
+            elif "," in marks and self.records.delimiter == ";" and unit != "milliseconds":
+                mark = ","
+        return lambda row: to_length(row[name], mark)
+
+    def lengths(self) -> Callable[[Row], float | None]:
+        """What gives a row's length. It also tells the part the column and the unit."""
+        part, find = self.part, self.records.find
+        named, unit = self._named("column"), part.options.unit
+        name = named or self._usual_length or self._length_column()
+        start, end = find("start", "start_time", "begin"), find("end", "end_time")
+        if unit in _COUNTERS and (text := self._counted(name, named)):
+            part.column, part.unit, count = f"the text in {text!r}", unit, _COUNTERS[unit]
+            return lambda row: count(row[text])
+        if name is not None:
+            stated = (columns.length_kind(columns.normal(name)) or (0, UNSTATED))[1]
+            part.column, part.unit = f"column {name!r}", part.option("unit") or stated
+            return self.numbers(name, part.unit)
+        if start and end:
+            part.column, part.unit = f"{end!r} minus {start!r}", part.option("unit") or "seconds"
+            first, last = self.numbers(start), self.numbers(end)
+            return lambda row: between(first(row), last(row))
+        if self.audio is not None:
+            return lambda row: None
+        if not self.records.sample:
+            return lambda row: 0.0  # no rows, or only bad ones: `collect` will say which
+        raise CorpusError(
+            f"{self.path}: cannot tell which column holds the lengths; --column takes one of "
+            + listed(self.records.names.values())
+        )
+
+    def _counted(self, name: str | None, named: str | None) -> str | None:
+        """The column whose words or characters to count, unless one holds that count."""
+        if named is not None:
+            return None if all(map(is_number, self.records.values(named)[:5])) else named
+        kind = columns.length_kind(columns.normal(name))
+        return None if kind and kind[1] in (self.part.options.unit, UNSTATED) else self.text
+
+    def _length_column(self) -> str | None:
+        records, ranked = self.records, {}
+        for normal, name in records.names.items():
+            kind = columns.length_kind(normal)
+            if kind and name != self.text and (kind[0] == 0 or self._is_numeric(name)):
+                ranked[name] = -1 if kind[1] == self.part.options.unit else kind[0]
+        if not records.headed:
+            ranked = {name: 0 for name in list(records.names)[1:] if self._is_numeric(name)}
+            self.id = self.id or (None if self._is_numeric("1") and not ranked else "1")
+        best = [name for name, rank in ranked.items() if rank == min(ranked.values())]
+        if len(best) > 1:
+            raise CorpusError(
+                f"{self.path}: several columns may hold the lengths; --column takes one of "
+                + listed(ranked)
+            )
+        if len(ranked) > 1:
+            self.part.note(f"--column also takes {listed(n for n in ranked if n not in best)}")
+        return best[0] if best else None
+
+    def _is_numeric(self, name: str) -> bool:
+        values = self.records.values(name)
+        return 2 * sum(map(is_number, values)) >= len(values) > 0
+
+    def collect(self, adjust: Callable[[Row, Item], Item | None] | None = None) -> None:
+        """Add every row. A format's ``adjust`` has the last word on each."""
+        part, length, segment = self.part, self.lengths(), self._segments()
+        key, text, audio = self.id, self.text, self.audio
+        if key is None and audio is not None:
+            part.ids_start_at = part.ids_start_at or str(self.path.parent)
+
+        def convert(row: Row) -> Item | None:
+            size = length(row)
+            name, place = locate(row.get(audio)) if audio else (None, None)
+            if place and segment:
+                start = segment(row)
+                name = f"{name}@{start:.10g}"
+                place = (place[0], start, size, *place[3:])
+            if key is not None:
+                name = "" if row[key] is None else row[key]
+            elif audio is not None:
+                name = name or ""
+            item = name, size, row.get(text) if text else None, place, None
+            return item if adjust is None else adjust(row, item)
+
+        part.collect(self.path, self.records.rows(), convert)
+
+    def _segments(self) -> Callable[[Row], float] | None:
+        name = self.records.find("offset", "start", "start_time", "begin")
+        if name is None or self.part.unit != "seconds" or not self._is_numeric(name):
+            return None
+        start = self.numbers(name)
+        return lambda row: 0.0 if row.get(name) in (None, "") else start(row)
+
+
+def between(start: float, end: float) -> float:
+    """The length of a segment, without the noise of binary fractions."""
+    if end < start:
+        raise BadRow(f"it ends at {end:g}, before its start at {start:g}")
+    return round(end - start, 9)
+
+
+def locate(value: Any) -> tuple[str | None, tuple[Any, ...] | None]:
+    """The name and the place of the audio in a cell."""
+    if isinstance(value, list) and value:  # a file a channel
+        value = value[0]
+    if isinstance(value, dict):
+        if "place" in value:  # inside a Parquet file
+            return value["name"], value["place"]
+        value = value.get("path") or value.get("file")
+    return (value, (value,)) if value else (None, None)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str | list) and not is_number(value)
+
+
+def _is_audio(value: object) -> bool:
+    if isinstance(value, dict) and "place" in value:
+        return True
+    name = locate(value)[0]
+    return isinstance(name, str) and name.lower().endswith(AUDIO_SUFFIXES)

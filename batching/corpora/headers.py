@@ -1,0 +1,108 @@
+"""Durations from audio headers: in parallel, with a progress bar, and cached."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from .._files import atomic_path
+from .audio import Audio, Finder
+from .errors import BadRow
+from .options import Options
+
+CACHE_VERSION = 1
+
+
+def cache_folder() -> Path:
+    """Where durations are kept: never in the corpus, which may be read-only."""
+    if folder := os.environ.get("BATCHING_CACHE_DIR"):
+        return Path(folder)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batching")
+
+
+def read_headers(
+    wanted: Sequence[Audio],
+    finder: Finder,
+    source: Path,
+    options: Options,
+    note: Callable[[str], None],
+) -> list[tuple[int, int] | BadRow]:
+    """The frames and the sample rate of each whole file, or what is wrong with it."""
+    from tqdm import tqdm
+
+    name = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()[:32]
+    cache = cache_folder() / f"headers-{name}.json"
+    known = _load(cache, note) if options.cache else {}
+    fresh: dict[str, list[int]] = {}
+
+    def header(audio: Audio) -> tuple[int, int] | BadRow:
+        audio = finder.resolve(audio)
+        key = f"{audio.path}{audio.detail or ''}"
+        stamp = None if audio.kind == "command" else _stamp(audio.path)
+        match known.get(key):
+            case [int(frames), int(rate), *saved] if saved == stamp and rate > 0:
+                return frames, rate
+        try:
+            with finder.open(audio) as file:
+                frames, rate = file.frames, file.samplerate
+        except BadRow as error:
+            return error
+        if stamp is not None:
+            fresh[key] = [frames, rate, *stamp]
+        return frames, rate
+
+    workers = options.workers or min(8, os.cpu_count() or 1)
+    if any(audio.kind == "parquet" for audio in wanted):
+        workers = 1  # rows are read a group at a time, and Arrow has its own threads
+    size = max(1, min(64, len(wanted) // (4 * workers)))
+    chunks = [wanted[i : i + size] for i in range(0, len(wanted), size)]
+    hidden = None if options.progress is None else not options.progress
+    found: list[tuple[int, int] | BadRow] = []
+    pool = ThreadPoolExecutor(workers)
+    try:
+        with tqdm(desc="Reading headers", total=len(wanted), disable=hidden, leave=False) as bar:
+            for headers in pool.map(lambda chunk: [header(audio) for audio in chunk], chunks):
+                found += headers
+                bar.update(len(headers))
+                if not options.skip_bad and any(isinstance(one, BadRow) for one in headers):
+                    break
+    finally:
+        pool.shutdown(cancel_futures=True)
+        if options.cache and fresh:  # also after an error or Ctrl-C, so that a rerun goes on
+            _save(cache, known | fresh, note)
+    return found
+
+
+def _stamp(path: str) -> list[int] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _load(cache: Path, note: Callable[[str], None]) -> dict[str, Any]:
+    try:
+        content = json.loads(cache.read_bytes())
+        if content["version"] == CACHE_VERSION:
+            return dict(content["files"])
+        note(f"the cache {cache} has the unknown version {content['version']!r} and was not used")
+    except OSError:
+        pass
+    except (ValueError, KeyError, TypeError):
+        note(f"the cache {cache} is damaged and was not used")
+    return {}
+
+
+def _save(cache: Path, files: dict[str, Any], note: Callable[[str], None]) -> None:
+    try:
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(cache) as scratch:
+            scratch.write_text(json.dumps({"version": CACHE_VERSION, "files": files}))
+    except OSError as error:
+        note(f"nothing cached in {cache.parent}: {error.strerror}; BATCHING_CACHE_DIR moves it")

@@ -1,0 +1,202 @@
+"""``read_corpus``: detect each source's format, read it, and join the results."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .corpus import Corpus, amount, full_id
+from .errors import CorpusError, listed, shown
+from .formats import FORMATS, profile
+from .options import UNSTATED, Options, flag
+from .part import Part
+from .source import Source
+
+_FOR_SOME_FORMATS = (
+    *("column", "id_column", "text_column", "audio_column"),
+    *("unit", "per_second", "split", "channels"),
+)
+
+
+def read_corpus(
+    source: str | os.PathLike[str], *more_sources: str | os.PathLike[str], **options: Any
+) -> Corpus:
+    """Read a corpus as it lies on disk, detecting its format.
+
+    >>> corpus = read_corpus("chime4", max_length=10)
+    >>> corpus.unit
+    'seconds'
+
+    A source is a file, a folder, ``-`` for standard input, or a built-in profile (``chime4``,
+    ``librispeech``, ``ami``). Several sources make one corpus. Messages name options by their
+    flags: ``--skip-bad`` is ``skip_bad=True`` here.
+
+    Args:
+        format: The format's name, where detection is wrong.
+        column, id_column, text_column, audio_column: A table's columns for the length, the id,
+            the transcript and the audio, where their names do not say.
+        unit: What the lengths count, where the source does not say. For plain text, ``"words"``
+            or ``"characters"``.
+        per_second: How many samples or frames make a second; turns the lengths into seconds.
+        decimal: ``"."`` or ``","``, where a table leaves it open.
+        encoding: That of text files which are neither UTF-8 nor UTF-16.
+        split: Which splits or sets to read: names, or patterns such as ``"train-*"``.
+        channels: For CHiME-4: numbers, ``"all"``, or ``"1ch"`` for the 1-channel track.
+        audio_root: Where the audio is, if the paths are another machine's or hold placeholders.
+        from_audio: Take lengths from audio headers even where they are stated.
+        allow_commands: Run the shell commands that a ``wav.scp`` gives in place of paths.
+        skip_bad: Count and leave out bad rows, repeated ids and unreadable audio.
+        min_length, max_length: Leave out shorter and longer items.
+        sample_rate: The rate at which ``corpus[i]`` gives audio; by default each file's own.
+        cache, workers, progress: For reading audio headers: whether to keep the results, how many
+            threads, and whether to show a bar (by default, on a terminal).
+
+    Raises:
+        CorpusError: A ``ValueError`` of one line that names the cause and the place.
+    """
+    known = [field.name for field in fields(Options)]
+    if unknown := [name for name in options if name not in known]:
+        raise TypeError(f"read_corpus has no option {unknown[0]!r}; it has {', '.join(known)}")
+    chosen = Options(**options)
+    if chosen.format is not None and chosen.format not in FORMATS:
+        raise CorpusError(f"--format must be one of {', '.join(FORMATS)}, got {chosen.format!r}")
+    parts = [_read_part(os.fspath(name), chosen) for name in (source, *more_sources)]
+    _check_together(parts, chosen)
+    _drop_duplicates(parts)
+    return _filtered(parts, chosen)
+
+
+def _read_part(name: str, options: Options) -> Part:
+    part = Part(name, options)
+    if not name:
+        raise CorpusError("the name of a source is empty")
+    if name in profile.NAMES and not os.path.exists(name):
+        profile.read(name, part)
+        part.finish()
+        return part
+    try:
+        with _rereadable(name) as path:
+            source = Source(path, options, part.note)
+            formats = (module for module in FORMATS.values() if module.detect(source))
+            module = FORMATS[options.format] if options.format else next(formats, None)
+            if module is None:
+                raise CorpusError(f"{name}: {_why_unknown(source)}")
+            module.read(source, part)
+            part.finish()
+    except OSError as error:
+        raise CorpusError(f"{error.filename or name}: {error.strerror or error}") from None
+    if len(part.lengths) == len(part.dropped):
+        cause = f": all are bad, first {part.first_skipped}" if part.skipped else ""
+        raise CorpusError(f"{name}: no items{cause}")
+    return part
+
+
+@contextmanager
+def _rereadable(name: str) -> Iterator[Path]:
+    """The path itself, or a copy of a pipe: detection reads the start more than once."""
+    path = Path(os.path.expanduser(name))
+    if name != "-" and not os.path.exists(path):
+        raise CorpusError(
+            f"{name}: no such file or folder, and not a profile ({', '.join(profile.NAMES)})"
+        )
+    if name != "-" and not path.is_fifo():
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "input")
+        pipe = nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb")
+        with pipe as stream, copy.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        try:
+            yield copy
+        except CorpusError as error:
+            raise CorpusError(str(error).replace(str(copy), name)) from None
+
+
+def _why_unknown(source: Source) -> str:
+    if not source.is_folder:
+        return "the file is empty"
+    if not source.files:
+        return "the folder is empty"
+    inside = dict.fromkeys(name.partition("/")[0] for name in source.files)
+    return f"no audio and no corpus of a known layout; name what to read in it: {listed(inside)}"
+
+
+def _check_together(parts: list[Part], options: Options) -> None:
+    first = parts[0]
+    for name in _FOR_SOME_FORMATS:
+        if getattr(options, name) is not None and not any(name in part.used for part in parts):
+            raise CorpusError(
+                f"{first.name}: {flag(name)} does not apply here ({first.format}, in {first.unit})"
+            )
+    for i, part in enumerate(parts):
+        if part.unit != first.unit:
+            unstated = UNSTATED in (part.unit, first.unit)
+            way = "--unit names a unit" if unstated else "--per-second turns counts into seconds"
+            raise CorpusError(
+                f"{first.name} is in {first.unit} but {part.name} is in {part.unit}; {way}"
+            )
+        if os.path.realpath(part.name) in (os.path.realpath(other.name) for other in parts[:i]):
+            raise CorpusError(f"{part.name}: given twice, which would duplicate every id")
+
+
+def _drop_duplicates(parts: list[Part]) -> None:
+    named = [part for part in parts if part.ids is not None]
+    ids = [
+        [full_id(part, row) for row in range(len(part.lengths))]
+        if part.ids_start_at and len(parts) > 1
+        else part.ids or []
+        for part in named
+    ]
+    # Sorted hashes find out in a fraction of the memory of a set whether there are any.
+    hashes = np.fromiter((hash(key) for keys in ids for key in keys), np.int64)
+    hashes.sort()
+    suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+    seen: dict[str, tuple[Part, int]] = {}
+    for part, keys in zip(named, ids if suspects else [], strict=False):
+        dropped = set(part.dropped)
+        for row, key in enumerate(keys):
+            if hash(key) in suspects and row not in dropped:
+                other, first = seen.setdefault(key, (part, row))
+                if (other, first) != (part, row):
+                    hint = "; --id-column names another column" * ("id_column" in part.used)
+                    cause = f"duplicate id {shown(key)}, first at {other.place(first)}{hint}"
+                    part.reject(part.place(row), cause)
+                    part.dropped.append(row)
+
+
+def _filtered(parts: list[Part], options: Options) -> Corpus:
+    whole = Corpus(parts)
+    lengths, notes = whole.lengths, []
+    keep: NDArray[np.bool_] = np.ones(len(whole), bool)
+    start = 0
+    for part in parts:
+        keep[start : start + len(part.lengths)][part.dropped] = False
+        start += len(part.lengths)
+    count = np.count_nonzero(keep)
+    for name, beyond in (("min_length", np.less), ("max_length", np.greater)):
+        if (limit := getattr(options, name)) is not None:
+            removed = keep & beyond(lengths, limit)
+            keep &= ~removed
+            items = np.count_nonzero(removed)
+            total = amount(float(lengths[removed].sum(dtype=np.float64)), whole.unit)
+            notes.append(
+                f"{flag(name)} {limit:g} removed {items:,} of {count:,} items "
+                f"({items / count:.1%}), {total}"
+            )
+    if not keep.any():
+        raise CorpusError(
+            f"{parts[0].name}: no items are left: {'; '.join(notes)}; the lengths run from "
+            f"{lengths.min():g} to {lengths.max():g} {whole.unit}"
+        )
+    return Corpus(parts, None if keep.all() else np.flatnonzero(keep), notes)

@@ -1,0 +1,136 @@
+"""A file or folder, and what formats ask about it to recognise their own."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from .delimited import read_delimited
+from .documents import read_json, read_yaml
+from .errors import CorpusError
+from .options import Options
+from .records import Records
+from .text import TextFile, read_bytes
+
+AUDIO_SUFFIXES = (
+    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".aif", ".aiff"),
+    *(".aifc", ".au", ".caf", ".w64", ".rf64", ".wave"),
+    # libsndfile reads none of these. They count as audio so that they are reported, not missed.
+    *(".m4a", ".aac", ".wma", ".webm", ".amr", ".wv1", ".wv2"),
+)
+
+
+class Source:
+    """One path. Every answer is worked out at most once, and only if a format asks."""
+
+    def __init__(self, path: Path, options: Options, note: Callable[[str], None]) -> None:
+        self.path, self.options, self._note = path, options, note
+        self.is_folder = path.is_dir()
+        self.name = path.name.lower().removesuffix(".gz")
+        self.suffix = os.path.splitext(self.name)[1]
+        self.text = TextFile(path, options.encoding, note)
+
+    def at(self, path: str | Path) -> Source:
+        """Another path, read with the same options."""
+        return Source(Path(path), self.options, self._note)
+
+    def child(self, *names: str) -> Source | None:
+        """The first of these files, plain or gzipped, in this folder or beside this file."""
+        folder = self.path if self.is_folder else self.path.parent
+        paths = (folder / (name + suffix) for name in names for suffix in ("", ".gz"))
+        return next((self.at(path) for path in paths if os.path.isfile(path)), None)
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The sorted relative paths of all files below a folder, hidden ones apart."""
+        found: list[str] = []
+        pending = [("", frozenset[str]())] if self.is_folder else []
+        while pending:
+            prefix, above = pending.pop()
+            folder = os.path.join(self.path, prefix)
+            real = os.path.realpath(folder)
+            if real in above:  # a link back up the tree
+                continue
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name.startswith(".") or entry.name == "__MACOSX":
+                        continue
+                    if entry.is_dir():
+                        pending.append((f"{prefix}{entry.name}/", above | {real}))
+                    else:
+                        found.append(prefix + entry.name)
+        return sorted(found)
+
+    @cached_property
+    def audio_files(self) -> list[str]:
+        """Those of ``files`` that are audio."""
+        return [name for name in self.files if name.lower().endswith(AUDIO_SUFFIXES)]
+
+    @cached_property
+    def magic(self) -> bytes:
+        """The first bytes, after unpacking."""
+        return b"" if self.is_folder else next(read_bytes(self.path), b"")[:8]
+
+    @cached_property
+    def is_text(self) -> bool:
+        """Whether this is a file, and of none of the binary formats that we read."""
+        binary = self.magic.startswith((b"PAR1", b"\x93NUMPY")) or self.suffix in AUDIO_SUFFIXES
+        return not self.is_folder and not binary
+
+    @cached_property
+    def start(self) -> str:
+        """How the text begins."""
+        blocks = (block.lstrip() for block in self.text.blocks()) if self.is_text else ()
+        return next(filter(None, blocks), "")
+
+    @cached_property
+    def is_json(self) -> bool:
+        """Whether the text is JSON of any kind. Prose may start with a bracket too."""
+        pattern = r"[{\[]" if "json" in self.suffix else r'\{\s*"|\[\s*(\{|[\d.]+\s*,)'
+        return re.match(pattern, self.start) is not None
+
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines that are not blank, stripped; none for JSON."""
+        if not self.is_text or self.is_json:
+            return []
+        return [line.strip()[:10_000] for _, line in islice(self.text.lines(), 200)]
+
+    def mostly(self, test: Callable[[str], object]) -> bool:
+        """Whether most of the first lines pass. One bad line must not change the format."""
+        return 2 * sum(bool(test(line)) for line in self.head) > len(self.head)
+
+    @cached_property
+    def records(self) -> Records | None:
+        """The file as a table or manifest, if it is one."""
+        options = self.options
+        if self.magic.startswith(b"PAR1"):
+            from .parquet import read_parquet
+
+            return read_parquet(self.path, options)
+        if not self.start:
+            return None
+        if self.is_json:
+            return read_json(self.text, self.start)
+        if self.suffix in (".yaml", ".yml"):
+            return read_yaml(self.text)
+        if "json" in self.suffix:
+            return read_json(self.text, "{\n{" if self.suffix != ".json" else self.start)
+        named = (options.column, options.id_column, options.text_column, options.audio_column)
+        wanted = [str(name) for name in named if name is not None]
+        surely = self.suffix in (".csv", ".tsv") or bool(wanted) or options.format == "table"
+        return read_delimited(self.text, [name for name in wanted if not name.isdigit()], surely)
+
+    def has(self, *fields: str) -> bool:
+        """Whether this is a table or manifest with all these fields."""
+        return self.records is not None and all(name in self.records.names for name in fields)
+
+    def table(self) -> Records:
+        """``records``, for a format that cannot do without."""
+        if self.records is None:
+            raise CorpusError(f"{self.path}: not a table or manifest; --format names its format")
+        return self.records
