@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import BadRow, optional
+from .parquet import embedded_audio
 
 _PLACEHOLDER = re.compile(r"\$\{?\w+\}?|\{\w+\}")
 _UNKNOWN_FRAMES = 1 << 62
@@ -28,7 +29,7 @@ class Audio(NamedTuple):
     - ``samples``: the same, but they count samples
     - ``command``: a shell command that writes a file to its standard output
     - ``bytes``: an archive; the offset and size of the file in it
-    - ``parquet``: a Parquet file; the column and the row
+    - ``parquet``: a Parquet file; the column, the row group and the row
     - ``unavailable``: the reason why there is nothing to load
     """
 
@@ -91,9 +92,10 @@ class Finder:
         if not os.path.isfile(audio.path):  # opening a pipe would wait for ever
             raise FileNotFoundError
         if audio.kind == "parquet":
-            from .parquet import embedded_audio
-
-            return io.BytesIO(embedded_audio(audio.path, *audio.detail))
+            cell = embedded_audio(audio.path, *audio.detail)
+            if isinstance(cell, str):
+                return self._content(Audio(self._find(cell)))
+            return io.BytesIO(cell)
         with open(audio.path, "rb", buffering=0) as file:
             if audio.kind == "bytes":
                 file.seek(audio.detail[0])

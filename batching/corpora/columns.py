@@ -15,6 +15,8 @@ TEXTS = (
     *("text", "transcription", "transcript", "sentence", "wrd", "words", "txt", "tgt_text"),
     "normalized_text",
 )
+STARTS = ("start", "start_time", "begin")
+ENDS = ("end", "end_time", "stop")
 
 _TIME = r"(?:audio_|clip_)?(?:durations?|dur|length|len|time)"
 # Best first. The first pattern that matches a column gives its rank and its unit.
@@ -51,5 +53,5 @@ def length_kind(name: str) -> tuple[int, str] | None:
 
 def is_known(name: str) -> bool:
     """Whether a normal name is one that headers have."""
-    others = ("start", "end", "client_id")
-    return name in IDS + AUDIO + TEXTS + others or length_kind(name) is not None
+    listed = name in (*IDS, *AUDIO, *TEXTS, *STARTS, *ENDS, "offset", "client_id")
+    return listed or name.endswith("_file_name") or length_kind(name) is not None

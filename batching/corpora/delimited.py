@@ -57,7 +57,7 @@ def read_delimited(file: TextFile, wanted: Iterable[str], surely: bool) -> Recor
                 yield number, BadRow(f"{len(cells)} cells, where the table has {needed} columns")
 
     kind = "TSV" if delimiter == "\t" else "CSV"
-    return Records(kind, rows, delimiter, headed)
+    return Records(kind, rows, delimiter, headed, names[:needed])
 
 
 Table = list[tuple[int, list[str]]]
@@ -75,33 +75,47 @@ def _known_header(tables: dict[str, Table], wanted: set[str], surely: bool) -> L
         for i, (number, cells) in enumerate(table[:25]):
             below = [row for _, row in table[i + 1 : i + 9]]
             fits = 2 * sum(len(row) == len(cells) for row in below) > len(below)
-            numeric = any(is_number(cell) for row in below[:3] for cell in row[:50])
-            names = [normal(cell) for cell in cells[:500] if len(cell) < 200]
-            known = sum(is_known(name) or name in wanted for name in set(names))
-            if delimiter == " " and not (fits and numeric):
-                continue
-            if not surely and not (fits and (numeric or (known > 1 and delimiter == "\t"))):
-                continue
-            score = (known, fits, sum(map(bool, cells)))
-            if known and score > best_score and not any(map(is_number, cells[:2])):
+            numeric = any(map(_has_number, below))
+            names = {normal(cell) for cell in cells[:500] if 0 < len(cell) < 200}
+            known = sum(is_known(name) or name in wanted for name in names)
+            if len(names) == 1:
+                plausible = any(is_number(row[0]) for row in below) and (fits or surely)
+                plausible = plausible and (len(cells) > 1 or delimiter == "\t")
+            elif surely and delimiter != " ":
+                plausible = fits or 2 * known >= len(names)
+            else:
+                plausible = fits and (numeric or (known > 1 and delimiter != " "))
+            score = (known, fits, len(names))
+            if plausible and known and score > best_score and not any(map(is_number, cells[:2])):
                 best, best_score = (delimiter, number, cells), score
-            if fits and len(cells) > 1 and any(map(is_number, cells[:50])):
+            if fits and len(cells) > 1 and _has_number(cells):
                 break  # data has begun
     return best
 
 
 def _any_header(tables: dict[str, Table]) -> Layout | None:
     """A header of unfamiliar names, or none at all: the columns are then numbered from 1."""
-    for delimiter in ("\t", "|", ";", ",", " "):
+    best, best_score = next((("\t", n, cells) for n, cells in tables["\t"]), None), (0, 0)
+    for delimiter in ("\t", "|", ";", " ", ","):  # of equals, the one least likely inside a cell
         table = tables[delimiter]
-        widths = Counter(max(i + 1 for i, cell in enumerate(row) if cell) for _, row in table)
-        for width, count in widths.most_common(1):
-            if width > 1 and 2 * count > len(table):
-                number, cells = next((n, row) for n, row in table if any(row[width - 1 : width]))
-                if delimiter == "|" or any(map(is_number, cells)):
-                    return delimiter, number - 1, [str(i + 1) for i in range(width)]
-                return delimiter, number, cells
-    return next((("\t", number, cells) for number, cells in tables["\t"]), None)
+        widths = [max(i + 1 for i, cell in enumerate(row) if cell) for _, row in table]
+        width = max(widths, key=lambda one: (widths.count(one), one), default=0)
+        rows = [row for row, own in zip(table, widths, strict=True) if own == width]
+        if width < 2 or 2 * len(rows) <= len(table) or rows[0][1][0].endswith(","):
+            continue
+        score = (sum(_has_number(cells) for _, cells in rows), len(rows))
+        if score > best_score:
+            number, cells = rows[0]
+            best, best_score = (delimiter, number, cells), score
+            if delimiter == "|" or _has_number(cells):
+                best = delimiter, number - 1, [str(i + 1) for i in range(width)]
+            if delimiter in "\t|":
+                break
+    return best
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(map(is_number, cells[:50]))
 
 
 def _split(
@@ -118,11 +132,16 @@ def _split(
             taken.append(row)
             yield row[1].rstrip(" ") + "\n"
 
+    def peek() -> str | None:
+        if not again and (row := next(source, None)):
+            again.append(row)
+        return again[-1][1] if again else None
+
     while row := again.pop() if again else next(source, None):
         number, line = row
         cells = line.split(None if delimiter == " " else delimiter)
         if '"' in line and not literal:
-            if delimiter == "\t" and (len(cells) == width or (width is None and len(cells) > 1)):
+            if delimiter == "\t" and _is_whole(cells, width, peek()):
                 cells = [_unquoted(cell.strip()) for cell in cells]
             else:
                 taken.clear()
@@ -138,6 +157,14 @@ def _split(
         cells = [cell.strip() for cell in cells]
         if any(cells):
             yield number, cells
+
+
+def _is_whole(cells: list[str], width: int | None, following: str | None) -> bool:
+    """Whether splitting at tabs gave a row. If so, a stray quote must not join it to the next."""
+    if len(cells) < 2 or len(cells) != (width or len(cells)):
+        return False
+    is_open = cells[-1].startswith('"') and cells[-1].count('"') % 2
+    return not is_open or not following or following.count("\t") == len(cells) - 1
 
 
 def _unquoted(cell: str) -> str:

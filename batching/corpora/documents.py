@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -14,16 +14,16 @@ from .errors import BadRow, CorpusError, optional, shown
 from .records import Records, Rows
 from .text import TextFile
 
-MAX_DEPTH = 100
+MAX_YAML_DEPTH = 100
 MAX_YAML = 256 << 20
 MAX_YAML_GROWTH = 100  # aliases may multiply the number of values by this much
-_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+_TOO_DEEP = "nested deeper than the limit, which is Python's on recursion"
 _SPACE = re.compile(r"\s*")
 
 
 def read_json(file: TextFile, start: str) -> Records:
     """JSON Lines, an array, or an object keyed by id. ``start`` is how the text begins."""
-    if start.startswith("{") and _is_json_lines(file, start):
+    if not start.startswith("[") and _is_json_lines(file, start):
         return Records("JSON Lines", lambda: _json_lines(file))
     whole = cache(file.whole)
     return Records("JSON", lambda: _json_document(file, whole()))
@@ -41,16 +41,26 @@ def _is_json_lines(file: TextFile, start: str) -> bool:
 
 
 def _json_lines(file: TextFile) -> Rows:
+    import msgspec
+
+    decode: Callable[[str], Any] = msgspec.json.Decoder(dict).decode
     for number, line in file.lines():
         try:
-            record = json.loads(line)
-            if type(record) is not dict:
-                record = BadRow(f"{shown(record)} is not a JSON object")
-        except ValueError as error:
-            record = BadRow(f"not valid JSON: {error}".replace("line 1 column", "column"))
-        except RecursionError:
-            record = BadRow(_TOO_DEEP)
+            record = decode(line)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            record = _doubtful(line)
         yield number, record
+
+
+def _doubtful(line: str) -> dict[str, Any] | BadRow:
+    """Python writes NaN and lone surrogates, which only its own parser takes back."""
+    try:
+        record = json.loads(line)
+    except ValueError as error:
+        return BadRow(f"not valid JSON: {error}".replace("line 1 column", "column"))
+    except RecursionError:
+        return BadRow(_TOO_DEEP)
+    return record if isinstance(record, dict) else BadRow(f"{shown(record)} is not a JSON object")
 
 
 def _json_document(file: TextFile, text: str) -> Rows:
@@ -147,7 +157,8 @@ def _check_yaml_size(file: TextFile, yaml: Any, events: Iterator[Any]) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
             sizes[anchor] = total - before
-        if len(opened) > MAX_DEPTH or total > MAX_YAML_GROWTH * written:
+        if len(opened) > MAX_YAML_DEPTH or total > MAX_YAML_GROWTH * written:
             cause = f"aliases make it more than {MAX_YAML_GROWTH} times as large, the limit"
-            cause = _TOO_DEEP if len(opened) > MAX_DEPTH else cause
+            if len(opened) > MAX_YAML_DEPTH:
+                cause = f"nested deeper than the limit of {MAX_YAML_DEPTH} levels"
             raise CorpusError(f"{file.path}, line {event.start_mark.line + 1}: {cause}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -53,6 +54,8 @@ def decimal_mark(sample: Iterable[object]) -> str | None:
 
 def to_length(value: Any, mark: str | None = None) -> float:
     """A finite number, 0 or more. Without a decimal ``mark``, "1,234" is refused as ambiguous."""
+    if type(value) is float and 0 <= value < math.inf:
+        return value
     try:
         if value is True or value is False or (type(value) is str and "_" in value):
             raise TypeError
@@ -60,7 +63,7 @@ def to_length(value: Any, mark: str | None = None) -> float:
     except ValueError:
         number = _spelled(str(value), mark)
     except (TypeError, OverflowError):
-        number = math.nan
+        number = value.total_seconds() if isinstance(value, timedelta) else math.nan
     if 0 <= number < math.inf:
         return number
     if value is None or value == "":
@@ -82,3 +85,10 @@ def _spelled(text: str, mark: str | None) -> float:
             "--decimal , or --decimal . settles it"
         )
     return next(iter(readings.values()))
+
+
+def between(start: float, end: float) -> float:
+    """The length of a segment, without the noise of binary fractions."""
+    if end < start:
+        raise BadRow(f"it ends at {end:g}, before its start at {start:g}")
+    return round(end - start, 9)

@@ -38,7 +38,6 @@ class Part:
         self.ids: list[str] | None = None  # None: numbered
         self.first_number = 0
         self.ids_start_at: str | None = None  # the folder, if the ids are relative paths
-        self.audio_folder: Path | None = None  # where relative paths start, if not at the file
         self.lengths: NDArray[Any] = np.empty(0)
         self.has_text = self.has_audio = False
         self.dropped: list[int] = []
@@ -88,7 +87,7 @@ class Part:
         self, path: Path, rows: Iterable[tuple[int, Any]], convert: Callable[[Any], Item | None]
     ) -> None:
         """Add the item that ``convert`` makes of each row of a file, unless it makes none."""
-        self._files.append((len(self._stated), str(path), self._finder(path)))
+        self._files.append((len(self._stated), str(path), self.finder_for(path)))
         ids = self.ids or []
         details, pack, inf = self._details, marshal.dumps, math.inf
         for line, row in rows:
@@ -126,12 +125,14 @@ class Part:
                 self._lines.append(line)
                 self._ends.append(len(details))
         self.ids = ids or None
-        self.lengths = np.empty(0)
 
-    def _finder(self, path: Path) -> Finder:
-        folder = Path(
-            os.path.abspath(self.audio_folder or (path if path.is_dir() else path.parent))
-        )
+    def is_total(self, length: float | None) -> bool:
+        """Whether this is the sum of the lengths so far, give or take rounding."""
+        return math.isclose(length or math.nan, sum(self._stated), rel_tol=1e-3)
+
+    def finder_for(self, path: Path) -> Finder:
+        """What finds the audio that a file names."""
+        folder = Path(os.path.abspath(path if path.is_dir() else path.parent))
         # Kaldi, Lhotse and WeNet start at the recipe's folder, which is above the manifest's.
         folders = (str(folder), os.getcwd(), *map(str, folder.parents[:3]))
         root = self.options.audio_root
@@ -157,9 +158,13 @@ class Part:
             self._to_seconds(1000)
         elif self.unit != "seconds" and options.per_second:
             self._to_seconds(self.option("per_second"))
-        elif self.unit != "seconds" and self._files and not np.any(self.lengths % 1):
-            if self.lengths.max(initial=0) < 2**53:
-                self.lengths = self.lengths.astype(np.int64)
+        elif self.unit != "seconds" and self._files:
+            whole = not np.any(self.lengths % 1) and self.lengths.max(initial=0) < 2**53
+            self.lengths = self.lengths.astype(np.int64) if whole else self.lengths
+        stated = len(self.lengths) > 1 and self.column != "audio headers"
+        if stated and self.lengths.min() == self.lengths.max():
+            way = "; --from-audio measures the audio" * self.has_audio
+            self.note(f"every length is {self.lengths[0]:g}, which may be a placeholder{way}")
 
     def _to_seconds(self, per_second: float) -> None:
         self.column += f" ({per_second:g} {self.unit} a second)"
@@ -172,10 +177,7 @@ class Part:
             self.column, self.unit = "audio headers", "seconds"
         else:
             self.note(f"{len(missing):,} of the lengths are not stated, and come from the audio")
-        spans: dict[int, Audio] = {}
-        for i in missing:
-            audio = self.audio(i) or Audio("it names none", kind="unavailable")
-            spans[i] = audio
+        spans = {i: self.audio(i) or Audio("it names none", kind="unavailable") for i in missing}
         wholes = {i: Audio(a.path, kind=a.kind, detail=a.detail) for i, a in spans.items()}
         wanted = list(dict.fromkeys(wholes.values()))  # segments share their recordings
         found = read_headers(wanted, self.finder(0), Path(self.name), self.options, self.note)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -21,6 +21,7 @@ class Records:
     rows: Callable[[], Rows]
     delimiter: str | None = None
     headed: bool = True
+    fields: Sequence[str] = ()  # where the file declares them; else the first records tell
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
@@ -30,7 +31,7 @@ class Records:
     @cached_property
     def names(self) -> dict[str, str]:
         """The fields' names as the file has them, by their normal form."""
-        names = dict.fromkeys(name for record in self.sample for name in record)
+        names = self.fields or dict.fromkeys(name for record in self.sample for name in record)
         return {normal(name): name for name in names}
 
     def find(self, *names: str) -> str | None:

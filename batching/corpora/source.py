@@ -12,7 +12,9 @@ from pathlib import Path
 from .delimited import read_delimited
 from .documents import read_json, read_yaml
 from .errors import CorpusError
+from .numbers import is_number
 from .options import Options
+from .parquet import read_parquet
 from .records import Records
 from .text import TextFile, read_bytes
 
@@ -33,6 +35,8 @@ class Source:
         self.name = path.name.lower().removesuffix(".gz")
         self.suffix = os.path.splitext(self.name)[1]
         self.text = TextFile(path, options.encoding, note)
+        columns = (options.column, options.id_column, options.text_column, options.audio_column)
+        self.wanted = [str(name) for name in columns if name is not None]
 
     def at(self, path: str | Path) -> Source:
         """Another path, read with the same options."""
@@ -78,8 +82,9 @@ class Source:
     @cached_property
     def is_text(self) -> bool:
         """Whether this is a file, and of none of the binary formats that we read."""
-        binary = self.magic.startswith((b"PAR1", b"\x93NUMPY")) or self.suffix in AUDIO_SUFFIXES
-        return not self.is_folder and not binary
+        if self.is_folder or self.suffix in (*AUDIO_SUFFIXES, ".parquet", ".npy"):
+            return False
+        return not self.magic.startswith((b"PAR1", b"\x93NUMPY"))
 
     @cached_property
     def start(self) -> str:
@@ -107,23 +112,22 @@ class Source:
     @cached_property
     def records(self) -> Records | None:
         """The file as a table or manifest, if it is one."""
-        options = self.options
-        if self.magic.startswith(b"PAR1"):
-            from .parquet import read_parquet
-
-            return read_parquet(self.path, options)
+        if self.magic.startswith(b"PAR1") or (self.suffix == ".parquet" and not self.is_folder):
+            return read_parquet(self.path, self.wanted)
         if not self.start:
             return None
-        if self.is_json:
+        if self.is_json or "json" in self.suffix:
             return read_json(self.text, self.start)
         if self.suffix in (".yaml", ".yml"):
             return read_yaml(self.text)
-        if "json" in self.suffix:
-            return read_json(self.text, "{\n{" if self.suffix != ".json" else self.start)
-        named = (options.column, options.id_column, options.text_column, options.audio_column)
-        wanted = [str(name) for name in named if name is not None]
-        surely = self.suffix in (".csv", ".tsv") or bool(wanted) or options.format == "table"
-        return read_delimited(self.text, [name for name in wanted if not name.isdigit()], surely)
+        surely = self.suffix in (".csv", ".tsv") or self.options.format == "table"
+        surely = surely or bool(self.wanted) or self.mostly(_is_id_and_number)
+        return read_delimited(self.text, [n for n in self.wanted if not n.isdigit()], surely)
+
+    @property
+    def has_header(self) -> bool:
+        """Whether this is a table whose columns have names."""
+        return self.records is not None and self.records.headed
 
     def has(self, *fields: str) -> bool:
         """Whether this is a table or manifest with all these fields."""
@@ -134,3 +138,13 @@ class Source:
         if self.records is None:
             raise CorpusError(f"{self.path}: not a table or manifest; --format names its format")
         return self.records
+
+
+def _is_id_and_number(line: str) -> bool:
+    # Tabs, since ids and numbers may hold any of the other delimiters.
+    cells = (
+        line.split("\t")
+        if "\t" in line
+        else re.split(r"\s*[;|]\s*|,?\s+|,(?=\d)", line, maxsplit=1)
+    )
+    return len(cells) > 1 and is_number(cells[-1]) and not is_number(line.replace(" ", "_"))

@@ -2,14 +2,44 @@
 
 from types import ModuleType
 
-from . import audio_folder, chime4, librispeech, npy, numbers, table
+from . import (
+    audio_folder,
+    chime4,
+    common_voice,
+    espnet,
+    fairseq,
+    hugging_face,
+    kaldi,
+    lhotse,
+    librispeech,
+    ljspeech,
+    nemo,
+    npy,
+    numbers,
+    plain_text,
+    speechbrain,
+    table,
+    wenet,
+)
 
-# In the order of detection: the particular before the general.
+# In the order of detection: the particular before the general, and those that look at a few
+# names before those that walk a whole folder.
 FORMATS: dict[str, ModuleType] = {
     "npy": npy,
     "chime4": chime4,
+    "kaldi": kaldi,
+    "espnet": espnet,
+    "fairseq": fairseq,
+    "lhotse": lhotse,
+    "nemo": nemo,
+    "wenet": wenet,
+    "commonvoice": common_voice,
+    "ljspeech": ljspeech,
+    "speechbrain": speechbrain,
     "librispeech": librispeech,
+    "huggingface": hugging_face,
     "audio": audio_folder,
     "numbers": numbers,
     "table": table,
+    "text": plain_text,
 }

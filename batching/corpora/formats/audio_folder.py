@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..errors import listed
 from ..part import Part
 from ..source import AUDIO_SUFFIXES, Source
 
@@ -16,8 +17,8 @@ def read(source: Source, part: Part) -> None:
     part.format = "audio folder" if source.is_folder else "audio file"
     folder = source.path if source.is_folder else source.path.parent
     names = source.audio_files if source.is_folder else [source.path.name]
-    if others := len(source.files) - len(source.audio_files):
-        part.note(f"files that are not audio, by their names: {others:,}")
+    if others := sorted(set(source.files) - set(source.audio_files)):
+        part.note(f"other files, not read: {listed(others, 3)}")
     if part.options.split is not None:
         chosen = part.choose_splits(name.split("/")[0] for name in names if "/" in name)
         names = [name for name in names if name.split("/")[0] in chosen]

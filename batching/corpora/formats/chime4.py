@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from ..errors import BadRow, CorpusError
-from ..numbers import to_length
+from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
-from .table import between
 
 SETS = tuple(f"{stage}05_{kind}" for stage in ("tr", "dt", "et") for kind in ("real", "simu"))
-ENVIRONMENTS = ("bus", "caf", "ped", "str")
+ENVIRONMENTS = ["bus", "caf", "ped", "str"]
 USUAL_CHANNEL = 5  # as in the CHiME-3 baseline
 _FOLDER = re.compile(r"((?:tr|dt|et)05)_(bus|caf|ped|str)_(real|simu)")
 _TRACK = "isolated_1ch_track"
@@ -33,9 +31,8 @@ def _data_folder(source: Source) -> Path | None:
     candidates = [path, path / "data", path / "CHiME4/data", path / "CHiME3/data"]
     if path.name == "annotations":
         candidates.append(path.parent)
-    elif path.name in ("audio", "16kHz", "isolated", _TRACK) or _FOLDER.fullmatch(path.name):
-        if not _FOLDER.fullmatch(path.name) or path.parent.name in ("isolated", _TRACK):
-            candidates += path.parents[:4]
+    elif {"isolated", _TRACK} & {path.name, path.parent.name} or path.name in ("audio", "16kHz"):
+        candidates += path.parents[:4]
     return next((data for data in candidates if _sets_in(source, data)), None)
 
 
@@ -61,8 +58,12 @@ def read(source: Source, part: Part) -> None:
     if data is None:
         raise CorpusError(f"{source.path}: not CHiME-4: no data/annotations/dt05_real.json or such")
     sets, places = _sets_in(source, data), ENVIRONMENTS
-    if folder := _FOLDER.fullmatch(path.name):
-        sets, places = [name for name in sets if name == f"{folder[1]}_{folder[3]}"], (folder[2],)
+    if path.parent.name in ("isolated", _TRACK):
+        if not (folder := _FOLDER.fullmatch(path.name)):
+            raise CorpusError(
+                f"{source.path}: not among CHiME-4's six sets; --format audio reads it"
+            )
+        sets, places = [name for name in sets if name == f"{folder[1]}_{folder[3]}"], [folder[2]]
     for name in part.choose_splits(s for s in sets if not (on_track and s.startswith("tr"))):
         annotations = _file(source, data / "annotations", f"{name}.json")
         assert annotations is not None
@@ -103,9 +104,9 @@ class _Set:
     ) -> None:
         self.source, self.part, self.data, self.name = source, part, data, name
         if name not in SETS:
-            raise CorpusError(f"{source.path}: not one of the CHiME-4 sets {', '.join(SETS)}")
+            raise CorpusError(f"{source.path}: not among CHiME-4's six sets, {', '.join(SETS)}")
         self.stage, self.kind = name.split("_")
-        self.channels = channels if channels or self.stage != "tr" else [USUAL_CHANNEL]
+        self.channels = channels if channels or self.stage != "tr05" else [USUAL_CHANNEL]
         if self.channels is None:
             part.note("dev and test sets: the 1-channel track; --channels chooses")
         else:
@@ -114,7 +115,7 @@ class _Set:
             part.note(f"{where}one item an utterance and channel ({names}); --channels chooses")
         self.texts = self._transcripts()
         self.track = self._track_lists() if self.channels is None else {}
-        self.counts: Counter[str] = Counter()
+        self.from_json = 0
 
     def _transcripts(self) -> dict[str, str]:
         """By utterance, or for the simulated training set by WSJ name."""
@@ -142,23 +143,23 @@ class _Set:
                     channels[found[1].upper()] = found[2]
         return channels
 
-    def read(self, annotations: Source, places: tuple[str, ...]) -> None:
+    def read(self, annotations: Source, places: list[str]) -> None:
         rows = (
             (line, row if isinstance(row, BadRow) else (row, channel))
             for line, row in annotations.table().rows()
-            for channel in self.channels or [None]
+            for channel in self.channels or [0]  # 0: whichever the 1-channel track has
             if isinstance(row, BadRow)
             or places == ENVIRONMENTS
             or str(row.get("environment")).lower() in places
         )
         self.part.collect(annotations.path, rows, self._item)
-        if self.name == "tr05_simu" and self.counts["from the JSON"]:
+        if self.name == "tr05_simu" and self.from_json:
             self.part.note(
-                f"tr05_simu: {self.counts['from the JSON']:,} texts come from the annotations, "
+                f"tr05_simu: {self.from_json:,} texts come from the annotations, "
                 "which fuse a spoken full stop to the word before; data/WSJ0 has the right ones"
             )
 
-    def _item(self, pair: tuple[dict[str, Any], int | None]) -> Item:
+    def _item(self, pair: tuple[dict[str, Any], int]) -> Item:
         row, channel = pair
         place, wsj_name = row["environment"].upper(), row["wsj_name"].upper()
         name = f"{row['speaker']}_{wsj_name}_{place}".upper()
@@ -167,11 +168,11 @@ class _Set:
         text = self.texts.get(wsj_name, self.texts.get(name))
         if text is None:
             text = row.get("dot")
-            self.counts["from the JSON"] += 1
+            self.from_json += 1
         audio, folder = f"{self.data}/audio/16kHz", f"{self.stage}_{place.lower()}_{self.kind}"
         number = str(channel or self.track.get(name, ""))
         path = f"{audio}/isolated/{folder}/{name}.CH{number}.wav"
-        if channel is None:
+        if not channel:
             copy = f"{audio}/{_TRACK}/{folder}/{name}.wav"
             if not os.path.isfile(copy) and not number:
                 raise BadRow(f"{name} is neither in {_TRACK} nor in a *_1ch_track.list")

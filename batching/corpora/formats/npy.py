@@ -17,7 +17,9 @@ from ..text import open_binary
 
 def detect(source: Source) -> bool:
     """By its first bytes, or its name."""
-    return source.magic.startswith(b"\x93NUMPY") or (source.suffix == ".npy" and source.is_text)
+    return source.magic.startswith(b"\x93NUMPY") or (
+        source.suffix == ".npy" and not source.is_folder
+    )
 
 
 def read(source: Source, part: Part) -> None:

@@ -17,7 +17,7 @@ def detect(source: Source) -> bool:
         return all(map(is_number, _in_line(source.head[0])[:100]))
     if not source.mostly(_is_value):
         return False
-    return _is_value(source.head[0]) or source.records is None or not source.records.headed
+    return _is_value(source.head[0]) or not source.has_header
 
 
 def read(source: Source, part: Part) -> None:

@@ -7,18 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import columns
-from ..errors import BadRow, CorpusError, listed
-from ..numbers import decimal_mark, is_number, to_length
+from ..errors import CorpusError, listed
+from ..numbers import between, decimal_mark, is_number, to_length
 from ..options import UNSTATED
 from ..part import Item, Part
-from ..records import Records
 from ..source import AUDIO_SUFFIXES, Source
+from .plain_text import COUNTERS
 
 Row = dict[str, Any]
-_COUNTERS: dict[str | None, Callable[[str], int]] = {
-    "words": lambda text: len(text.split()),
-    "characters": len,
-}
+_TOTALS = {"Total", "TOTAL", "total", "Sum", "SUM", "sum", "Grand Total", "Total:"}
 
 
 def detect(source: Source) -> bool:
@@ -36,13 +33,15 @@ def read(source: Source, part: Part) -> None:
 class Table:
     """Which column of a file holds what. Formats that are tables adjust it, then ``collect``."""
 
-    def __init__(self, source: Source, part: Part, *, length: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, source: Source, part: Part, *, length: tuple[str, ...] = (), unit: str = UNSTATED
+    ) -> None:
         self.path: Path = source.path
         self.part, self.records = part, source.table()
-        self._usual_length = self.records.find(*length)
+        self._usual_length, self._usual_unit = self.records.find(*length), unit
         self.text = self._named("text_column") or self._first(columns.TEXTS, _is_text)
-        audio = (*columns.AUDIO, *(n for n in self.records.names if n.endswith("_file_name")))
-        self.audio = self._named("audio_column") or self._first(audio, _is_audio)
+        audio = (*columns.AUDIO, *self.records.names)
+        self.audio = self._named("audio_column") or self._first(audio, is_audio)
         self.id = self._named("id_column") or self.records.find(*columns.IDS)
 
     def _named(self, option: str) -> str | None:
@@ -50,7 +49,7 @@ class Table:
         if name is None:
             return None
         names = self.records.names
-        if any(name in record for record in self.records.sample):
+        if name in names.values():
             return name
         if found := names.get(columns.normal(name)):
             return found
@@ -70,6 +69,12 @@ class Table:
                 mark = "." if marks[0] == "," else ","
             elif "," in marks and self.records.delimiter == ";" and unit != "milliseconds":
                 mark = ","
+            elif marks and self.records.delimiter == ";" and unit != "seconds":
+                raise CorpusError(
+                    f"{self.path}: the marks in {name!r}, as in "
+                    f"{next(v for v in values if marks[0] in v)!r}, may be decimal or group "
+                    "thousands; --decimal , or --decimal . settles it"
+                )
         return lambda row: to_length(row[name], mark)
 
     def lengths(self) -> Callable[[Row], float | None]:
@@ -77,12 +82,14 @@ class Table:
         part, find = self.part, self.records.find
         named, unit = self._named("column"), part.options.unit
         name = named or self._usual_length or self._length_column()
-        start, end = find("start", "start_time", "begin"), find("end", "end_time")
-        if unit in _COUNTERS and (text := self._counted(name, named)):
-            part.column, part.unit, count = f"the text in {text!r}", unit, _COUNTERS[unit]
+        start, end = find(*columns.STARTS), find(*columns.ENDS)
+        if unit in COUNTERS and (text := self._counted(name, named)):
+            part.column, part.unit, count = f"the text in {text!r}", unit, COUNTERS[unit]
             return lambda row: count(row[text])
         if name is not None:
             stated = (columns.length_kind(columns.normal(name)) or (0, UNSTATED))[1]
+            if stated == UNSTATED and name == self._usual_length:
+                stated = self._usual_unit
             part.column, part.unit = f"column {name!r}", part.option("unit") or stated
             return self.numbers(name, part.unit)
         if start and end:
@@ -146,24 +153,20 @@ class Table:
                 name = "" if row[key] is None else row[key]
             elif audio is not None:
                 name = name or ""
+            if type(name) is str and name in _TOTALS and part.is_total(size):
+                part.note(f"the row {name!r} is the sum of those above it, and no item")
+                return None
             item = name, size, row.get(text) if text else None, place, None
             return item if adjust is None else adjust(row, item)
 
         part.collect(self.path, self.records.rows(), convert)
 
     def _segments(self) -> Callable[[Row], float] | None:
-        name = self.records.find("offset", "start", "start_time", "begin")
+        name = self.records.find("offset", *columns.STARTS)
         if name is None or self.part.unit != "seconds" or not self._is_numeric(name):
             return None
         start = self.numbers(name)
         return lambda row: 0.0 if row.get(name) in (None, "") else start(row)
-
-
-def between(start: float, end: float) -> float:
-    """The length of a segment, without the noise of binary fractions."""
-    if end < start:
-        raise BadRow(f"it ends at {end:g}, before its start at {start:g}")
-    return round(end - start, 9)
 
 
 def locate(value: Any) -> tuple[str | None, tuple[Any, ...] | None]:
@@ -181,7 +184,8 @@ def _is_text(value: object) -> bool:
     return isinstance(value, str | list) and not is_number(value)
 
 
-def _is_audio(value: object) -> bool:
+def is_audio(value: object) -> bool:
+    """Whether a cell names or holds audio."""
     if isinstance(value, dict) and "place" in value:
         return True
     name = locate(value)[0]

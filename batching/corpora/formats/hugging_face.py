@@ -1,0 +1,77 @@
+"""Hugging Face datasets: audio folders with a metadata file, and Parquet."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from ..errors import CorpusError
+from ..part import Item, Part
+from ..source import Source
+from .table import Row, Table
+
+_METADATA = re.compile(r"(^|/)metadata\.(csv|jsonl|parquet)(\.gz)?$")
+_SHARD = re.compile(r"([-_]?\d+(-of-\d+.*)?)?\.parquet(\.gz)?$")
+
+
+def detect(source: Source) -> bool:
+    """Metadata with ``file_name``, or Parquet, alone or anywhere in a folder."""
+    if source.is_folder:
+        return bool(_files(source))
+    return _is_metadata(source) or source.magic.startswith(b"PAR1")
+
+
+def _is_metadata(file: Source) -> bool:
+    if not _METADATA.search(file.name) or file.records is None:
+        return False
+    return any(name.endswith("file_name") for name in file.records.names)
+
+
+def _files(source: Source) -> dict[str, str]:
+    """The split of each file to read."""
+    names = [name for name in source.files if _METADATA.search(name)]
+    if names := [name for name in names if _is_metadata(source.at(source.path / name))]:
+        return {name: posixpath.basename(posixpath.dirname(name)) for name in names}
+    stems = {name: _SHARD.sub("", name) for name in source.files if _SHARD.search(name)}
+    return {name: stem.rstrip("/").rpartition("/")[2] for name, stem in stems.items()}
+
+
+def read(source: Source, part: Part) -> None:
+    """Without an id column, the id is the audio's path from the top folder."""
+    files = _files(source) if source.is_folder else {source.path.name: ""}
+    if not files:
+        raise CorpusError(f"{source.path}: no Parquet files, and no metadata with 'file_name'")
+    top = source.path if source.is_folder else source.path.parent
+    splits = part.choose_splits(files.values()) if source.is_folder else [""]
+    layouts = set()
+    for name, split in files.items():
+        if split in splits:
+            file = source.at(top / name) if source.is_folder else source
+            part.format = "Hugging Face audio folder" if _is_metadata(file) else "Parquet"
+            table = Table(file, part)
+            _collect(table, posixpath.dirname(name) if _is_metadata(file) else "", split)
+            if table.records.sample:
+                layouts.add((part.column, table.id, table.audio is None))
+            if len(layouts) > 1:
+                raise CorpusError(f"{file.path}: its columns differ from those of the files before")
+    if part.ids_start_at is not None:
+        part.ids_start_at = str(top)
+        if part.format == "Parquet" and part.ids and _are_useless(part.ids):
+            part.ids = part.ids_start_at = None
+            part.note("the audio's names repeat or are missing, so the ids are the rows' positions")
+
+
+def _are_useless(ids: list[str]) -> bool:
+    return len(set(ids)) < len(ids) or "?" in ids
+
+
+def _collect(table: Table, folder: str, split: str) -> None:
+    labels = {"split": split} if split else None
+
+    def adjust(row: Row, item: Item) -> Item:
+        key = item[0]
+        if table.id is None and key is not None:
+            key = posixpath.join(folder, key) if key else "?"
+        return key, item[1], item[2], item[3], labels
+
+    table.collect(adjust)

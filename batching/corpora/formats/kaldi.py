@@ -1,0 +1,160 @@
+"""A Kaldi data directory or one of its files. ESPnet's data folders are the same."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ..errors import BadRow, CorpusError, listed, shown
+from ..numbers import between, decimal_mark, to_length
+from ..part import Item, Part, place
+from ..source import Source
+from .plain_text import counter
+
+# The files that can give lengths, best first.
+UNITS = {
+    "utt2dur": "seconds",
+    "segments": "seconds",
+    "utt2num_samples": "samples",
+    "utt2num_frames": "frames",
+    "feats.len": "frames",
+    "reco2dur": "seconds",
+    "wav.scp": "seconds",
+    "text": "words",
+}
+
+
+def detect(source: Source) -> bool:
+    """By the files' names, which may have additions, as in ``utt2dur.train``."""
+    if source.is_folder:
+        return source.child(*list(UNITS)[:-1], "feats.scp") is not None
+    kind = _kind(source)
+    if kind == "text":
+        return source.child("utt2spk", "wav.scp", "utt2dur") is not None or source.mostly(
+            re.compile(r"\S+\d\S*(\s|$)").match
+        )
+    if kind == "segments" and not source.mostly(re.compile(r"\S+\s+\S+\s+[\d.]+").match):
+        return source.name == kind
+    return kind is not None and not source.is_json and source.suffix not in (".csv", ".tsv")
+
+
+def _kind(source: Source) -> str | None:
+    if source.name == "text" or not source.is_text:
+        return "text" if source.is_text else None
+    named = (name for name in list(UNITS)[:-1] if name in source.name)
+    return next(named, "wav.scp" if source.suffix == ".scp" else None)
+
+
+def read(source: Source, part: Part) -> None:
+    """Lengths come from one file. The others are joined to it by key."""
+    part.format = "Kaldi"
+    kind, main = _main_file(source, part)
+    part.column, part.unit = main.path.name, UNITS[kind]
+    # A file that was renamed need not belong with its neighbours.
+    home = source if main.name == kind else None
+    data = _Directory(home, part, kind)
+    count = counter(main, part) if kind == "text" else None
+    mark = part.options.decimal or decimal_mark(line.split()[-1] for line in main.head)
+
+    def length(key: str, rest: str) -> float | None:
+        if kind in ("segments", "wav.scp"):
+            return data.duration(key)
+        return count(rest) if count else to_length(rest, mark)
+
+    def convert(line: str) -> Item:
+        key, rest = key_and_rest(line)
+        if kind in data.tables:
+            data.tables[kind][key] = rest
+        if kind == "wav.scp" and re.search(r"\.ark:\d+$", rest):
+            raise CorpusError(
+                f"{main.path}: its numbers are byte offsets into archives, not lengths; "
+                "name utt2dur or utt2num_frames, which feat-to-len writes"
+            )
+        speaker = data.tables["utt2spk"].get(key)
+        labels = {"speaker": speaker} if speaker else None
+        return key, length(key, rest), data.tables["text"].get(key), data.audio(key), labels
+
+    part.collect(main.path, main.text.lines(), convert)
+    if part.unit == "frames" and not part.options.per_second:
+        shift = source.child("frame_shift")
+        step = shift.head[0] if shift and shift.head else "0.01"
+        part.note(f"frames are {step} s apart; --per-second gives seconds")
+    others = data.tables["segments"] or data.tables["wav.scp"] or data.tables["text"]
+    if source.is_folder and (absent := sorted(others.keys() - set(part.ids or ()))):
+        part.note(f"utterances without a length in {kind}: {len(absent):,} ({listed(absent, 3)})")
+
+
+def _main_file(source: Source, part: Part) -> tuple[str, Source]:
+    segments = source.child("segments")
+    if not source.is_folder:
+        kind = _kind(source) or ("segments" if source.mostly(_is_segment) else "utt2dur")
+        if source.name in ("wav.scp", "reco2dur") and segments:
+            part.note(f"{source.name} lists recordings, so the utterances are those of segments")
+            return "segments", segments
+        return kind, source
+    names = [name for name in UNITS if source.child(name)]
+    names = [name for name in names if not (segments and name in ("wav.scp", "reco2dur"))]
+    column, unit = part.option("column"), part.options.unit
+    fitting = [n for n in names if UNITS[n] == ("words" if unit == "characters" else unit)]
+    for name in [column] if column else fitting or [name for name in names if name != "text"]:
+        if name in names and (file := source.child(name)):
+            return name, file
+    if column:
+        raise CorpusError(f"{source.path}: --column takes one of the files {listed(names)}")
+    raise CorpusError(
+        f"{source.path}: no file of lengths, such as utt2dur, utt2num_frames (which feat-to-len "
+        "writes), segments or wav.scp"
+    )
+
+
+def _is_segment(line: str) -> bool:
+    return len(line.split()) in (4, 5)
+
+
+def key_and_rest(line: str) -> tuple[str, str]:
+    """The two parts of a line that is not blank."""
+    key, *rest = line.split(None, 1)
+    return key, rest[0].rstrip() if rest else ""
+
+
+class _Directory:
+    """The files that say more about an utterance than its length."""
+
+    def __init__(self, home: Source | None, part: Part, main: str) -> None:
+        self.mark = part.options.decimal
+        self.tables: dict[str, dict[str, str]] = {}
+        for name in ("segments", "wav.scp", "reco2dur", "text", "utt2spk"):
+            table = self.tables[name] = {}
+            if name != main and home and (file := home.child(name)):
+                for number, line in file.text.lines():
+                    key, rest = key_and_rest(line)
+                    if key in table:
+                        part.reject(place(file.path, number), f"duplicate id {shown(key)}")
+                    table.setdefault(key, rest)
+
+    def _segment(self, key: str) -> tuple[str, float, float | None, int | None]:
+        if key not in self.tables["segments"]:
+            return key, 0.0, None, None
+        fields = self.tables["segments"][key].split()
+        if len(fields) not in (3, 4):
+            raise BadRow(f"the segment {shown(key)} is not: recording, start, end")
+        start = to_length(fields[1], self.mark)
+        channel = int({"A": 0, "B": 1}.get(fields[3], fields[3])) if fields[3:] else None
+        if re.fullmatch(r"-1([.,]0*)?", fields[2]):
+            return fields[0], start, None, channel
+        return fields[0], start, between(start, to_length(fields[2], self.mark)), channel
+
+    def duration(self, key: str) -> float | None:
+        recording, start, duration, _ = self._segment(key)
+        if duration is None and recording in self.tables["reco2dur"]:
+            return between(start, to_length(self.tables["reco2dur"][recording], self.mark))
+        if duration is None and recording not in self.tables["wav.scp"]:
+            raise BadRow(f"it lasts to the end of {shown(recording)}, which no wav.scp names")
+        return duration
+
+    def audio(self, key: str) -> Any:
+        recording, *span = self._segment(key)
+        value = self.tables["wav.scp"].get(recording)
+        if value and value.endswith("|"):
+            return value[:-1].strip(), *span, "command"
+        return (value, *span) if value else None

@@ -1,0 +1,77 @@
+"""SpeechBrain's CSV, and its JSON object keyed by id."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..errors import BadRow
+from ..numbers import between, to_length
+from ..part import Item, Part
+from ..source import Source
+from .table import Row, Table, is_audio
+
+_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000)
+
+
+def detect(source: Source) -> bool:
+    """An id and a length, beside audio or a span of samples."""
+    records = source.records
+    if records is None or not source.has("id"):
+        return False
+    if records.kind == "JSON" and source.start.startswith("{"):
+        audible = any(is_audio(value) for row in records.sample for value in row.values())
+        return audible and records.find("duration", "length") is not None
+    if records.kind != "CSV" or not source.has("duration"):
+        return False
+    return records.find("wav", "wrd") is not None or source.has("start", "stop")
+
+
+def read(source: Source, part: Part) -> None:
+    """``start`` and ``stop`` are samples, and they overrule a ``duration`` that disagrees."""
+    table = Table(source, part, length=("duration", "length"), unit="seconds")
+    part.format = f"SpeechBrain {table.records.kind}"
+    start, stop = table.records.find("start") or "start", table.records.find("stop") or "stop"
+
+    def span(row: Row) -> tuple[float, float] | None:
+        """The first sample and the count."""
+        wav = row.get(table.audio or "")
+        times = wav if isinstance(wav, dict) else row
+        if times.get(stop) in (None, ""):
+            return None
+        first, last = to_length(times.get(start) or 0), to_length(times[stop])
+        return (first, between(first, last)) if last > 0 else None
+
+    in_samples = not any("." in str(v).removesuffix(".0") for v in table.records.values(stop))
+    chunked = in_samples and not part.options.column and _disagree(table, span)
+
+    def adjust(row: Row, item: Item) -> Item:
+        key, length, text, audio, _ = item
+        if not in_samples:
+            return item
+        if samples := span(row):
+            length = samples[1] if chunked else length
+            return key, length, text, audio and (audio[0], *samples, None, "samples"), None
+        if chunked:
+            raise BadRow("it has no start and stop, unlike the other rows")
+        return key, length, text, audio and audio[:1], None
+
+    table.collect(adjust)
+    if chunked:
+        part.column, part.unit = "'stop' minus 'start'", "samples"
+        part.note("the durations are those of whole files; --per-second RATE gives seconds")
+
+
+def _disagree(table: Table, span: Any) -> bool:
+    """Whether many rows have a duration that no usual rate reconciles with their samples."""
+    length, rows, odd = table.lengths(), 0, 0
+    for _, row in table.records.rows():
+        try:
+            if isinstance(row, dict) and (samples := span(row)):
+                seconds = length(row) or 0
+                odd += all(abs(samples[1] / rate - seconds) > 0.02 for rate in _RATES)
+            rows += 1
+        except (BadRow, KeyError, TypeError, AttributeError):
+            continue  # collecting reports it
+        if rows == 1000:
+            break
+    return 10 * odd > rows

@@ -1,0 +1,71 @@
+"""WeNet's ``data.list``: JSON Lines, or the paths of tar shards."""
+
+from __future__ import annotations
+
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..audio import Audio
+from ..errors import BadRow, CorpusError
+from ..numbers import between, to_length
+from ..part import Item, Part
+from ..source import AUDIO_SUFFIXES, Source
+from ..text import MAX_LINE
+
+
+def detect(source: Source) -> bool:
+    """By its fields or its tar files; a folder by its ``data.list``."""
+    if source.is_folder:
+        return (file := source.child("data.list")) is not None and detect(file)
+    if source.is_json:
+        return not source.wanted and any({"key", "wav"} <= set(r) for r in source.table().sample)
+    return source.mostly(lambda line: line.endswith((".tar", ".tar.gz")))
+
+
+def read(source: Source, part: Part) -> None:
+    """Only segments state their length."""
+    file = (source.child("data.list") if source.is_folder else None) or source
+    part.format, part.column = "WeNet", "the stated times"
+    if file.is_json:
+        part.collect(file.path, file.table().rows(), _item)
+        return
+    part.format, finder = "WeNet shards", part.finder_for(file.path)
+    rows = (
+        (number, item)
+        for number, line in file.text.lines()
+        for item in _shard(Path(finder.resolve(Audio(line.strip())).path))
+    )
+    part.collect(file.path, rows, lambda item: item)
+
+
+def _item(row: dict[str, Any]) -> Item:
+    start, duration = to_length(row.get("start", 0)), None
+    if "end" in row:
+        duration = between(start, to_length(row["end"]))
+    length = row.get("duration") if duration is None else duration
+    return row["key"], length, row.get("txt"), (row["wav"], start, duration), None
+
+
+def _shard(path: Path) -> Iterator[Item | BadRow]:
+    """A shard holds ``KEY.txt`` and ``KEY.wav``. They are read in place, never extracted."""
+    if path.suffix == ".gz":
+        raise CorpusError(f"{path}: audio cannot be read in place from a gzipped shard; unpack it")
+    if not path.is_file():
+        yield BadRow(f"no shard {path}; --audio-root says where the shards are")
+        return
+    try:
+        with tarfile.open(path, "r:") as shard:
+            members = {member.name: member for member in shard if member.isfile()}
+            for name, member in members.items():
+                if name.lower().endswith(AUDIO_SUFFIXES):
+                    key, text = name.rpartition(".")[0], None
+                    if f"{key}.txt" in members and (
+                        file := shard.extractfile(members[f"{key}.txt"])
+                    ):
+                        text = file.read(MAX_LINE).decode().strip()
+                    inside = (member.offset_data, member.size)
+                    yield key, None, text, (str(path), 0.0, None, None, "bytes", inside), None
+    except (tarfile.TarError, UnicodeError) as error:
+        yield BadRow(f"unreadable shard {path}: {error}")

@@ -1,0 +1,121 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from batching.corpora import CorpusError, read_corpus
+from tests.support import need, shared
+
+from .checks import items, json_lines, read, refusal, samples
+from .trees import write, write_audio
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The names of the audio files that get opened."""
+    names, real = [], soundfile.SoundFile
+
+    def spy(file, *args, **options):
+        names.append(os.path.basename(os.fsdecode(file)))
+        return real(file, *args, **options)
+
+    monkeypatch.setattr(soundfile, "SoundFile", spy)
+    return names
+
+
+def test_a_folder_of_mixed_audio():
+    write_audio("c/a/1.wav", 0.5, 8000)
+    write_audio("c/b/1.WAV", 0.25, 44100, channels=2)
+    write_audio("c/b/é [2].flac", 1)
+    write("c/a/._1.wav", "left by macOS"), write("c/notes.txt", "x")
+    os.symlink("..", "c/a/loop")
+    corpus = read_corpus("c")
+    assert items(corpus) == {"a/1.wav": 0.5, "b/1.WAV": 0.25, "b/é [2].flac": 1}
+    assert "not read: notes.txt" in corpus.describe()
+    assert read_corpus("c", split="a").ids == ["a/1.wav"]
+    assert items(read_corpus("c/a/1.wav")) == {"1.wav": 0.5}
+    np.testing.assert_allclose(corpus.load_audio(1), samples("c/b/1.WAV").mean(axis=1))
+
+
+def test_the_real_digits():
+    corpus = read_corpus(shared("data/fsdd/recordings"))
+    assert len(corpus) == 3000
+    assert corpus.lengths[1234] == len(corpus[1234]["audio"]) / 8000
+
+
+@pytest.mark.parametrize("content", [b"", b"RIFF\0\0\0\0WAVE", b"not audio at all"])
+def test_unreadable_audio_is_named_and_can_be_skipped(content):
+    write_audio("c/a.wav", 0.5), write("c/b.wav", content)
+    os.mkfifo("c/c.wav")
+    assert "unreadable audio" in refusal("c") and "b.wav" in refusal("c")
+    corpus = read_corpus("c", skip_bad=True)
+    assert corpus.ids == ["a.wav"] and "skipped 2 bad items" in corpus.describe()
+
+
+def test_a_second_run_reads_only_what_changed(opened):
+    write_audio("c/a.wav", 0.5), write_audio("c/b.wav", 0.5)
+    read_corpus("c")
+    write_audio("c/b.wav", 1, rate=8000)  # the same size
+    write_audio("c/new.wav", 2)
+    opened.clear()
+    assert items(read_corpus("c")) == {"a.wav": 0.5, "b.wav": 1, "new.wav": 2}
+    assert sorted(opened) == ["b.wav", "new.wav"]
+    opened.clear()
+    read_corpus("c", cache=False)
+    assert len(opened) == 3
+    assert sorted(os.listdir("c")) == ["a.wav", "b.wav", "new.wav"]  # so it may be read-only
+
+
+def test_a_cache_that_is_of_no_use_is_only_mentioned(monkeypatch):
+    write_audio("c/a.wav", 0.5)
+    read_corpus("c")
+    (cache,) = Path(os.environ["BATCHING_CACHE_DIR"]).iterdir()
+    for content, said in ((json.dumps({"version": 9}), "unknown version 9"), ("{", "damaged")):
+        cache.write_text(content)
+        assert said in read_corpus("c").describe()
+    monkeypatch.setenv("BATCHING_CACHE_DIR", str(write("file", "") / "cache"))
+    assert "nothing cached" in read_corpus("c").describe()
+
+
+def test_the_progress_bar(capsys):
+    write_audio("c/a.wav", 0.5)
+    read_corpus("c")
+    assert capsys.readouterr().err == ""
+    read_corpus("c", progress=True)
+    assert "Reading headers" in capsys.readouterr().err
+
+
+def test_resampling_keeps_the_pitch():
+    need("soxr")
+    soundfile.write("a.wav", 0.5 * np.sin(2 * np.pi * 440 * np.arange(44100) / 44100), 44100)
+    audio = read_corpus("a.wav").load_audio(0, 16000)
+    assert (audio.shape, audio.dtype) == ((16000,), np.float32)
+    assert np.abs(np.fft.rfft(audio)).argmax() == 440
+
+
+@pytest.mark.parametrize("path", ["/mnt/old/s1/a.wav", "D:\\data\\s1\\a.wav", "$root/s1/a.wav"])
+def test_paths_of_another_machine(path):
+    write_audio("here/s1/a.wav", 0.5), write_audio("here/a.wav", 0.1)
+    corpus = read("m.jsonl", json_lines({"path": path, "duration": 9}))
+    assert items(corpus) == {path: 9}
+    with pytest.raises(CorpusError, match=r"m.jsonl, line 1: no audio file .*--audio-root"):
+        corpus.load_audio(0)
+    assert read_corpus("m.jsonl", audio_root="here", from_audio=True).lengths[0] == 0.5
+
+
+def test_audio_is_found_after_a_change_of_folder():
+    write_audio("c/a.wav", 0.5)
+    corpora = read_corpus("c"), read("c/m.csv", "file,duration\na.wav,0.5\n")
+    os.chdir("c")
+    assert [len(corpus.load_audio(0)) for corpus in corpora] == [8000, 8000]
+
+
+def test_a_segment_beyond_the_end_is_not_cut_short_silently():
+    write_audio("a.wav", 1)
+    corpus = read("m.csv", "wav,start,end\na.wav,0.5,1.01\na.wav,0.75,3\n")
+    assert len(corpus.load_audio(0)) == 8000
+    with pytest.raises(CorpusError, match=r"line 3: .* ends at 1 s"):
+        corpus.load_audio(1)

@@ -1,0 +1,207 @@
+import codecs
+import csv
+import gzip
+import io
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from batching.corpora import read_corpus, text
+from tests.support import need
+
+from .checks import items, json_lines, read, refusal
+from .trees import write
+
+CLEAN = "id,duration,text\n007,1.5,café\nNA,12.25,b\nc,3,c\n"
+EXPECTED = {"007": 1.5, "NA": 12.25, "c": 3}
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+SAVED = {
+    "clean": CLEAN,
+    "bom": codecs.BOM_UTF8 + CLEAN.encode(),
+    "utf-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no final line end": CLEAN.rstrip(),
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "semicolons": SEMICOLONS,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "quoted commas": CLEAN.replace("1.5", '"1,5"').replace("12.25", '"12,25"'),
+    "header spelling": CLEAN.replace("id,duration,text", " ID , Duration (s),TEXT "),
+    "empty rows": "\n,,\n" + CLEAN.replace("\nNA", "\n\n,,\n  \nNA"),
+    "title": "Durations, training set\n\n" + CLEAN,
+    "title of a known word": "Duration;;\n;;\n" + SEMICOLONS,
+    "comments": "# by hand\n" + CLEAN + "# the end\n",
+    "total row": CLEAN + "Total,16.75,\n",
+    "trailing delimiters": CLEAN.replace("\n", ",,\n"),
+    "aligned": "id    duration  text\n007   1.5  café\nNA   12.25  b\nc  3 c\n",
+    "joined with cat": CLEAN.replace("\nc,", "\n\ufeffid,duration,text\nc,"),
+    "clock times": CLEAN.replace("1.5", "0:00:01.5").replace("12.25", "12.25 s"),
+    "milliseconds": "id,duration[ms],text\n007,1500,café\nNA,12250,b\nc,3000,c\n",
+    "start and end": "id,start,end,text\n007,0.1,1.6,café\nNA,1,13.25,b\nc,0,3,c\n",
+}
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+@pytest.mark.parametrize("way", SAVED)
+def test_a_table_as_people_save_it(way, name):
+    corpus = read(name, SAVED[way])
+    assert (items(corpus), corpus.unit) == (EXPECTED, "seconds")
+    assert corpus.texts == ["café", "b", "c"]
+
+
+@pytest.mark.parametrize("block", [4, 5, 7])
+@pytest.mark.parametrize("way", ["crlf", "bom", "utf-16", "windows-1252"])
+def test_blocks_may_end_anywhere(way, block, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", block)
+    assert read("a.csv", SAVED[way]).texts == ["café", "b", "c"]
+
+
+CELL = st.text("ab7 ,;\t\"'\n|é\u2028#", min_size=1, max_size=6).map(lambda cell: f"x{cell}x")
+
+
+@settings(max_examples=150)
+@given(
+    rows=st.dictionaries(CELL, st.tuples(st.floats(0, 1e6), CELL), min_size=1, max_size=5),
+    delimiter=st.sampled_from(",;\t"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_whatever_the_csv_module_writes_comes_back(rows, delimiter, encoding, quoting):
+    file = io.StringIO()
+    writer = csv.writer(file, delimiter=delimiter, quoting=quoting)
+    writer.writerows([("id", "duration", "text"), *((key, *row) for key, row in rows.items())])
+    corpus = read("a.csv", file.getvalue().encode(encoding))
+    assert items(corpus) == {key: row[0] for key, row in rows.items()}
+    assert corpus.texts == [row[1] for row in rows.values()]
+
+
+@pytest.mark.parametrize(
+    "name", ["a.csv", "a.tsv.gz", "a.jsonl", "a.json", "keyed.json", "a.parquet"]
+)
+def test_what_pandas_writes(name):
+    frame = need("pandas").DataFrame({"id": list(EXPECTED), "duration": list(EXPECTED.values())})
+    {
+        "a.csv": lambda: frame.to_csv(name),
+        "a.tsv.gz": lambda: frame.to_csv(name, sep="\t", decimal=",", index=False),
+        "a.jsonl": lambda: frame.to_json(name, orient="records", lines=True),
+        "a.json": lambda: frame.to_json(name, orient="records", indent=2),
+        "keyed.json": lambda: frame.set_index("id").to_json(name, orient="index"),
+        "a.parquet": lambda: frame.to_parquet(name),
+    }[name]()
+    assert items(read_corpus(name)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", "007\t1.5\nNA\t12.25\nc\t3\n"),
+        ("a.txt", "007 1,5\nNA 12,25\nc 3\n"),
+        ("a.txt", "007,1.5\nNA,12.25\nc,3\n"),
+        ("a.csv", "My lengths\n007;1,5\nNA;12,25\nc;3\n"),
+        ("a.json", json.dumps(EXPECTED)),
+        ("a.yaml", "007: 1.5\nNA: 12.25\nc: 3\n"),
+    ],
+)
+def test_ids_and_lengths_without_a_header(name, content):
+    need("yaml")
+    assert items(read(name, content)) == EXPECTED
+
+
+def test_the_description_names_format_column_and_unit():
+    said = read("a.tsv", "id\tduration\tcharacters\na\t1\t9\nb\t2\t8\n").describe()
+    assert "TSV table, lengths from column 'duration', in seconds" in said
+    assert "--column also takes characters" in said
+    counted = read_corpus("a.tsv", column="Characters")
+    assert (counted.unit, counted.lengths.dtype.kind) == ("characters", "i")
+    assert "--unit names it" in read("b.csv", "length\n1\n2\n").describe()
+    assert read_corpus("b.csv", unit="ms").lengths.tolist() == [0.001, 0.002]
+    assert read_corpus("b.csv", per_second=100).unit == "seconds"
+    assert "placeholder" in read("c.csv", "id,duration\na,1.0\nb,1.0\n").describe()
+
+
+def test_a_text_column_can_be_counted():
+    write("a.jsonl", json_lines({"text": "a b c", "title": "hello"}, {"text": "", "title": "x"}))
+    assert read_corpus("a.jsonl", unit="words").lengths.tolist() == [3, 0]
+    assert read_corpus("a.jsonl", unit="characters", column="title").lengths.tolist() == [5, 1]
+
+
+@pytest.mark.parametrize(
+    ("content", "flag", "options", "lengths"),
+    [
+        ("id,src_len,tgt_len\na,1,2\n", "--column", {"column": "tgt_len"}, [2]),
+        ("name,size\na,4\n", "--column", {"column": "size"}, [4]),
+        ("a,3,4\nb,5,6\n", "--column", {"column": "3"}, [4, 6]),
+        ('id,length\na,"1,234"\n', "--decimal", {"decimal": ","}, [1.234]),
+        ('id,length\na,"1,234"\n', "--decimal", {"decimal": "."}, [1234]),
+        ("id;length\na;48.000\nb;960\n", "--decimal", {"decimal": ","}, [48000, 960]),
+        ("1,5\n2,25\n", "--decimal", {"decimal": ","}, [1.5, 2.25]),
+        ("1,5\n2,25\n", "--format table", {"format": "table"}, [5, 25]),
+        ("id,u,length\na,x,1\na,y,2\n", "--id-column", {"id_column": "u"}, [1, 2]),
+    ],
+)
+def test_ambiguity_names_the_flag_that_settles_it(content, flag, options, lengths):
+    assert flag in refusal(write("a.csv", content))
+    assert read_corpus("a.csv", **options).lengths.tolist() == lengths
+
+
+@pytest.mark.parametrize(
+    ("content", "lengths"),
+    [
+        ("id;duration\na;1,234\nb;2,345\n", [1.234, 2.345]),
+        ("id;duration\na;1.234\nb;2.345\n", [1.234, 2.345]),
+        ("id;length\na;1.234,5\nb;1.000\n", [1234.5, 1000]),
+        ('id,num_samples\na,"48,000"\nb,960\n', [48000, 960]),
+        ("id;num_samples\na;48.000\nb;1 600\n", [48000, 1600]),
+        ("duration\n1,5\n2,25\n", [1.5, 2.25]),
+    ],
+)
+def test_a_column_shows_its_decimal_mark(content, lengths):
+    assert read("a.csv", content).lengths.tolist() == lengths
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["b,", "b,nan", "b,inf", "b,-1", "b,1_0", "b,x", "b", "b,1,5", ",2", "a,2", '"b,2'],
+)
+def test_a_bad_row_is_placed_and_can_be_skipped(row):
+    message = refusal(write("a.csv", f"id,duration\n\na,1\n{row}\nc,3\nd,4\n"))
+    assert message.startswith("a.csv, line 4: ") and "--skip-bad" in message
+    corpus = read_corpus("a.csv", skip_bad=True)
+    assert items(corpus) == {"a": 1, "c": 3, "d": 4}
+    assert "skipped 1 bad item, first a.csv, line 4" in corpus.describe()
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        *('{"id": "b"', "[1]", '{"id": "b"}', '{"duration": 1}', '{"id": null, "duration": 1}'),
+        *(f'{{"id": "b", "duration": {value}}}' for value in ("NaN", "true", "[1]", "1e999")),
+        pytest.param('{"id": "b", "x": ' + "[" * 200_000, id="deep"),
+    ],
+)
+def test_a_bad_json_line_is_placed_and_can_be_skipped(row):
+    write("a.jsonl", f'{{"id": "a", "duration": 1}}\n{row}\n{{"id": 7, "duration": "3"}}\n')
+    assert refusal("a.jsonl").startswith("a.jsonl, line 2: ")
+    assert items(read_corpus("a.jsonl", skip_bad=True)) == {"a": 1, "7": 3}
+
+
+def test_places_in_a_json_document():
+    repeated = write("a.json", '{\n"a": {"duration": 1},\n"a": {"duration": 2}\n}')
+    assert "line 3: duplicate id 'a', first at a.json, line 2" in refusal(repeated)
+    assert "line 3: not valid JSON" in refusal(write("b.json", '[\n{"duration": 1},\n{"dur'))
+
+
+def test_an_unbalanced_quote_in_a_tsv_swallows_nothing():
+    corpus = read("a.tsv", 'id\tduration\ttext\na\t1\t"Well\nb\t2\tno\nc\t3\tyes"\n')
+    assert corpus.texts == ['"Well', "no", 'yes"']
+
+
+def test_other_encodings():
+    write("a.csv", "id,duration\n你好,1\n".encode("gbk"))
+    assert "--encoding" in read_corpus("a.csv").describe()
+    assert read_corpus("a.csv", encoding="gbk").ids == ["你好"]
+    assert "line 3: not valid utf-8" in refusal(write("b.csv", b"id,length\n\xc3\xa9,1\n\xff,2\n"))
