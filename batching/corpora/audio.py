@@ -116,8 +116,7 @@ class Finder:
         return done.stdout
 
     def load(self, audio: Audio, sample_rate: int | None) -> NDArray[np.float32]:
-        """One channel of the right segment, at ``sample_rate`` or else the file's own."""
-        audio = self.resolve(audio)
+        """One channel of resolved audio, at ``sample_rate`` or else the file's own."""
         with self.open(audio) as file:
             rate = file.samplerate
             scale = 1 if audio.kind == "samples" else rate * audio.speed

@@ -1,4 +1,4 @@
-"""What the names of columns mean."""
+"""What the names of columns and files mean."""
 
 from __future__ import annotations
 
@@ -17,6 +17,12 @@ TEXTS = (
 )
 STARTS = ("start", "start_time", "begin")
 ENDS = ("end", "end_time", "stop")
+AUDIO_SUFFIXES = (
+    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".aif", ".aiff"),
+    *(".aifc", ".au", ".caf", ".w64", ".rf64", ".wave"),
+    # libsndfile reads none of these. They count as audio so that they are reported, not missed.
+    *(".m4a", ".aac", ".wma", ".webm", ".amr", ".wv1", ".wv2"),
+)
 
 _TIME = r"(?:audio_|clip_)?(?:durations?|dur|length|len|time)"
 # Best first. The first pattern that matches a column gives its rank and its unit.
@@ -40,6 +46,11 @@ _LENGTHS = (
 def normal(name: object) -> str:
     """``" Duration (ms)"`` becomes ``duration_ms``."""
     return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")
+
+
+def is_audio_name(value: object) -> bool:
+    """Whether this is the name of an audio file."""
+    return isinstance(value, str) and value.lower().endswith(AUDIO_SUFFIXES)
 
 
 def length_kind(name: str) -> tuple[int, str] | None:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from .columns import is_known, normal
+from .columns import is_audio_name, is_known, normal
 from .errors import BadRow, CorpusError
 from .numbers import is_number
 from .records import Records, Rows
@@ -53,11 +53,13 @@ def read_delimited(file: TextFile, wanted: Iterable[str], surely: bool) -> Recor
             elif len(cells) >= needed and not any(cells[needed:]):
                 if cells != names or not headed:  # files joined with `cat` repeat the header
                     yield number, dict(zip(names[:needed], cells, strict=False))
-            elif not cells[0].startswith("#"):
-                yield number, BadRow(f"{len(cells)} cells, where the table has {needed} columns")
+            elif not cells[0].startswith(("# ", "```")):
+                yield number, BadRow(f"the table has {needed} columns, but this row {len(cells)}")
 
     kind = "TSV" if delimiter == "\t" else "CSV"
-    return Records(kind, rows, delimiter, headed, names[:needed])
+    above = [line for number, line in head if number <= top - headed]
+    title = above[-1].strip(f' "{delimiter}') if above else ""
+    return Records(kind, rows, delimiter, headed, names[:needed], title)
 
 
 Table = list[tuple[int, list[str]]]
@@ -70,7 +72,7 @@ def _cells(head: Lines, delimiter: str) -> Table:
 
 def _known_header(tables: dict[str, Table], wanted: set[str], surely: bool) -> Layout | None:
     """The row with the most familiar names, so that a title is not taken for the header."""
-    best, best_score = None, (0, False, 0)
+    best, best_score = None, (0, False, False, 0)
     for delimiter, table in tables.items():
         for i, (number, cells) in enumerate(table[:25]):
             below = [row for _, row in table[i + 1 : i + 9]]
@@ -85,7 +87,7 @@ def _known_header(tables: dict[str, Table], wanted: set[str], surely: bool) -> L
                 plausible = fits or 2 * known >= len(names)
             else:
                 plausible = fits and (numeric or (known > 1 and delimiter != " "))
-            score = (known, fits, len(names))
+            score = (known, delimiter != " ", fits, len(names))
             if plausible and known and score > best_score and not any(map(is_number, cells[:2])):
                 best, best_score = (delimiter, number, cells), score
             if fits and len(cells) > 1 and _has_number(cells):
@@ -99,15 +101,17 @@ def _any_header(tables: dict[str, Table]) -> Layout | None:
     for delimiter in ("\t", "|", ";", " ", ","):  # of equals, the one least likely inside a cell
         table = tables[delimiter]
         widths = [max(i + 1 for i, cell in enumerate(row) if cell) for _, row in table]
-        width = max(widths, key=lambda one: (widths.count(one), one), default=0)
+        width = max(widths, key=lambda one: (one > 1, widths.count(one), one), default=0)
         rows = [row for row, own in zip(table, widths, strict=True) if own == width]
-        if width < 2 or 2 * len(rows) <= len(table) or rows[0][1][0].endswith(","):
+        if width < 2 or 2 * len(rows) <= len(table) - table.index(rows[0]):
+            continue
+        if delimiter == " " and rows[0][1][0].endswith(","):
             continue
         score = (sum(_has_number(cells) for _, cells in rows), len(rows))
         if score > best_score:
             number, cells = rows[0]
             best, best_score = (delimiter, number, cells), score
-            if delimiter == "|" or _has_number(cells):
+            if delimiter == "|" or _has_number(cells) or any(map(is_audio_name, cells)):
                 best = delimiter, number - 1, [str(i + 1) for i in range(width)]
             if delimiter in "\t|":
                 break
@@ -127,10 +131,10 @@ def _split(
     taken: list[tuple[int, str]] = []
 
     def continued(first: str) -> Iterator[str]:
-        yield first.rstrip(" ") + "\n"
+        yield (first if first.count('"') % 2 else first.rstrip(" ")) + "\n"
         while len(taken) < 200 and (row := again.pop() if again else next(source, None)):
             taken.append(row)
-            yield row[1].rstrip(" ") + "\n"
+            yield row[1] + "\n"
 
     def peek() -> str | None:
         if not again and (row := next(source, None)):
@@ -161,10 +165,11 @@ def _split(
 
 def _is_whole(cells: list[str], width: int | None, following: str | None) -> bool:
     """Whether splitting at tabs gave a row. If so, a stray quote must not join it to the next."""
+    if not any(cell.startswith('"') and cell.count('"') % 2 for cell in cells):
+        return True
     if len(cells) < 2 or len(cells) != (width or len(cells)):
         return False
-    is_open = cells[-1].startswith('"') and cells[-1].count('"') % 2
-    return not is_open or not following or following.count("\t") == len(cells) - 1
+    return not following or following.count("\t") == len(cells) - 1
 
 
 def _unquoted(cell: str) -> str:

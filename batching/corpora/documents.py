@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -40,24 +40,46 @@ def _is_json_lines(file: TextFile, start: str) -> bool:
     return lines[0].rstrip().endswith("}") and (len(lines) > 1 or any(map(is_known, keys)))
 
 
-def _json_lines(file: TextFile) -> Rows:
+def _json_lines(file: TextFile, entry: type = dict) -> Rows:
     import msgspec
 
-    decode: Callable[[str], Any] = msgspec.json.Decoder(dict).decode
+    decode: Any = msgspec.json.Decoder(entry, strict=False).decode
     for number, line in file.lines():
         try:
             record = decode(line)
         except (msgspec.DecodeError, ValueError, RecursionError):
-            record = _doubtful(line)
+            record = _converted(_doubtful(line), entry)
         yield number, record
+
+
+def typed_rows(records: Records, file: TextFile, entry: type) -> Rows:
+    """The records as instances of a ``msgspec.Struct``."""
+    if records.kind == "JSON Lines":
+        return _json_lines(file, entry)
+    return ((number, _converted(record, entry)) for number, record in records.rows())
+
+
+def _converted(record: Any, entry: type) -> Any:
+    import msgspec
+
+    if isinstance(record, BadRow):
+        return record
+    try:
+        return msgspec.convert(record, entry, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        return BadRow(str(error))
+    except RecursionError:
+        return BadRow(_TOO_DEEP)
 
 
 def _doubtful(line: str) -> dict[str, Any] | BadRow:
     """Python writes NaN and lone surrogates, which only its own parser takes back."""
     try:
         record = json.loads(line)
-    except ValueError as error:
-        return BadRow(f"not valid JSON: {error}".replace("line 1 column", "column"))
+    except json.JSONDecodeError as error:
+        return BadRow(f"not valid JSON: {error.msg}, at column {error.colno}")
+    except ValueError as error:  # an integer of thousands of digits
+        return BadRow(str(error))
     except RecursionError:
         return BadRow(_TOO_DEEP)
     return record if isinstance(record, dict) else BadRow(f"{shown(record)} is not a JSON object")

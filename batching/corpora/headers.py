@@ -41,7 +41,6 @@ def read_headers(
     fresh: dict[str, list[int]] = {}
 
     def header(audio: Audio) -> tuple[int, int] | BadRow:
-        audio = finder.resolve(audio)
         key = f"{audio.path}{audio.detail or ''}"
         stamp = None if audio.kind == "command" else _stamp(audio.path)
         match known.get(key):

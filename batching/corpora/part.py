@@ -20,7 +20,9 @@ from .errors import BadRow, CorpusError, listed, shown
 from .numbers import to_length
 from .options import UNSTATED, Options
 
-# The id (None: its position), the length (None: ask the audio), the text, the audio (the leading
+NAMELESS = "\0"  # in place of a missing id, where the ids are a guess
+POSITION = object()  # in place of an id, for formats whose items are just numbered
+# The id, the length (None: ask the audio), the text, the audio (the leading
 # fields of an Audio) and the labels. Plain tuples, since there may be millions.
 Item = tuple[Any, Any, Any, tuple[Any, ...] | None, dict[str, str] | None]
 _MALFORMED = (TypeError, ValueError, AttributeError, IndexError, ArithmeticError, RecursionError)
@@ -37,6 +39,7 @@ class Part:
         self.used: set[str] = set()  # the options that had an effect
         self.ids: list[str] | None = None  # None: numbered
         self.first_number = 0
+        self.ids_are_a_guess = False  # if so, positions replace them where they repeat or lack
         self.ids_start_at: str | None = None  # the folder, if the ids are relative paths
         self.lengths: NDArray[Any] = np.empty(0)
         self.has_text = self.has_audio = False
@@ -48,6 +51,11 @@ class Part:
         # Texts, audio and labels as one block of bytes. As objects they would take twice the
         # memory, and each forked loader worker would end up with a copy of its own.
         self._details, self._ends = bytearray(), array("q", [0])
+
+    @property
+    def count(self) -> int:
+        """How many items were collected so far."""
+        return len(self._lines)
 
     def note(self, text: str) -> None:
         """Tell the user something that ``describe()`` should say."""
@@ -87,7 +95,7 @@ class Part:
         self, path: Path, rows: Iterable[tuple[int, Any]], convert: Callable[[Any], Item | None]
     ) -> None:
         """Add the item that ``convert`` makes of each row of a file, unless it makes none."""
-        self._files.append((len(self._stated), str(path), self.finder_for(path)))
+        self._files.append((self.count, str(path), self.finder_for(path)))
         ids = self.ids or []
         details, pack, inf = self._details, marshal.dumps, math.inf
         for line, row in rows:
@@ -100,7 +108,7 @@ class Part:
                 key, length, text, audio, labels = item
                 if type(length) is not float or not 0 <= length < inf:
                     length = math.nan if length is None and audio else to_length(length)
-                if key is not None and (type(key) is not str or not key):
+                if (type(key) is not str or not key) and key is not POSITION:
                     key = _as_id(key)
                 if text is not None:
                     text = text if type(text) is str else _as_text(text)
@@ -119,16 +127,12 @@ class Part:
             except _MALFORMED as error:
                 self.reject(place(path, line), f"not an item of this format ({error})")
             else:
-                if key is not None:
+                if key is not POSITION:
                     ids.append(key)
                 self._stated.append(length)
                 self._lines.append(line)
                 self._ends.append(len(details))
         self.ids = ids or None
-
-    def is_total(self, length: float | None) -> bool:
-        """Whether this is the sum of the lengths so far, give or take rounding."""
-        return math.isclose(length or math.nan, sum(self._stated), rel_tol=1e-3)
 
     def finder_for(self, path: Path) -> Finder:
         """What finds the audio that a file names."""
@@ -144,6 +148,9 @@ class Part:
         options = self.options
         if self._stated:
             self.lengths, self._stated = np.array(self._stated), array("d")
+        if self.ids_are_a_guess and self.ids and len({NAMELESS, *self.ids}) <= len(self.ids):
+            self.ids = self.ids_start_at = None
+            self.note("names repeat or are missing, so the ids are positions; --id-column chooses")
         if options.from_audio:
             if not self.has_audio:
                 raise CorpusError(f"{self.name}: --from-audio needs audio, and this names none")
@@ -188,13 +195,21 @@ class Part:
                 frames, rate = header
                 scale = rate if audio.kind == "samples" else 1
                 rest = frames / rate / audio.speed - audio.start / scale
-                self.lengths[i] = rest if audio.duration is None else audio.duration / scale
+                stated = math.inf if audio.duration is None else audio.duration / scale
+                self.lengths[i] = min(stated, rest)
                 if rest >= 0:
                     continue
                 header = BadRow(f"it starts after the end of {audio.path}")
             self.reject(self.place(i), header)
             self.lengths[i] = 0
             self.dropped.append(i)
+
+    def rename(self, path: str) -> None:
+        """Call a temporary copy by the name of the source."""
+        self._files = [
+            (n, file.replace(path, self.name), finder) for n, file, finder in self._files
+        ]
+        self.first_skipped = self.first_skipped.replace(path, self.name)
 
     def id(self, i: int) -> str:
         """The id of an item, within this source."""
@@ -231,7 +246,7 @@ def place(path: str | Path, line: int) -> str:
 
 def _as_id(value: object) -> str:
     if type(value) not in (int, float):
-        raise BadRow("the id is empty" if value == "" else f"{shown(value)} is not an id")
+        raise BadRow("the id is missing" if value in ("", None) else f"{shown(value)} is not an id")
     return str(value)
 
 

@@ -85,7 +85,7 @@ def _read_part(name: str, options: Options) -> Part:
         part.finish()
         return part
     try:
-        with _rereadable(name) as path:
+        with _rereadable(part) as path:
             source = Source(path, options, part.note)
             formats = (module for module in FORMATS.values() if module.detect(source))
             module = FORMATS[options.format] if options.format else next(formats, None)
@@ -102,8 +102,9 @@ def _read_part(name: str, options: Options) -> Part:
 
 
 @contextmanager
-def _rereadable(name: str) -> Iterator[Path]:
+def _rereadable(part: Part) -> Iterator[Path]:
     """The path itself, or a copy of a pipe: detection reads the start more than once."""
+    name = part.name
     path = Path(os.path.expanduser(name))
     if name != "-" and not os.path.exists(path):
         raise CorpusError(
@@ -119,6 +120,7 @@ def _rereadable(name: str) -> Iterator[Path]:
             shutil.copyfileobj(stream, file)
         try:
             yield copy
+            part.rename(str(copy))
         except CorpusError as error:
             raise CorpusError(str(error).replace(str(copy), name)) from None
 

@@ -22,6 +22,7 @@ class Records:
     delimiter: str | None = None
     headed: bool = True
     fields: Sequence[str] = ()  # where the file declares them; else the first records tell
+    title: str = ""  # the line above a table
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:

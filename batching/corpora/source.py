@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from .columns import AUDIO_SUFFIXES, is_audio_name
 from .delimited import read_delimited
 from .documents import read_json, read_yaml
 from .errors import CorpusError
@@ -17,13 +18,6 @@ from .options import Options
 from .parquet import read_parquet
 from .records import Records
 from .text import TextFile, read_bytes
-
-AUDIO_SUFFIXES = (
-    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".aif", ".aiff"),
-    *(".aifc", ".au", ".caf", ".w64", ".rf64", ".wave"),
-    # libsndfile reads none of these. They count as audio so that they are reported, not missed.
-    *(".m4a", ".aac", ".wma", ".webm", ".amr", ".wv1", ".wv2"),
-)
 
 
 class Source:
@@ -72,7 +66,7 @@ class Source:
     @cached_property
     def audio_files(self) -> list[str]:
         """Those of ``files`` that are audio."""
-        return [name for name in self.files if name.lower().endswith(AUDIO_SUFFIXES)]
+        return [name for name in self.files if is_audio_name(name)]
 
     @cached_property
     def magic(self) -> bytes:

@@ -8,6 +8,7 @@ import io
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from .errors import CorpusError
@@ -121,7 +122,7 @@ class TextFile:
         return "".join(blocks)
 
     def _decoded(self) -> Iterator[str]:
-        decoder, line, sure = None, 1, False
+        decoder, done, sure = None, 0, False
         try:
             for block in read_bytes(self.path):
                 if decoder is None:
@@ -133,7 +134,6 @@ class TextFile:
                     text = decoder.decode(block)
                 except UnicodeDecodeError as error:
                     if sure or not error.object[: error.start].isascii():
-                        line += error.object[: error.start].count(b"\n")
                         raise
                     decoder = codecs.getincrementaldecoder("cp1252")("replace")
                     text = decoder.decode(held + block)
@@ -142,18 +142,24 @@ class TextFile:
                         "--encoding names another"
                     )
                 if "\0" in text:
-                    line += text.count("\n", 0, text.index("\0"))
-                    raise CorpusError(f"{self.path}, line {line}: binary data, not text")
+                    place = self._place(done, text.count("\n", 0, text.index("\0")))
+                    raise CorpusError(f"{place}: binary data, not text")
                 sure = sure or not text.isascii()
-                line += text.count("\n")
+                done += 1
                 yield text
             if decoder is not None:
                 yield decoder.decode(b"", final=True)
         except UnicodeError as error:
+            before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+            place = self._place(done, before.count(b"\n"))
             raise CorpusError(
-                f"{self.path}, line {line}: not valid {getattr(error, 'encoding', 'text')}; "
+                f"{place}: not valid {getattr(error, 'encoding', 'text')}; "
                 "--encoding names the file's encoding"
             ) from None
+
+    def _place(self, blocks: int, lines: int) -> str:
+        lines += sum(block.count(b"\n") for block in islice(read_bytes(self.path), blocks))
+        return f"{self.path}, line {lines + 1}"
 
 
 def _evident_encoding(start: bytes) -> str | None:

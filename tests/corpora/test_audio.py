@@ -37,6 +37,7 @@ def test_a_folder_of_mixed_audio():
     assert "not read: notes.txt" in corpus.describe()
     assert read_corpus("c", split="a").ids == ["a/1.wav"]
     assert items(read_corpus("c/a/1.wav")) == {"1.wav": 0.5}
+    assert items(read("c/list.txt", "a/1.wav\nb/1.WAV\n")) == {"a/1.wav": 0.5, "b/1.WAV": 0.25}
     np.testing.assert_allclose(corpus.load_audio(1), samples("c/b/1.WAV").mean(axis=1))
 
 

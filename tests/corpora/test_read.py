@@ -36,7 +36,7 @@ def test_a_bad_number_does_not_turn_the_list_into_text():
 
 def test_plain_text():
     content = "the length, he said\n\n[noise] one\u2028two\x0c three\nlast"
-    assert items(read("train.en", content)) == {"1": 4, "2": 0, "3": 4, "4": 1}
+    assert items(read("train.en", content + "\n \n\n")) == {"1": 4, "2": 0, "3": 4, "4": 1}
     corpus = read_corpus("train.en", unit="characters")
     assert corpus.texts == content.split("\n")
     assert corpus.lengths.tolist() == [len(line) for line in content.split("\n")]
@@ -142,7 +142,7 @@ def test_sources_that_hold_nothing():
 
 
 def test_standard_input(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"id\tlength\na\t2\nb\tx\n")))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"id\tlength\na\t2\na\t3\n")))
     assert refusal("-").startswith("-, line 3")
 
 

@@ -123,6 +123,13 @@ def test_the_description_names_format_column_and_unit():
     assert "placeholder" in read("c.csv", "id,duration\na,1.0\nb,1.0\n").describe()
 
 
+def test_the_first_column_gives_the_ids_only_if_it_can():
+    assert read("a.csv", "who,duration\nanna,1\nbo,2\n").ids == ["anna", "bo"]
+    for second in ("anna", ""):
+        corpus = read("a.csv", f"who,duration\nanna,1\n{second},2\n")
+        assert corpus.ids == ["0", "1"] and "--id-column" in corpus.describe()
+
+
 def test_a_text_column_can_be_counted():
     write("a.jsonl", json_lines({"text": "a b c", "title": "hello"}, {"text": "", "title": "x"}))
     assert read_corpus("a.jsonl", unit="words").lengths.tolist() == [3, 0]
@@ -138,6 +145,8 @@ def test_a_text_column_can_be_counted():
         ('id,length\na,"1,234"\n', "--decimal", {"decimal": ","}, [1.234]),
         ('id,length\na,"1,234"\n', "--decimal", {"decimal": "."}, [1234]),
         ("id;length\na;48.000\nb;960\n", "--decimal", {"decimal": ","}, [48000, 960]),
+        ("id,n_frames\na,1.300\n", "--decimal", {"decimal": ","}, [1300]),
+        ("id,duration_ms\na,900.000\n", "--decimal", {"decimal": "."}, [0.9]),
         ("1,5\n2,25\n", "--decimal", {"decimal": ","}, [1.5, 2.25]),
         ("1,5\n2,25\n", "--format table", {"format": "table"}, [5, 25]),
         ("id,u,length\na,x,1\na,y,2\n", "--id-column", {"id_column": "u"}, [1, 2]),
@@ -155,7 +164,7 @@ def test_ambiguity_names_the_flag_that_settles_it(content, flag, options, length
         ("id;duration\na;1.234\nb;2.345\n", [1.234, 2.345]),
         ("id;length\na;1.234,5\nb;1.000\n", [1234.5, 1000]),
         ('id,num_samples\na,"48,000"\nb,960\n', [48000, 960]),
-        ("id;num_samples\na;48.000\nb;1 600\n", [48000, 1600]),
+        ("id;num_samples\na;48.000\nb;1 600\nc;1.000.000\n", [48000, 1600, 1000000]),
         ("duration\n1,5\n2,25\n", [1.5, 2.25]),
     ],
 )

@@ -1,19 +1,32 @@
-"""Any folder of audio files, or a single one."""
+"""Any folder of audio files, a list of their paths, or a single one."""
 
 from __future__ import annotations
 
+import re
+
+from ..columns import is_audio_name
 from ..errors import listed
-from ..part import Part
-from ..source import AUDIO_SUFFIXES, Source
+from ..part import Item, Part
+from ..source import Source
 
 
 def detect(source: Source) -> bool:
     """By the files' suffixes."""
-    return bool(source.audio_files) if source.is_folder else source.suffix in AUDIO_SUFFIXES
+    if source.is_folder:
+        return bool(source.audio_files)
+    if not source.is_text:
+        return is_audio_name(source.path.name)
+    paths = source.mostly(lambda line: is_audio_name(line) and not re.search("[\t,;|]", line))
+    return paths and is_audio_name(source.head[0])
 
 
 def read(source: Source, part: Part) -> None:
     """The id is the whole relative path, since names repeat across folders."""
+    part.ids_start_at = str(source.path if source.is_folder else source.path.parent)
+    if source.is_text:
+        part.format = "list of audio files"
+        part.collect(source.path, source.text.lines(), lambda line: _item(line.strip(), ""))
+        return
     part.format = "audio folder" if source.is_folder else "audio file"
     folder = source.path if source.is_folder else source.path.parent
     names = source.audio_files if source.is_folder else [source.path.name]
@@ -22,6 +35,9 @@ def read(source: Source, part: Part) -> None:
     if part.options.split is not None:
         chosen = part.choose_splits(name.split("/")[0] for name in names if "/" in name)
         names = [name for name in names if name.split("/")[0] in chosen]
-    part.ids_start_at, top = str(folder), folder.absolute()
-    rows = ((0, name) for name in names)
-    part.collect(folder, rows, lambda name: (name, None, None, (f"{top}/{name}",), None))
+    top = f"{folder.absolute()}/"
+    part.collect(folder, ((0, name) for name in names), lambda name: _item(name, top))
+
+
+def _item(name: str, top: str) -> Item:
+    return name, None, None, (top + name,), None

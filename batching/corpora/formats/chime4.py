@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..errors import BadRow, CorpusError
+from ..errors import BadRow, CorpusError, shown
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
@@ -161,7 +161,9 @@ class _Set:
 
     def _item(self, pair: tuple[dict[str, Any], int]) -> Item:
         row, channel = pair
-        place, wsj_name = row["environment"].upper(), row["wsj_name"].upper()
+        place, wsj_name = str(row["environment"]).upper(), row["wsj_name"].upper()
+        if place.lower() not in ENVIRONMENTS:
+            raise BadRow(f"{shown(place)} is not one of the four environments")
         name = f"{row['speaker']}_{wsj_name}_{place}".upper()
         times = ("start", "end") if self.name != "tr05_simu" else ("noise_start", "noise_end")
         length = between(to_length(row[times[0]]), to_length(row[times[1]]))

@@ -56,7 +56,7 @@ def _read_table(file: Source, part: Part, durations: dict[str, float]) -> None:
         return key, length, item[2], (f"{folder}/{name}",), {"speaker": row.get(speaker, "")}
 
     table.collect(adjust)
-    part.ids_start_at = None
+    part.ids_start_at = None  # the stems are true ids, the same in every table
 
 
 def _file_name(path: str) -> str:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from statistics import median
 from typing import Any
 
-from ..errors import BadRow, CorpusError
-from ..numbers import to_length
+from ..columns import is_audio_name
+from ..errors import CorpusError
 from ..options import UNSTATED
 from ..part import Item, Part
-from ..source import AUDIO_SUFFIXES, Source
+from ..source import Source
 from .table import Row, Table
-
-_PATH_AND_SAMPLES = re.compile(r"[^\t]+\.\w+(:\d+:\d+)?\t *\d+")
 
 
 def detect(source: Source) -> bool:
@@ -24,11 +23,12 @@ def detect(source: Source) -> bool:
 
 
 def _is_wav2vec(source: Source) -> bool:
-    head = source.head
-    fitting = sum(bool(_PATH_AND_SAMPLES.fullmatch(line)) for line in head[1:])
-    if len(head) < 2 or "\t" in head[0] or 2 * fitting < len(head) - 1:
+    records = source.records if source.head else None
+    if records is None or records.headed or len(records.names) != 2:
         return False
-    return _PATH_AND_SAMPLES.fullmatch(head[1]) is not None or not source.has_header
+    paths = (path.partition(":")[0] for path in records.values("1"))
+    rooted = re.fullmatch(r"\S+|.*[/\\].*", records.title) is not None
+    return rooted and any(is_audio_name(path) or path.endswith(".zip") for path in paths)
 
 
 def read(source: Source, part: Part) -> None:
@@ -46,34 +46,34 @@ def _audio(path: str) -> tuple[Any, ...] | None:
 
 
 def _read_wav2vec(source: Source, part: Part) -> None:
-    part.format, part.column, part.unit = "fairseq wav2vec", "the second column", "samples"
-    lines = source.text.lines()
-    root = part.ids_start_at = next(lines, (0, ""))[1].strip().rstrip("/")
-    texts = _transcripts(source)
+    table = Table(source, part, length=("2",), unit="samples")
+    part.format, table.id, table.text = "fairseq wav2vec", "1", None
+    root, texts = table.records.title, _transcripts(source)
 
-    def convert(row: tuple[int, str]) -> Item:
-        path, tab, samples = row[1].strip().rpartition("\t")
-        if not tab:
-            raise BadRow("not a path, a tab and a number of samples")
-        audio = _audio(path if path.startswith("/") else f"{root}/{path}")
-        return path, to_length(samples), texts[row[0]] if texts else None, audio, None
+    def adjust(row: Row, item: Item) -> Item:
+        audio = _audio(posixpath.join(root, row["1"]))
+        return item[0], item[1], texts.get(row["1"]), audio, None
 
-    rows = ((number, (i, line)) for i, (number, line) in enumerate(lines))
-    part.collect(source.path, rows, convert)
+    table.collect(adjust)
+    part.ids_start_at = root
 
 
-def _transcripts(source: Source) -> list[str]:
+def _transcripts(source: Source) -> dict[str, str]:
+    """By path. The file has a line for each row, and no root."""
     stem = source.path.name.removesuffix(".gz").rpartition(".")[0]
     file = source.child(f"{stem}.wrd", f"{stem}.ltr")
     if file is None:
-        return []
+        return {}
     texts = [line.strip() for _, line in file.text.lines(blank=True)]
-    count = sum(1 for _ in source.text.lines()) - 1
-    if len(texts) < count or any(texts[count:]):
-        raise CorpusError(f"{file.path}: {len(texts):,} lines for {count:,} in {source.path.name}")
+    paths = [row["1"] if isinstance(row, dict) else "" for _, row in source.table().rows()]
+    if len(texts) < len(paths) or any(texts[len(paths) :]):
+        raise CorpusError(
+            f"{file.path}: the count of lines is {len(texts):,}, "
+            f"but {len(paths):,} in {source.path.name}"
+        )
     if file.suffix == ".ltr":
-        return [text.replace(" ", "").replace("|", " ").strip() for text in texts]
-    return texts
+        texts = [text.replace(" ", "").replace("|", " ").strip() for text in texts]
+    return dict(zip(paths, texts, strict=False))
 
 
 def _read_table(source: Source, part: Part) -> None:
@@ -91,5 +91,5 @@ def _read_table(source: Source, part: Part) -> None:
         counts = [int(count) for count in counts if re.fullmatch(r"\d{1,15}", str(count))]
         if paths[0].endswith(".npy"):
             part.unit = "frames"
-        elif paths[0].lower().endswith(AUDIO_SUFFIXES) and median(counts or [0]) > 8000:
+        elif is_audio_name(paths[0]) and median(counts or [0]) > 8000:
             part.unit = "samples"

@@ -6,7 +6,7 @@ import posixpath
 import re
 
 from ..errors import CorpusError
-from ..part import Item, Part
+from ..part import NAMELESS, Item, Part
 from ..source import Source
 from .table import Row, Table
 
@@ -49,6 +49,7 @@ def read(source: Source, part: Part) -> None:
             file = source.at(top / name) if source.is_folder else source
             part.format = "Hugging Face audio folder" if _is_metadata(file) else "Parquet"
             table = Table(file, part)
+            table.start = None if _is_metadata(file) else table.start  # its files are the clips
             _collect(table, posixpath.dirname(name) if _is_metadata(file) else "", split)
             if table.records.sample:
                 layouts.add((part.column, table.id, table.audio is None))
@@ -56,13 +57,10 @@ def read(source: Source, part: Part) -> None:
                 raise CorpusError(f"{file.path}: its columns differ from those of the files before")
     if part.ids_start_at is not None:
         part.ids_start_at = str(top)
-        if part.format == "Parquet" and part.ids and _are_useless(part.ids):
-            part.ids = part.ids_start_at = None
-            part.note("the audio's names repeat or are missing, so the ids are the rows' positions")
-
-
-def _are_useless(ids: list[str]) -> bool:
-    return len(set(ids)) < len(ids) or "?" in ids
+    if part.format != "Parquet" and source.is_folder and len(splits) == len({*files.values()}):
+        unlisted = len(source.audio_files) - part.count - part.skipped
+        if unlisted > 0:
+            part.note(f"audio files that no row of the metadata names: {unlisted:,}")
 
 
 def _collect(table: Table, folder: str, split: str) -> None:
@@ -70,8 +68,8 @@ def _collect(table: Table, folder: str, split: str) -> None:
 
     def adjust(row: Row, item: Item) -> Item:
         key = item[0]
-        if table.id is None and key is not None:
-            key = posixpath.join(folder, key) if key else "?"
+        if table.id is None and table.audio and key and key is not NAMELESS:
+            key = posixpath.join(folder, key)
         return key, item[1], item[2], item[3], labels
 
     table.collect(adjust)

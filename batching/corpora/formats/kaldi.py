@@ -35,7 +35,9 @@ def detect(source: Source) -> bool:
         )
     if kind == "segments" and not source.mostly(re.compile(r"\S+\s+\S+\s+[\d.]+").match):
         return source.name == kind
-    return kind is not None and not source.is_json and source.suffix not in (".csv", ".tsv")
+    if kind is None or source.is_json or source.suffix in (".csv", ".tsv"):
+        return False
+    return kind in (source.name, "wav.scp") or not source.has_header
 
 
 def _kind(source: Source) -> str | None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from ..columns import is_audio_name
 from ..errors import BadRow
 from ..numbers import is_number
 from ..part import Item, Part
-from ..source import AUDIO_SUFFIXES, Source
+from ..source import Source
 
 
 def detect(source: Source) -> bool:
@@ -27,5 +28,5 @@ def _item(line: str) -> Item:
     key, *texts = (cell.strip() for cell in line.split("|"))
     if not texts:
         raise BadRow("not a name, a | and a text")
-    path = key if key.lower().endswith(AUDIO_SUFFIXES) else f"{key}.wav"
+    path = key if is_audio_name(key) else f"{key}.wav"
     return key, None, texts[-1] or texts[0], (path if "/" in path else f"wavs/{path}",), None

@@ -22,6 +22,7 @@ def read(source: Source, part: Part) -> None:
     part.format, part.column = "NeMo", "'duration'"
     part.ids_start_at = str(source.path.parent)
     marked = unread = 0
+    measured = part.options.from_audio
 
     def convert(row: dict[str, Any]) -> Item | None:
         nonlocal marked, unread
@@ -39,7 +40,7 @@ def read(source: Source, part: Part) -> None:
                 text = " ".join(source.at(file).text.whole().split())
             unread += text is None
         if row.get("offset") is None:
-            return path, duration, text, (path, 0.0, duration), None
+            return path, duration, text, (path, 0.0, None if measured else duration), None
         offset = to_length(row["offset"])
         return f"{path}@{offset:.10g}", duration, text, (path, offset, duration), None
 

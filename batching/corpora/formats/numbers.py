@@ -7,7 +7,7 @@ import re
 from ..errors import CorpusError
 from ..numbers import decimal_mark, is_number, to_length
 from ..options import UNSTATED
-from ..part import Part
+from ..part import POSITION, Part
 from ..source import Source
 
 
@@ -35,8 +35,10 @@ def read(source: Source, part: Part) -> None:
             f"{source.path}: {values[0]!r} may be one number, or an id and a length; "
             "--decimal , or --format table settles it"
         )
-    rows = (row for row in rows if not row[1].startswith("#"))
-    part.collect(source.path, rows, lambda value: (None, to_length(value, mark), None, None, None))
+    rows = (row for row in rows if not row[1].startswith("# "))
+    part.collect(
+        source.path, rows, lambda value: (POSITION, to_length(value, mark), None, None, None)
+    )
 
 
 def _is_value(line: str) -> bool:

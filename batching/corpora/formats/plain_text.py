@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ..errors import CorpusError
-from ..part import Part
+from ..part import POSITION, Part
 from ..source import Source
 
 COUNTERS: dict[str, Callable[[str], int]] = {
@@ -20,11 +20,20 @@ def detect(source: Source) -> bool:
 
 
 def read(source: Source, part: Part) -> None:
-    """The id is the line's number. Empty lines stay, so that parallel files stay in step."""
+    """The id is the line's number. Inner empty lines stay, to keep parallel files in step."""
     part.format, part.column, part.first_number = "plain text", "its lines", 1
     count = counter(source, part)
-    lines = source.text.lines(blank=True)
-    part.collect(source.path, lines, lambda line: (None, float(count(line)), line, None, None))
+    lines = _up_to_the_last_word(source.text.lines(blank=True))
+    part.collect(source.path, lines, lambda line: (POSITION, float(count(line)), line, None, None))
+
+
+def _up_to_the_last_word(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    held = []
+    for row in lines:
+        held.append(row)
+        if row[1].strip():
+            yield from held
+            held.clear()
 
 
 def counter(source: Source, part: Part) -> Callable[[str], int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 from ..errors import BadRow
 from ..numbers import between, to_length
@@ -32,16 +32,19 @@ def read(source: Source, part: Part) -> None:
     part.format = f"SpeechBrain {table.records.kind}"
     start, stop = table.records.find("start") or "start", table.records.find("stop") or "stop"
 
+    mark = part.options.decimal
+
     def span(row: Row) -> tuple[float, float] | None:
         """The first sample and the count."""
         wav = row.get(table.audio or "")
         times = wav if isinstance(wav, dict) else row
         if times.get(stop) in (None, ""):
             return None
-        first, last = to_length(times.get(start) or 0), to_length(times[stop])
+        first, last = to_length(times.get(start) or 0, mark), to_length(times[stop], mark)
         return (first, between(first, last)) if last > 0 else None
 
     in_samples = not any("." in str(v).removesuffix(".0") for v in table.records.values(stop))
+    table.start = None if in_samples else table.start
     chunked = in_samples and not part.options.column and _disagree(table, span)
 
     def adjust(row: Row, item: Item) -> Item:
@@ -53,7 +56,7 @@ def read(source: Source, part: Part) -> None:
             return key, length, text, audio and (audio[0], *samples, None, "samples"), None
         if chunked:
             raise BadRow("it has no start and stop, unlike the other rows")
-        return key, length, text, audio and audio[:1], None
+        return item
 
     table.collect(adjust)
     if chunked:
@@ -61,7 +64,7 @@ def read(source: Source, part: Part) -> None:
         part.note("the durations are those of whole files; --per-second RATE gives seconds")
 
 
-def _disagree(table: Table, span: Any) -> bool:
+def _disagree(table: Table, span: Callable[[Row], tuple[float, float] | None]) -> bool:
     """Whether many rows have a duration that no usual rate reconciles with their samples."""
     length, rows, odd = table.lengths(), 0, 0
     for _, row in table.records.rows():

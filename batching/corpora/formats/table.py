@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,11 +12,13 @@ from .. import columns
 from ..errors import CorpusError, listed
 from ..numbers import between, decimal_mark, is_number, to_length
 from ..options import UNSTATED
-from ..part import Item, Part
-from ..source import AUDIO_SUFFIXES, Source
+from ..part import NAMELESS, POSITION, Item, Part
+from ..source import Source
 from .plain_text import COUNTERS
 
 Row = dict[str, Any]
+_DOUBTFUL = re.compile(r"\d{1,3}[.,]\d{3}")
+_UNPLACED = ("a segment needs its times in seconds", 0.0, None, None, "unavailable")
 _TOTALS = {"Total", "TOTAL", "total", "Sum", "SUM", "sum", "Grand Total", "Total:"}
 
 
@@ -24,7 +28,7 @@ def detect(source: Source) -> bool:
 
 
 def read(source: Source, part: Part) -> None:
-    """Without an id column, the id is the audio's path, or else the row's position."""
+    """Without an id column, the id is the audio's path, the first column, or the position."""
     table = Table(source, part)
     part.format = table.records.kind + " table" * (table.records.delimiter is not None)
     table.collect()
@@ -43,6 +47,9 @@ class Table:
         audio = (*columns.AUDIO, *self.records.names)
         self.audio = self._named("audio_column") or self._first(audio, is_audio)
         self.id = self._named("id_column") or self.records.find(*columns.IDS)
+        # Audio in a struct is the clip itself, whatever it was once cut from.
+        is_clip = any(isinstance(cell, dict) for cell in self.records.values(self.audio))
+        self.start = None if is_clip else self.records.find("offset", *columns.STARTS)
 
     def _named(self, option: str) -> str | None:
         name = self.part.option(option)
@@ -64,18 +71,24 @@ class Table:
         values = self.records.values(name)
         mark = self.part.options.decimal or decimal_mark(values)
         if mark is None and self.records.delimiter is not None:
-            marks = [one for one in ",." if any(one in value for value in values)]
-            if marks and unit not in ("seconds", "milliseconds", UNSTATED):  # counts are whole
-                mark = "." if marks[0] == "," else ","
-            elif "," in marks and self.records.delimiter == ";" and unit != "milliseconds":
-                mark = ","
-            elif marks and self.records.delimiter == ";" and unit != "seconds":
-                raise CorpusError(
-                    f"{self.path}: the marks in {name!r}, as in "
-                    f"{next(v for v in values if marks[0] in v)!r}, may be decimal or group "
-                    "thousands; --decimal , or --decimal . settles it"
-                )
+            doubtful = next((value for value in values if _DOUBTFUL.fullmatch(value)), None)
+            mark = doubtful and self._mark_by_custom(name, unit, doubtful)
         return lambda row: to_length(row[name], mark)
+
+    def _mark_by_custom(self, name: str, unit: str, value: str) -> str:
+        """For a column in which every mark is followed by three digits, as in 1.234."""
+        european = self.records.delimiter == ";"
+        counts = unit not in ("seconds", UNSTATED) or "frames" in name.lower()
+        if "," in value and european and not counts:
+            return ","
+        if "," in value and counts and not european:
+            return "."
+        if "." in value and (unit == "seconds" or not (counts or european)):
+            return "."
+        raise CorpusError(
+            f"{self.path}: in the column {name!r}, {value!r} may be a fraction or thousands; "
+            "--decimal , or --decimal . names the decimal mark"
+        )
 
     def lengths(self) -> Callable[[Row], float | None]:
         """What gives a row's length. It also tells the part the column and the unit."""
@@ -125,7 +138,7 @@ class Table:
         if len(best) > 1:
             raise CorpusError(
                 f"{self.path}: several columns may hold the lengths; --column takes one of "
-                + listed(ranked)
+                f"{listed(ranked)}, or --format names the format"
             )
         if len(ranked) > 1:
             self.part.note(f"--column also takes {listed(n for n in ranked if n not in best)}")
@@ -137,33 +150,47 @@ class Table:
 
     def collect(self, adjust: Callable[[Row, Item], Item | None] | None = None) -> None:
         """Add every row. A format's ``adjust`` has the last word on each."""
-        part, length, segment = self.part, self.lengths(), self._segments()
-        key, text, audio = self.id, self.text, self.audio
-        if key is None and audio is not None:
-            part.ids_start_at = part.ids_start_at or str(self.path.parent)
+        part, length, start = self.part, self.lengths(), self._starts()
+        text, audio, name_of = self.text, self.audio, self._names()
+        measured = part.options.from_audio and audio and not start
+        first, total = self.records.fields[0] if self.records.delimiter else None, 0.0
 
         def convert(row: Row) -> Item | None:
-            size = length(row)
-            name, place = locate(row.get(audio)) if audio else (None, None)
-            if place and segment:
-                start = segment(row)
-                name = f"{name}@{start:.10g}"
-                place = (place[0], start, size, *place[3:])
-            if key is not None:
-                name = "" if row[key] is None else row[key]
-            elif audio is not None:
-                name = name or ""
-            if type(name) is str and name in _TOTALS and part.is_total(size):
-                part.note(f"the row {name!r} is the sum of those above it, and no item")
+            nonlocal total
+            size = None if measured else length(row)
+            if first and row[first] in _TOTALS and math.isclose(size or -1, total, rel_tol=1e-3):
+                part.note(f"the row {row[first]!r} is the sum of those above it, and no item")
                 return None
-            item = name, size, row.get(text) if text else None, place, None
+            total += size or 0
+            name, place = locate(row.get(audio)) if audio else (None, None)
+            if place and start:
+                name, place = f"{name}@{start(row):.10g}", (place[0], start(row), size)
+                place = place if part.unit == "seconds" else _UNPLACED
+            item = name_of(row, name), size, row.get(text) if text else None, place, None
             return item if adjust is None else adjust(row, item)
 
         part.collect(self.path, self.records.rows(), convert)
 
-    def _segments(self) -> Callable[[Row], float] | None:
-        name = self.records.find("offset", *columns.STARTS)
-        if name is None or self.part.unit != "seconds" or not self._is_numeric(name):
+    def _names(self) -> Callable[[Row, str | None], Any]:
+        """What gives the id, from a row and the name of its audio."""
+        if key := self.id:
+            return lambda row, audio: row[key]
+        if self.audio is not None:
+            self.part.ids_start_at = str(self.path.parent)
+            if self.records.kind != "Parquet":
+                return lambda row, audio: audio
+            self.part.ids_are_a_guess = True  # embedded audio has a base name at best
+            return lambda row, audio: audio or NAMELESS
+        first = next(iter(self.records.names.values()), "")
+        values = self.records.values(first)
+        if first == self.text or not values or not all(map(_is_name, values)):
+            return lambda row, audio: POSITION
+        self.part.ids_are_a_guess = True
+        return lambda row, audio: row.get(first) or NAMELESS
+
+    def _starts(self) -> Callable[[Row], float] | None:
+        name = self.start
+        if name is None or not self._is_numeric(name):
             return None
         start = self.numbers(name)
         return lambda row: 0.0 if row.get(name) in (None, "") else start(row)
@@ -188,5 +215,8 @@ def is_audio(value: object) -> bool:
     """Whether a cell names or holds audio."""
     if isinstance(value, dict) and "place" in value:
         return True
-    name = locate(value)[0]
-    return isinstance(name, str) and name.lower().endswith(AUDIO_SUFFIXES)
+    return columns.is_audio_name(locate(value)[0])
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and len(value) < 200 and not is_number(value)

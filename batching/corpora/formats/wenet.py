@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ..audio import Audio
+from ..columns import is_audio_name
 from ..errors import BadRow, CorpusError
 from ..numbers import between, to_length
 from ..part import Item, Part
-from ..source import AUDIO_SUFFIXES, Source
+from ..source import Source
 from ..text import MAX_LINE
 
 
@@ -59,7 +60,7 @@ def _shard(path: Path) -> Iterator[Item | BadRow]:
         with tarfile.open(path, "r:") as shard:
             members = {member.name: member for member in shard if member.isfile()}
             for name, member in members.items():
-                if name.lower().endswith(AUDIO_SUFFIXES):
+                if is_audio_name(name):
                     key, text = name.rpartition(".")[0], None
                     if f"{key}.txt" in members and (
                         file := shard.extractfile(members[f"{key}.txt"])

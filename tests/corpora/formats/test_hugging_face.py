@@ -18,6 +18,8 @@ def test_an_audio_folder():
     corpus = read_corpus("d")
     assert items(corpus) == {"test/x/a.wav": 1, "train/x/a.wav": 0.5}
     assert (corpus.texts, corpus.labels) == (["two", "one"], {"split": ["test", "train"]})
+    write_audio("d/test/forgotten.wav", 1)
+    assert "no row of the metadata names: 1" in read_corpus("d").describe()
     assert len(read_corpus("d", split="train").load_audio(0)) == 8000
     assert items(read_corpus("d/train/metadata.csv")) == {"x/a.wav": 0.5}
 
@@ -54,7 +56,7 @@ def test_base_names_that_are_no_ids(name):
 
 def test_embedded_and_linked_audio_side_by_side():
     linked = [{"bytes": None, "path": str(write_audio(f"{n}.wav", n))} for n in (1, 2)]
-    write_shard("a.parquet", [embedded(0.5, "x"), *linked], id=["a", "b", "c"])
+    write_shard("a.parquet", [embedded(0.5, "x"), *linked], id=list("abc"), start=[7, 8, 9])
     assert items(read_corpus("a.parquet")) == {"a": 0.5, "b": 1, "c": 2}
 
 

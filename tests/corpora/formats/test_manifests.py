@@ -30,6 +30,13 @@ def test_nemo():
     np.testing.assert_array_equal(corpus.load_audio(0), whole[16000:24000])
 
 
+def test_from_audio_overrules_a_manifest():
+    write_audio("a.wav", 2)
+    row = {"audio_filepath": "a.wav", "duration": 1}
+    corpus = read("m.json", json_lines(row, row | {"offset": 1.5}), from_audio=True)
+    assert items(corpus) == {"a.wav": 2, "a.wav@1.5": 0.5}
+
+
 def test_speechbrain_csv():
     whole = samples(write_audio("root/a.wav", 1))
     table = (
@@ -79,7 +86,10 @@ def test_fairseq_wav2vec():
     assert (items(corpus), corpus.unit) == ({"x/a.flac": 8000, "y/a.flac": 9000}, "samples")
     assert corpus.texts == ["A BC", ""] and len(corpus.load_audio(0)) == 8000
     write("train.wrd", "A BC\n")
-    assert "train.wrd: 1 lines for 2" in refusal("train.tsv")
+    assert "train.wrd: the count of lines is 1, but 2" in refusal("train.tsv")
+    assert "line 2: 'NaN'" in refusal(write("b.tsv", "/root\na.wav\tNaN\nb.wav\t9\nc.wav\t9\n"))
+    resaved = read("c.tsv", '"/root";\n"a.wav";16000.0\n')
+    assert (items(resaved), resaved.unit) == ({"a.wav": 16000}, "samples")
 
 
 @pytest.mark.parametrize(
@@ -109,6 +119,12 @@ def test_wenet():
     corpus = read_corpus("d")
     assert (items(corpus), corpus.texts) == ({"a": 2, "b": 0.25}, ["你好", ""])
     np.testing.assert_array_equal(corpus.load_audio(1), whole[8000:12000])
+
+
+@pytest.mark.parametrize("key", [None, "", [1]])
+def test_a_row_without_an_id_does_not_shift_the_others(key):
+    rows = ({"key": name, "wav": "a.wav", "end": end} for name, end in ((key, 1), ("b", 2)))
+    assert items(read("data.list", json_lines(*rows), skip_bad=True)) == {"b": 2}
 
 
 def test_wenet_shards():
