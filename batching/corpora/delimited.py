@@ -56,7 +56,7 @@ def read_delimited(file: TextFile, wanted: Iterable[str], surely: bool) -> Recor
             elif not cells[0].startswith(("# ", "```")):
                 yield number, BadRow(f"the table has {needed} columns, but this row {len(cells)}")
 
-    kind = "TSV" if delimiter == "\t" else "CSV"
+    kind = {"\t": "TSV", ",": "CSV", ";": "CSV"}.get(delimiter, "text")
     above = [line for number, line in head if number <= top - headed]
     title = above[-1].strip(f' "{delimiter}') if above else ""
     return Records(kind, rows, delimiter, headed, names[:needed], title)
@@ -72,7 +72,7 @@ def _cells(head: Lines, delimiter: str) -> Table:
 
 def _known_header(tables: dict[str, Table], wanted: set[str], surely: bool) -> Layout | None:
     """The row with the most familiar names, so that a title is not taken for the header."""
-    best, best_score = None, (0, False, False, 0)
+    best, best_score = None, (0, False, False, 0, 0)
     for delimiter, table in tables.items():
         for i, (number, cells) in enumerate(table[:25]):
             below = [row for _, row in table[i + 1 : i + 9]]
@@ -87,7 +87,7 @@ def _known_header(tables: dict[str, Table], wanted: set[str], surely: bool) -> L
                 plausible = fits or 2 * known >= len(names)
             else:
                 plausible = fits and (numeric or (known > 1 and delimiter != " "))
-            score = (known, delimiter != " ", fits, len(names))
+            score = (known, delimiter != " ", fits, len(names), len(cells))
             if plausible and known and score > best_score and not any(map(is_number, cells[:2])):
                 best, best_score = (delimiter, number, cells), score
             if fits and len(cells) > 1 and _has_number(cells):
@@ -131,7 +131,7 @@ def _split(
     taken: list[tuple[int, str]] = []
 
     def continued(first: str) -> Iterator[str]:
-        yield (first if first.count('"') % 2 else first.rstrip(" ")) + "\n"
+        yield first + "\n"
         while len(taken) < 200 and (row := again.pop() if again else next(source, None)):
             taken.append(row)
             yield row[1] + "\n"
@@ -156,6 +156,10 @@ def _split(
                     cells = next(parser)
                 except csv.Error as error:
                     again.extend(reversed(taken))
+                    tight = re.sub(rf'" +(?=[{delimiter}]|$)', '"', line)
+                    if tight != line:  # spaces after a closing quote, in aligned columns
+                        again.append((number, tight))
+                        continue
                     yield number, BadRow(f"a quoted cell is not closed properly ({error})")
                     continue
         cells = [cell.strip() for cell in cells]

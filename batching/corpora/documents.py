@@ -132,7 +132,9 @@ def _members(text: str) -> Iterator[tuple[int, str | None, Any]]:
         raise json.JSONDecodeError("Extra data", text, skip(at + 1))
 
 
-def _record(key: str | None, value: Any) -> dict[str, Any]:
+def _record(key: str | None, value: Any) -> dict[str, Any] | BadRow:
+    if isinstance(value, list):
+        return BadRow("a list where an item should be; the items must be at the top level")
     record = value if isinstance(value, dict) else {"length": value}
     return record if key is None else {**record, "id": key}
 
@@ -155,7 +157,7 @@ def _yaml_rows(file: TextFile) -> Rows:
             for member in top.value:
                 key, node = member if isinstance(member, tuple) else (None, member)
                 record = _record(key and key.value, builder.construct_object(node, deep=True))
-                if key is None and isinstance(node, yaml.MappingNode):
+                if key is None and isinstance(node, yaml.MappingNode) and isinstance(record, dict):
                     # Ids are text: YAML would make 7 of 007, and false of NO.
                     record |= {k.value: v.value for k, v in node.value if k.value in ("id", "key")}
                 yield (key or node).start_mark.line + 1, record

@@ -98,6 +98,7 @@ class Part:
         self._files.append((self.count, str(path), self.finder_for(path)))
         ids = self.ids or []
         details, pack, inf = self._details, marshal.dumps, math.inf
+        add_length, add_line, add_end = self._stated.append, self._lines.append, self._ends.append
         for line, row in rows:
             try:
                 if type(row) is BadRow:
@@ -117,7 +118,7 @@ class Part:
                     if type(audio[0]) is not str or not audio[0]:
                         raise BadRow(f"{shown(audio[0])} is not the path of an audio file")
                     self.has_audio = True
-                details += pack((text, audio, labels))
+                details += pack((text, audio, labels), 2)  # later versions look for repeats
             except BadRow as error:
                 self.reject(place(path, line), error)
             except KeyError as error:
@@ -129,9 +130,9 @@ class Part:
             else:
                 if key is not POSITION:
                     ids.append(key)
-                self._stated.append(length)
-                self._lines.append(line)
-                self._ends.append(len(details))
+                add_length(length)
+                add_line(line)
+                add_end(len(details))
         self.ids = ids or None
 
     def finder_for(self, path: Path) -> Finder:

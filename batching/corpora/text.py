@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ MAX_RATIO = 250  # manifests unpack to 5 to 50 times their size...
 RATIO_FROM = 32 << 20  # ...but a small file may be as dull as it likes
 BLOCK = 1 << 18
 
+_GZIP = b"\x1f\x8b"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -32,9 +32,8 @@ def read_bytes(path: Path) -> Iterator[bytes]:
     """A file in blocks, unpacked if it is gzip, whatever its name."""
     try:
         with open(path, "rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            size = 0
-            while block := file.read(BLOCK):
+            packed, size = raw.peek(2).startswith(_GZIP), 0
+            for block in _unpacked(raw) if packed else iter(lambda: raw.read(BLOCK), b""):
                 size += len(block)
                 if size > max(RATIO_FROM, MAX_RATIO * raw.tell()):
                     raise CorpusError(
@@ -42,17 +41,32 @@ def read_bytes(path: Path) -> Iterator[bytes]:
                         "limit; if you trust it, unpack it first"
                     )
                 yield block
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except zlib.error as error:
         raise CorpusError(f"{path}: damaged or cut short: {error}") from None
     except OSError as error:
         raise CorpusError(f"{path}: {error.strerror}") from None
+
+
+def _unpacked(raw: io.BufferedReader) -> Iterator[bytes]:
+    """A quarter faster than ``gzip``, which before Python 3.12 works in steps of 8 KiB."""
+    member, data = zlib.decompressobj(wbits=31), b""
+    while data := data or raw.read(BLOCK // 2):
+        if member.eof:  # files joined with `cat`, or padded with zeros
+            if not (data := data.lstrip(b"\0")):
+                continue
+            member = zlib.decompressobj(wbits=31)
+        if block := member.decompress(data, BLOCK):
+            yield block
+        data = member.unused_data if member.eof else member.unconsumed_tail
+    if not member.eof:
+        raise zlib.error("the gzip data has no end")
 
 
 @contextmanager
 def open_binary(path: Path) -> Iterator[io.BufferedIOBase]:
     """A seekable file for a binary format. Gzip is unpacked to a temporary file."""
     with open(path, "rb") as raw:
-        if raw.peek(2)[:2] != b"\x1f\x8b":
+        if not raw.peek(2).startswith(_GZIP):
             yield raw
             return
     import tempfile
@@ -143,7 +157,9 @@ class TextFile:
                     )
                 if "\0" in text:
                     place = self._place(done, text.count("\n", 0, text.index("\0")))
-                    raise CorpusError(f"{place}: binary data, not text")
+                    raise CorpusError(
+                        f"{place}: binary data, not text; save spreadsheets as CSV, unpack archives"
+                    )
                 sure = sure or not text.isascii()
                 done += 1
                 yield text

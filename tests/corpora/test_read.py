@@ -24,7 +24,17 @@ from .trees import chime4_tree, librispeech_tree, write, write_audio
 
 @pytest.mark.parametrize(
     "content",
-    ["1.5\n2\n30\n", "1,5\r\n\r\n2\r\n30", "1.5 2 30", "1.5, 2, 30\n", "1.5,2,30", "[1.5, 2, 30]"],
+    [
+        "1.5\n2\n30\n",
+        "1,5\r\n\r\n2\r\n30",
+        "1.5 2 30",
+        "1.5, 2, 30\n",
+        "1.5,2,30",
+        "My corpus\n\n1.5,\n2,\n30,\n",
+        "size\n1.5\n2\n30",
+        "duration,\n1.5,\n2,\n30,",
+        "[1.5, 2, 30]",
+    ],
 )
 def test_a_list_of_numbers(content):
     assert items(read("a.txt", content)) == {"0": 1.5, "1": 2, "2": 30}
@@ -32,6 +42,7 @@ def test_a_list_of_numbers(content):
 
 def test_a_bad_number_does_not_turn_the_list_into_text():
     assert "a.txt, line 3: 'x' is not a length" in refusal(write("a.txt", "1\n2\nx\n4\n"))
+    assert "line 1: 'nan'" in refusal(write("a.txt", "nan\n2\n"))
 
 
 def test_plain_text():

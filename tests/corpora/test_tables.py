@@ -27,6 +27,8 @@ SAVED = {
     "cr": CLEAN.replace("\n", "\r"),
     "no final line end": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "gzip, joined": b"".join(gzip.compress(p.encode()) for p in (CLEAN[:25], CLEAN[25:]))
+    + bytes(9),
     "semicolons": SEMICOLONS,
     "sep line": "sep=;\n" + SEMICOLONS,
     "quoted commas": CLEAN.replace("1.5", '"1,5"').replace("12.25", '"12,25"'),
@@ -35,6 +37,7 @@ SAVED = {
     "title": "Durations, training set\n\n" + CLEAN,
     "title of a known word": "Duration;;\n;;\n" + SEMICOLONS,
     "comments": "# by hand\n" + CLEAN + "# the end\n",
+    "spaces around quotes": CLEAN.replace("007,", '"007" , ').replace("café", '"café" '),
     "total row": CLEAN + "Total,16.75,\n",
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),
     "aligned": "id    duration  text\n007   1.5  café\nNA   12.25  b\nc  3 c\n",
@@ -54,7 +57,7 @@ def test_a_table_as_people_save_it(way, name):
 
 
 @pytest.mark.parametrize("block", [4, 5, 7])
-@pytest.mark.parametrize("way", ["crlf", "bom", "utf-16", "windows-1252"])
+@pytest.mark.parametrize("way", ["crlf", "bom", "utf-16", "windows-1252", "gzip, joined"])
 def test_blocks_may_end_anywhere(way, block, monkeypatch):
     monkeypatch.setattr(text, "BLOCK", block)
     assert read("a.csv", SAVED[way]).texts == ["café", "b", "c"]
@@ -120,6 +123,7 @@ def test_the_description_names_format_column_and_unit():
     assert "--unit names it" in read("b.csv", "length\n1\n2\n").describe()
     assert read_corpus("b.csv", unit="ms").lengths.tolist() == [0.001, 0.002]
     assert read_corpus("b.csv", per_second=100).unit == "seconds"
+    assert "very long for seconds" in read("c.csv", "duration\n1500\n9000\n").describe()
     assert "placeholder" in read("c.csv", "id,duration\na,1.0\nb,1.0\n").describe()
 
 
@@ -201,6 +205,7 @@ def test_a_bad_json_line_is_placed_and_can_be_skipped(row):
 def test_places_in_a_json_document():
     repeated = write("a.json", '{\n"a": {"duration": 1},\n"a": {"duration": 2}\n}')
     assert "line 3: duplicate id 'a', first at a.json, line 2" in refusal(repeated)
+    assert "top level" in refusal(write("c.json", '{"data": [{"duration": 1}]}'))
     assert "line 3: not valid JSON" in refusal(write("b.json", '[\n{"duration": 1},\n{"dur'))
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
-from ..errors import CorpusError
+from ..errors import CorpusError, shown
 from ..numbers import decimal_mark, is_number, to_length
 from ..options import UNSTATED
 from ..part import POSITION, Part
@@ -23,8 +24,8 @@ def detect(source: Source) -> bool:
 def read(source: Source, part: Part) -> None:
     """The ids are the positions, from 0."""
     part.format, part.column, part.unit = "list of numbers", "its values", UNSTATED
-    rows = ((number, line.strip().strip('"')) for number, line in source.text.lines())
-    values = [line.strip('"') for line in source.head]
+    rows = ((number, _bare(line)) for number, line in source.text.lines())
+    values = [_bare(line) for line in source.head]
     if len(source.head) == 1:
         rows = ((number, value) for number, line in rows for value in _in_line(line))
         values = _in_line(source.head[0])
@@ -35,15 +36,28 @@ def read(source: Source, part: Part) -> None:
             f"{source.path}: {values[0]!r} may be one number, or an id and a length; "
             "--decimal , or --format table settles it"
         )
-    rows = (row for row in rows if not row[1].startswith("# "))
+    for title in takewhile(_is_title, values[:-1]):
+        part.note(f"taken for a title: {shown(title)}")
+        next(rows)
+    rows = (row for row in rows if row[1] and not row[1].startswith("# "))
     part.collect(
         source.path, rows, lambda value: (POSITION, to_length(value, mark), None, None, None)
     )
 
 
+def _bare(line: str) -> str:
+    return line.strip().rstrip(",;").strip('"')
+
+
 def _is_value(line: str) -> bool:
+    if _bare(line).lower() in ("nan", "inf", "-inf", "n/a", "na", "none", "null"):
+        return True  # a bad one
     # "17 250" is an id and a length sooner than seventeen thousand.
-    return is_number(line.strip('"')) and not re.search(r"\d \d", line)
+    return is_number(_bare(line)) and not re.search(r"\d \d", line)
+
+
+def _is_title(line: str) -> bool:
+    return not _is_value(line) and re.search(r"[^\W\d]{3}", line) is not None
 
 
 def _in_line(line: str) -> list[str]:

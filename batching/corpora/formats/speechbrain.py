@@ -21,9 +21,10 @@ def detect(source: Source) -> bool:
     if records.kind == "JSON" and source.start.startswith("{"):
         audible = any(is_audio(value) for row in records.sample for value in row.values())
         return audible and records.find("duration", "length") is not None
-    if records.kind != "CSV" or not source.has("duration"):
+    if records.delimiter is None or not source.has("duration"):
         return False
-    return records.find("wav", "wrd") is not None or source.has("start", "stop")
+    usual = records.kind == "CSV" and records.find("wav", "wrd") is not None
+    return usual or source.has("start", "stop")
 
 
 def read(source: Source, part: Part) -> None:

@@ -131,7 +131,11 @@ class Table:
             kind = columns.length_kind(normal)
             if kind and name != self.text and (kind[0] == 0 or self._is_numeric(name)):
                 ranked[name] = -1 if kind[1] == self.part.options.unit else kind[0]
-        if not records.headed:
+        if len(records.names) == 1:
+            ranked = {
+                name: 0 for name in records.names.values() if self._is_numeric(name)
+            } or ranked
+        elif not records.headed:
             ranked = {name: 0 for name in list(records.names)[1:] if self._is_numeric(name)}
             self.id = self.id or (None if self._is_numeric("1") and not ranked else "1")
         best = [name for name, rank in ranked.items() if rank == min(ranked.values())]
@@ -169,7 +173,14 @@ class Table:
             item = name_of(row, name), size, row.get(text) if text else None, place, None
             return item if adjust is None else adjust(row, item)
 
+        before = part.count
         part.collect(self.path, self.records.rows(), convert)
+        if (
+            part.unit == "seconds"
+            and total > 1000 * (part.count - before)
+            and not part.options.unit
+        ):
+            part.note("these are very long for seconds; --unit names another unit")
 
     def _names(self) -> Callable[[Row, str | None], Any]:
         """What gives the id, from a row and the name of its audio."""
