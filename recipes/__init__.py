@@ -1,0 +1,1 @@
+"""Speech recognition recipes, run from the checkout: ``python -m recipes --help``."""

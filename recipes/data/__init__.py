@@ -1,0 +1,1 @@
+"""The corpora: each gives named sets of utterances with audio and text."""

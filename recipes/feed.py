@@ -1,0 +1,61 @@
+"""The training set: which utterances it has, how they are batched, and how batches arrive."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import batching
+from recipes.augment import spec_masks
+from recipes.config import Config, Runtime
+from recipes.frameworks import Batch, Recogniser
+from recipes.inputs import Frontend, Inputs, pad
+from recipes.prepare import PreparedSet
+from recipes.text import Vocabulary, frames_needed
+
+
+class TrainingSet:
+    """The utterances that CTC can align. The others are in ``too_short``, as (id, has, needs)."""
+
+    def __init__(self, config: Config, prepared: PreparedSet) -> None:
+        self.config, store = config, prepared.store
+        mean, deviation = (each.astype("float32") for each in (store.mean, store.deviation))
+        self.frontend = Frontend(mean, deviation, config.model.stack)
+        self.vocabulary = Vocabulary.of(config.model.tokens, prepared.texts)
+        self.ids, self.labels, self.too_short, rows = [], [], [], []
+        for row, steps in enumerate(Inputs(store, self.frontend).steps.tolist()):
+            labels = self.vocabulary.encode(prepared.texts[row])
+            if steps < (needed := frames_needed(labels)):
+                self.too_short.append((prepared.ids[row], steps, needed))
+            else:
+                rows.append(row)
+                self.ids.append(prepared.ids[row])
+                self.labels.append(labels)
+        if not any(map(len, self.labels)):
+            raise ValueError("every utterance is too short for its transcript: lower model.stack")
+        self.inputs = Inputs(store, self.frontend, rows)
+
+    def sampler(self, rank: int = 0, world_size: int = 1) -> batching.BatchSampler:
+        """The config's strategy, over the seconds that the model computes on."""
+        config, training = self.config, self.config.training
+        return batching.create(
+            training.strategy,
+            self.inputs.steps * (config.features.hop * config.model.stack),
+            batch_size=training.batch_size,
+            budget=training.budget,
+            seed=training.seed,
+            rank=rank,
+            world_size=world_size,
+        )
+
+    def loader(
+        self, recogniser: Recogniser, sampler: batching.BatchSampler, runtime: Runtime, key: str
+    ) -> Iterable[tuple[Any, Any]]:
+        """Padded features and their lengths, batch by batch. ``key`` names the features."""
+        return recogniser.loader(self.inputs, sampler, runtime.workers)
+
+    def batch(self, epoch: int, items: Sequence[int], features: Any) -> Batch:
+        """Padded features, joined by their labels and masks."""
+        steps = self.inputs.steps[list(items)]
+        labels, counts = pad([self.labels[item] for item in items])
+        return Batch(features, steps, labels, counts, spec_masks(self.config, epoch, items, steps))

@@ -1,0 +1,1 @@
+"""Training several strategies over several seeds, with all else equal."""

@@ -1,0 +1,142 @@
+"""What must hold in both frameworks. Each framework's test file inherits these."""
+
+import json
+
+import numpy as np
+import pytest
+
+from recipes.config import Model
+from recipes.files import read_arrays
+from recipes.frameworks import Batch, initial_weights, load_framework
+from recipes.inputs import pad
+from tests.recipes.support import TINY, results_of, run
+
+
+def example_weights():
+    weights = initial_weights(Model(layers=2, hidden=8), inputs=6, outputs=5, seed=1)
+    random = np.random.RandomState(0)  # biases too, so that a mix-up of two would show
+    return {k: v + random.normal(0, 0.1, v.shape).astype("float32") for k, v in weights.items()}
+
+
+def example_batch(rows=range(4)):
+    """The labels have a repeat, none at all, and just as many as the frames allow."""
+    random = np.random.RandomState(0)
+    features = [random.normal(size=(n, 6)).astype("float32") for n in (7, 19, 4, 3)]
+    labels = [np.array(each, "int32") for each in ([1, 1, 4], [2, 3, 4, 1], [], [4, 4])]
+    return Batch(*pad([features[i] for i in rows]), *pad([labels[i] for i in rows]))
+
+
+def trajectory(framework):
+    """Losses, and Adam's first moments (the gradients) after one clipped step and then a free one."""
+    recogniser = load_framework(framework).Recogniser(example_weights(), clip=1.0)
+    result = {"losses": recogniser.losses(example_batch())}
+    for weight in (1.0, 0.01):
+        recogniser.step(example_batch(), weight, learning_rate=0.01)
+    result["later_losses"] = recogniser.losses(example_batch())
+    return result | {k: v for k, v in recogniser.state().items() if k.startswith("mean/")}
+
+
+class FrameworkChecks:
+    framework: str
+
+    def recogniser(self, **options):
+        return load_framework(self.framework).Recogniser(example_weights(), **options)
+
+    def test_output_and_loss_do_not_depend_on_batch_mates_or_padding(self):
+        recogniser, batch = self.recogniser(dropout=0.5), example_batch()
+        for features, frames in zip(batch.features, batch.frames, strict=True):
+            features[frames:] = 100
+        logits, losses = recogniser.logits(*batch[:2]), recogniser.losses(batch)
+        assert np.isfinite(losses).all()
+        for row, frames in enumerate(batch.frames):
+            alone = example_batch([row])
+            expected = recogniser.logits(*alone[:2])[0]
+            np.testing.assert_allclose(logits[row, :frames], expected, atol=1e-5)
+            np.testing.assert_allclose(losses[row], recogniser.losses(alone)[0], rtol=1e-5)
+
+    def test_a_batchs_gradient_is_the_sum_of_its_utterances(self):
+        def gradient(rows):
+            recogniser = self.recogniser(clip=1e9)
+            recogniser.step(example_batch(rows))
+            means = [v for k, v in recogniser.state().items() if k.startswith("mean/")]
+            return np.concatenate(means, axis=None)
+
+        apart = sum(gradient([row]) for row in range(4))
+        np.testing.assert_allclose(gradient(range(4)), apart, atol=1e-5)
+
+    def test_gradients_are_clipped(self):
+        recogniser = self.recogniser(clip=0.5)
+        recogniser.step(example_batch(), weight=100)
+        means = [v for k, v in recogniser.state().items() if k.startswith("mean/")]
+        assert np.linalg.norm(np.concatenate(means, axis=None)) == pytest.approx(0.05, rel=1e-3)
+
+    def test_masks_silence_the_features(self):
+        recogniser, batch = self.recogniser(), example_batch()
+        masked = batch._replace(masks=[np.zeros((4, 1, 6), "float32")])
+        silent = batch._replace(features=0 * batch.features)
+        np.testing.assert_allclose(recogniser.losses(masked), recogniser.losses(silent))
+
+    def test_a_run_stopped_anywhere_resumes_to_the_same_weights(self, tmp_path, monkeypatch, capsys):
+        flags = ["digits", *TINY, "--framework", self.framework, "--set", "model.dropout=0.2"]
+        flags += ["--checkpoint-seconds", 0, "--data", tmp_path / "data"]
+        assert run(*flags, "--output", tmp_path / "whole") == 0
+        recogniser = load_framework(self.framework).Recogniser
+        step, left = recogniser.step, []
+
+        def interrupted(*arguments):
+            if arguments[2:] and not left.pop():  # rehearsing the worst batches gives no weight
+                raise KeyboardInterrupt
+            return step(*arguments)
+
+        monkeypatch.setattr(recogniser, "step", interrupted)
+        for steps, status in ((2, 130), (2, 130), (1, 130), (3, 0)):  # four steps an epoch
+            left[:] = [False] + [True] * steps
+            assert run(*flags, "--output", tmp_path / "pieces") == status
+        assert left == [False]
+        assert "resuming after 1 epochs and 1 steps" in capsys.readouterr().out
+        whole, pieces = (
+            read_arrays(next(tmp_path.glob(f"{name}/train-*/checkpoint.npz")))
+            for name in ("whole", "pieces")
+        )
+        for name, values in whole[1].items():
+            np.testing.assert_allclose(pieces[1][name], values, atol=1e-6, err_msg=name)
+        losses = [[e["loss"] for e in each[0]["progress"]["history"]] for each in (whole, pieces)]
+        assert losses[1] == pytest.approx(losses[0])
+
+    def test_it_learns_and_transcribes(self, tmp_path, capsys):
+        import soundfile
+
+        from recipes.data.digits import Digits
+
+        small = ["data.train_strings=480", "data.dev_strings=30", "data.test_strings=30"]
+        small += ["data.longest=3", "data.lowest_snr=20", "model.layers=1"]
+        flags = [word for setting in small for word in ("--set", setting)]
+        flags += ["--set", "training.learning_rate=0.015", "--framework", self.framework]
+        assert run("digits", *flags, "--epochs", 6, "--output", tmp_path) == 0
+        assert "synthetic" in capsys.readouterr().out
+        results = results_of(tmp_path)
+        assert results["wer"] < 0.15
+        assert 0 < results["padding"] < 0.1 and results["seconds_per_epoch"] > 0
+        assert sum(results["time_shares"].values()) == pytest.approx(1)
+        log = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+        assert [each["epoch"] for each in log] == [1, 2, 3, 4, 5, 6]
+        assert results["dev_wer"] == min(each["dev_wer"] for each in log)
+
+        test = Digits(1, 1, 8, longest=3, lowest_snr=20).read(None)["test"]
+        paths = [tmp_path / f"{index}.flac" for index in range(8)]
+        for index, path in enumerate(paths):  # in stereo, and at another rate than the model's
+            soundfile.write(path, np.tile(test.load_audio(index, 22050)[:, None], 2), 22050)
+        assert run("transcribe", tmp_path, *paths) == 0
+        lines = capsys.readouterr().out.splitlines()
+        assert len(set(lines) & {f"{p}\t{t}" for p, t in zip(paths, test.texts, strict=True)}) >= 6
+
+    def test_loader_workers_and_a_cache_change_nothing(self, tmp_path):
+        flags = ["digits", *TINY, "--framework", self.framework, "--data", tmp_path / "data"]
+        losses = []
+        for number, extra in enumerate([[], *self.feeds(tmp_path)]):
+            assert run(*flags, *extra, "--output", tmp_path / str(number)) == 0
+            losses.append([each["loss"] for each in results_of(tmp_path / str(number))["history"]])
+            assert losses[-1] == pytest.approx(losses[0], rel=1e-5), extra
+
+    def feeds(self, tmp_path):
+        return [["--workers", 1]]

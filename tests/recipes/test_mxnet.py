@@ -1,0 +1,29 @@
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.recipes import checks
+from tests.support import ROOT, need
+
+pytestmark = pytest.mark.mxnet
+need("mxnet")
+
+
+class TestMxnet(checks.FrameworkChecks):
+    framework = "mxnet"
+
+
+def test_the_same_weights_give_the_losses_and_gradients_of_pytorch(tmp_path):
+    python = ROOT / ".venv/bin/python"
+    if not python.exists():
+        pytest.skip("there is no .venv with PyTorch")
+    code = (
+        "import sys, numpy; from tests.recipes.checks import trajectory;"
+        "numpy.savez(sys.argv[1], **trajectory('torch'))"
+    )
+    subprocess.run([python, "-c", code, tmp_path / "torch.npz"], cwd=ROOT, check=True)
+    ours, theirs = checks.trajectory("mxnet"), dict(np.load(tmp_path / "torch.npz"))
+    assert ours.keys() == theirs.keys()
+    for name, values in theirs.items():
+        np.testing.assert_allclose(ours[name], values, rtol=1e-3, atol=1e-5, err_msg=name)
