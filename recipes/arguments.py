@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 import batching
 from recipes.catalogue import RECIPES, SYNTHETIC_DIGITS
@@ -85,7 +86,7 @@ def config_of(arguments: argparse.Namespace) -> Config:
 
 def varied(config: Config, strategy: str | None, seed: int | None) -> Config:
     """The config with a strategy and a seed. A wrong strategy fails here, before any work."""
-    changes = {"strategy": strategy, "seed": seed}
+    changes: dict[str, Any] = {"strategy": strategy, "seed": seed}
     training = replace(config.training, **{k: v for k, v in changes.items() if v is not None})
     limits = {"batch_size": training.batch_size, "budget": training.budget}
     batching.create(training.strategy, [0.0] * 8, seed=training.seed, **limits)

@@ -49,9 +49,9 @@ def log_mel(samples: np.ndarray, options: Features) -> np.ndarray:
 
 @functools.cache
 def _analysis(options: Features) -> tuple[np.ndarray, np.ndarray]:
-    import librosa
+    from librosa.filters import mel
 
     width = round(options.window * options.sample_rate)
     size = max(2, 1 << (width - 1).bit_length())
-    filters = librosa.filters.mel(sr=options.sample_rate, n_fft=size, n_mels=options.mels)
+    filters = mel(sr=options.sample_rate, n_fft=size, n_mels=options.mels)
     return np.hanning(width + 1)[:-1].astype(np.float32), np.ascontiguousarray(filters.T)

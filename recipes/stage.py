@@ -53,6 +53,8 @@ class Stage:
             if not self.done:
                 if changes := self._changes():
                     say(f"{self.name}: redone for a change in {', '.join(changes)}")
+                for leftover in self.folder.glob("*.partial"):  # of a killed process
+                    leftover.unlink()
                 work(self.folder)
                 write_json(self.folder / "done.json", {"settings": self.settings})
         finally:

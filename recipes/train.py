@@ -31,7 +31,7 @@ REPEAT_RATE_EPOCHS = 3
 
 @dataclass
 class Progress:
-    """The finished epochs, and the first rank's sums over the present one."""
+    """The finished epochs, and this rank's sums over the present one."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
     sums: dict[str, float] = field(default_factory=dict)
@@ -119,6 +119,8 @@ class Trainer:
             header, state = read_arrays(self.folder / "checkpoint.npz")
             self.recogniser.load_state(state)
             self.progress = Progress(**header["progress"])
+            if self.ranks.rank:  # the saved loss is the first rank's, and must count only once
+                self.progress.sums |= {"loss": 0, "labels": 0}
             self.sampler.load_state_dict(header["sampler"])
             epochs, steps = len(self.progress.history), self.progress.sums.get("steps", 0)
             self.say(f"train: resuming after {epochs} epochs and {steps} steps")
@@ -157,11 +159,12 @@ class Trainer:
     def _finish_epoch(self, epoch: int) -> None:
         sums, history = self.progress.sums, self.progress.history
         seconds = sum(sums[name] for name in TIME_SHARES)
+        everyone = self.ranks.gather(sums)
         plan = self.sampler.plan(epoch, all_ranks=True)
         metrics = {
             "epoch": epoch + 1,
             "steps": sums["steps"],
-            "loss": sums["loss"] / max(1, sums["labels"]),
+            "loss": sum(e["loss"] for e in everyone) / max(1, sum(e["labels"] for e in everyone)),
             "dev_wer": self._dev_wer(),
             "padding": batching.measure(self.sampler.lengths, plan).padding,
             "seconds": seconds,

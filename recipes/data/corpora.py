@@ -142,7 +142,14 @@ class Custom:
         return {"train": _utterances(whole.select(np.sort(order)), root), **sets}
 
     def _read(self, path: Path, max_length: float | None = None) -> batching.Corpus:
-        names = ["format", "audio_root", "audio_column", "text_column", "allow_commands", "skip_bad"]
+        names = [
+            "format",
+            "audio_root",
+            "audio_column",
+            "text_column",
+            "allow_commands",
+            "skip_bad",
+        ]
         options = {name: getattr(self, name) for name in names}
         corpus = batching.read_corpus(path, max_length=max_length, **options)
         print(corpus.describe())

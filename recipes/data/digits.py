@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -152,6 +153,7 @@ def _read_recordings(folder: Path) -> list[Recording]:
     return recordings
 
 
+@functools.cache
 def _synthesise() -> list[Recording]:
     return [
         Recording(digit, voice, take, _levelled(synthetic.speak(digit, voice, take)))

@@ -17,9 +17,9 @@ STRATEGIES = (
     "random",
     "sorted",
     "bucket",
-    "alternated:bins=4",
-    "alternated:bins=12",
-    "alternated:bins=36",
+    "alternated:bins=2",
+    "alternated:bins=6",
+    "alternated:bins=24",
     "auto:max_padding=0.05",
 )
 

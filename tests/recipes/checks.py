@@ -1,15 +1,19 @@
 """What must hold in both frameworks. Each framework's test file inherits these."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import soundfile
 
 from recipes.config import Model
+from recipes.data.digits import Digits
 from recipes.files import read_arrays
 from recipes.frameworks import Batch, initial_weights, load_framework
 from recipes.inputs import pad
-from tests.recipes.support import TINY, results_of, run
+from recipes.train import Trainer
+from tests.recipes.support import TINY, results_of, run, settings
 
 
 def example_weights():
@@ -27,7 +31,7 @@ def example_batch(rows=range(4)):
 
 
 def trajectory(framework):
-    """Losses, and Adam's first moments (the gradients) after one clipped step and then a free one."""
+    """Losses, and Adam's means of the gradients after a clipped step and a free one."""
     recogniser = load_framework(framework).Recogniser(example_weights(), clip=1.0)
     result = {"losses": recogniser.losses(example_batch())}
     for weight in (1.0, 0.01):
@@ -76,7 +80,9 @@ class FrameworkChecks:
         silent = batch._replace(features=0 * batch.features)
         np.testing.assert_allclose(recogniser.losses(masked), recogniser.losses(silent))
 
-    def test_a_run_stopped_anywhere_resumes_to_the_same_weights(self, tmp_path, monkeypatch, capsys):
+    def test_a_run_stopped_anywhere_resumes_to_the_same_weights(
+        self, tmp_path, monkeypatch, capsys
+    ):
         flags = ["digits", *TINY, "--framework", self.framework, "--set", "model.dropout=0.2"]
         flags += ["--checkpoint-seconds", 0, "--data", tmp_path / "data"]
         assert run(*flags, "--output", tmp_path / "whole") == 0
@@ -89,9 +95,14 @@ class FrameworkChecks:
             return step(*arguments)
 
         monkeypatch.setattr(recogniser, "step", interrupted)
-        for steps, status in ((2, 130), (2, 130), (1, 130), (3, 0)):  # four steps an epoch
+        for steps, status in ((2, 130), (2, 130), (1, 130), (0, 0)):  # four steps an epoch
             left[:] = [False] + [True] * steps
             assert run(*flags, "--output", tmp_path / "pieces") == status
+            if steps == 1:  # and once between an epoch's last step and its end
+                with monkeypatch.context() as patch:
+                    patch.setattr(Trainer, "_dev_wer", Mock(side_effect=KeyboardInterrupt))
+                    left[:] = [False, True, True, True]
+                    assert run(*flags, "--output", tmp_path / "pieces") == 130
         assert left == [False]
         assert "resuming after 1 epochs and 1 steps" in capsys.readouterr().out
         whole, pieces = (
@@ -104,13 +115,9 @@ class FrameworkChecks:
         assert losses[1] == pytest.approx(losses[0])
 
     def test_it_learns_and_transcribes(self, tmp_path, capsys):
-        import soundfile
-
-        from recipes.data.digits import Digits
-
         small = ["data.train_strings=480", "data.dev_strings=30", "data.test_strings=30"]
         small += ["data.longest=3", "data.lowest_snr=20", "model.layers=1"]
-        flags = [word for setting in small for word in ("--set", setting)]
+        flags = settings(*small)
         flags += ["--set", "training.learning_rate=0.015", "--framework", self.framework]
         assert run("digits", *flags, "--epochs", 6, "--output", tmp_path) == 0
         assert "synthetic" in capsys.readouterr().out

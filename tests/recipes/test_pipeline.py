@@ -1,0 +1,133 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from filelock import FileLock
+
+from recipes.config import Training
+from recipes.files import read_arrays, replacing, write_arrays
+from recipes.frameworks import load_framework
+from recipes.pipeline import STAGES
+from recipes.stage import Stage
+from recipes.train import Trainer, learning_rate
+from tests.recipes.support import TINY, results_of, run, settings
+from tests.support import need
+
+need("torch")
+
+
+def test_a_changed_setting_redoes_what_depends_on_it_and_nothing_else(tmp_path, capsys):
+    def done(*flags):
+        assert run("digits", *TINY, "--output", tmp_path, *flags) == 0
+        return tuple(re.findall(r"(\w+): already done", capsys.readouterr().out))
+
+    assert done() == ()
+    first = results_of(tmp_path)
+    assert done("--workers", 2) == STAGES
+    assert done("--strategy", "random") == STAGES[:2]
+    assert results_of(tmp_path)["strategy"] == "random"
+    assert done(*settings("features.mels=12")) == STAGES[:1]
+    assert done(*settings("data.lowest_snr=-5")) == ()
+    assert done() == STAGES
+    assert results_of(tmp_path) == first
+
+
+def test_the_model_is_that_of_the_best_epoch_on_dev(tmp_path, monkeypatch):
+    errors, weights = iter([0.5, 0.2, 0.4]), []
+
+    def dev_wer(trainer):
+        weights.append(trainer.recogniser.weights()["output.weight"])
+        return next(errors)
+
+    monkeypatch.setattr(Trainer, "_dev_wer", dev_wer)
+    assert run("digits", *TINY, "--epochs", 3, "--output", tmp_path) == 0
+    assert results_of(tmp_path)["best_epoch"] == 2
+    kept = read_arrays(tmp_path / "model.npz")[1]["output.weight"]
+    assert [np.array_equal(kept, each) for each in weights] == [False, True, False]
+
+
+def test_every_label_weighs_the_same_under_a_budget(tmp_path, monkeypatch):
+    recogniser, seen = load_framework("torch").Recogniser, []
+    step = recogniser.step
+
+    def watched(self, batch, *rest):
+        if rest:
+            seen.append((len(batch.frames), batch.label_counts.sum(), rest[0]))
+            assert len(batch.frames) * batch.features.shape[1] * 0.04 <= 5 + 1e-9
+        return step(self, batch, *rest)
+
+    monkeypatch.setattr(recogniser, "step", watched)
+    flags = [*TINY, *settings("training.batch_size=none"), "--budget", 5, "--output", tmp_path]
+    assert run("digits", *flags) == 0
+    sizes, labels, weights = zip(*seen, strict=True)
+    assert len(set(sizes)) > 1 and len(set(weights)) == 1
+    assert weights[0] == pytest.approx(1 / np.mean(labels))
+
+
+def test_a_diverged_run_stops_and_names_its_batch(tmp_path, capsys):
+    assert run("digits", *TINY, *settings("training.learning_rate=1e38"), "--output", tmp_path) == 1
+    assert re.search(r"the loss is \w+ in epoch 1, on train-\d+", capsys.readouterr().err)
+
+
+def test_the_learning_rate_rises_and_falls():
+    training = Training(learning_rate=2, warmup=0.2)
+    rates = [learning_rate(training, done) for done in (0.1, 0.2, 0.6, 1)]
+    assert rates == pytest.approx([1, 2, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["digits", "--strategy", "alternate"], "alternated"),
+        (["digits", "--set", "model.layer=3"], "model.layers"),
+        (["digits", "--set", "model.layers=0"], "model.layers must be above 0"),
+        (["digits", "--set", "model.layers=two"], "a whole number"),
+        (["digits", "--budget", "nan"], "training.budget cannot be nan"),
+        (["digits", "--set", "data.noise=pink"], "white,coloured,babble"),
+        (["digits", "--set", "training.framework=jax"], "torch, mxnet"),
+        (["digits", "--resident", "--workers", "1"], "--resident"),
+        (["digits", "--corpus", "absent"], "absent does not exist"),
+        (["digits-hard"], "needs --corpus"),
+        (["chime4"], "needs --corpus"),
+        (["transcribe", "absent", "a.wav"], "absent"),
+        (["study", "digits", "--job", "21"], "from 0 to 20"),
+        (["study", "digits", "--gather"], "no finished run"),
+        (["study", "digits", "--target-wer", "10"], "a fraction"),
+    ],
+)
+def test_a_mistake_is_one_line_before_any_work(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(tmp_path)
+    assert run(*words) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_two_jobs_do_not_train_in_one_folder(tmp_path):
+    stage = Stage(tmp_path, "train", {})
+    with FileLock(stage.folder / "lock"), pytest.raises(ValueError, match="another process"):
+        stage.run(print, print, wait=False)
+    assert not stage.done
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "checkpoint.npz"
+    write_arrays(path, {"epoch": 1}, {})
+    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert read_arrays(path) == ({"epoch": 1}, {})
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_files_of_another_version_or_kind_are_refused(tmp_path, capsys):
+    path = tmp_path / "model.npz"
+    for write, message in (
+        (lambda: np.savez(path, header=json.dumps({"version": 2})), "format version 2"),
+        (lambda: path.write_text("text"), "damaged"),
+        (lambda: write_arrays(path, {}, {}), "not a trained model"),
+    ):
+        write()
+        assert run("transcribe", tmp_path, "a.wav") == 1
+        assert message in capsys.readouterr().err

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from recipes.study.summary import apart, common_target, spread, time_to
+from tests.recipes.support import TINY, results_of, run
+from tests.support import need
+
+need("torch")
+
+
+def test_runs_done_singly_are_gathered_and_the_rest_are_resumed(tmp_path, capfd):
+    strategies = ["--strategy", "random", "--strategy", "sorted", "--seeds", 2]
+    flags = ["study", "digits", *TINY, *strategies, "--output", tmp_path]
+    assert run(*flags, "--list") == 0
+    names = [line.split("\t")[1] for line in capfd.readouterr().out.splitlines()]
+    order = [("random", 0), ("sorted", 0), ("sorted", 1), ("random", 1)]
+    assert names == [f"torch-{strategy}-seed{seed}" for strategy, seed in order]
+    for name, (strategy, seed) in zip(names[:2], order, strict=False):
+        single = ["--strategy", strategy, "--seed", seed, "--data", tmp_path / "data"]
+        assert run("digits", *TINY, *single, "--output", tmp_path / name) == 0
+
+    assert run(*flags, "--job", 3) == 0
+    assert not (tmp_path / "study.md").exists()
+    assert run(*flags, "--gather") == 0
+    assert "jobs 2 have not finished" in capfd.readouterr().out
+    assert run(*flags, "--target-wer", 0) == 0
+    printed = capfd.readouterr().out
+    assert printed.count("epoch 1/2") == 1 and "Incomplete" not in printed
+    assert "(2 never)" in printed and "Against `random`" in printed
+
+    random, ordered = json.loads((tmp_path / "study.json").read_text())["strategies"]
+    assert random["wer"]["values"] == [results_of(tmp_path / names[i])["wer"] for i in (0, 3)]
+    assert random["padding"]["mean"] > ordered["padding"]["mean"]
+    assert random["repeat_rate"]["mean"] < ordered["repeat_rate"]["mean"] == 1
+    assert random["peak_memory"]["mean"] > 50e6
+    assert (tmp_path / "study.png").read_bytes().startswith(b"\x89PNG")
+    assert run(*flags, "--epochs", 3, "--gather") == 1  # other settings are never mixed in
+
+
+def test_a_failed_run_stops_the_study_with_its_cause(tmp_path, capfd):
+    assert run("study", "digits", "--corpus", tmp_path, "--output", tmp_path / "out") == 1
+    assert "holds no recordings" in capfd.readouterr().err
+
+
+def test_time_to_a_target():
+    runs = [
+        {"history": [{"elapsed": 10 * n, "dev_wer": wer} for n, wer in enumerate(errors, 1)]}
+        for errors in ([0.9, 0.2, 0.3, 0.1], [0.8, 0.5, 0.25, 0.4])
+    ]
+    assert common_target(runs) == 0.25
+    assert [time_to(each, 0.25) for each in runs] == [20, 30]
+    assert [time_to(each, 0.1) for each in runs] == [40, None]
+
+
+def test_a_difference_counts_only_where_the_seeds_do_not_overlap():
+    assert spread([1, None, 3])["deviation"] == pytest.approx(2**0.5)
+    assert apart(spread([1, 2]), spread([3, 4])) and apart(spread([3, 4]), spread([1, 2]))
+    assert not apart(spread([1, 3]), spread([2, 9]))
+    assert not apart(spread([1]), spread([5, 6]))

@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks import epoch_time
+from recipes.files import read_arrays
+from recipes.frameworks import load_framework
+from tests.recipes import checks
+from tests.recipes.support import TINY, results_of, run, settings
+from tests.support import ROOT, need
+
+torch = need("torch")
+
+
+class TestTorch(checks.FrameworkChecks):
+    framework = "torch"
+
+
+def test_the_network_is_a_packed_blstm():
+    weights, batch = checks.example_weights(), checks.example_batch()
+    reference = torch.nn.LSTM(6, 8, num_layers=2, bidirectional=True, batch_first=True)
+    for name, parameter in reference.named_parameters():
+        kind, _, place = name.rpartition("_l")
+        direction = "backward" if place.endswith("reverse") else "onward"
+        parameter.data = torch.tensor(weights[f"{direction}_layers.{place[0]}.{kind}_l0"])
+    rnn = torch.nn.utils.rnn
+    packed = rnn.pack_padded_sequence(torch.tensor(batch.features), batch.frames, True, False)
+    hidden = rnn.pad_packed_sequence(reference(packed)[0], True)[0].detach().numpy()
+    expected = hidden @ weights["output.weight"].T + weights["output.bias"]
+    logits = load_framework("torch").Recogniser(weights).logits(*batch[:2])
+    real = np.arange(logits.shape[1]) < batch.frames[:, None]
+    np.testing.assert_allclose(logits[real], expected[real], atol=1e-5)
+
+
+def test_two_ranks_under_torchrun_train_like_one_with_twice_the_batch(tmp_path):
+    flags = ["digits", *TINY, "--strategy", "sorted", "--data", tmp_path / "data"]
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
+    launch += ["--local-addr=127.0.0.1", "-m", "recipes", *flags, "--output", tmp_path / "two"]
+    launched = subprocess.run(
+        list(map(str, launch)),
+        cwd=ROOT,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert launched.returncode == 0, launched.stderr
+    assert launched.stdout.count("word error rate") == 1
+    assert run(*flags, *settings("training.batch_size=8"), "--output", tmp_path / "one") == 0
+    one, two = (results_of(tmp_path / name) for name in ("one", "two"))
+    assert (one["world_size"], two["world_size"]) == (1, 2)
+    for key in ("dev_wer", "loss"):
+        assert [e[key] for e in two["history"]] == pytest.approx([e[key] for e in one["history"]])
+    weights = [read_arrays(tmp_path / name / "model.npz")[1] for name in ("one", "two")]
+    for name, values in weights[0].items():
+        np.testing.assert_allclose(weights[1][name], values, atol=1e-4, err_msg=name)
+
+
+def test_the_epoch_benchmark_reports_each_strategy(capsys):
+    epoch_time.main(["chime4", "--utterances=12", "--batch-size=4", "--hidden=4", "--rounds=1"])
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| `")]
+    assert len(rows) == len(epoch_time.STRATEGIES)
