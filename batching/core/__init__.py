@@ -1,0 +1,1 @@
+"""The planning pipeline: select -> order -> cut -> arrange -> shard -> Plan."""

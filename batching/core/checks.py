@@ -1,0 +1,121 @@
+"""Turning what users pass into plain values, or into an error that names the cause."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Set
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """``value`` as an int of at least ``least``. NumPy integers count; ``True`` does not."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, got {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
+    return int(value)
+
+
+def amount(name: str, value: Any, *, zero: bool = False) -> float:
+    """``value`` as a finite float above 0, or also 0 itself with ``zero``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not math.isfinite(value) or value < 0 or (value == 0 and not zero):
+        rule = "at least 0" if zero else "above 0"
+        raise ValueError(f"{name} must be finite and {rule}, got {value}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """``value`` as a bool. The text ``"false"`` would otherwise count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def as_array(name: str, values: Any) -> NDArray[Any]:
+    """A list, array, tensor or column as a NumPy array, each by its fastest way."""
+    library = type(values).__module__.partition(".")[0]
+    if library == "torch":
+        values = values.detach().cpu()
+        values = values.double() if values.is_floating_point() else values
+    elif library == "mxnet":
+        values = values.asnumpy()
+    elif library == "datasets" and hasattr(getattr(values, "source", None), "with_format"):
+        values = values.source.with_format("arrow")[values.column_name]
+    elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        values = np.array(values.tolist(), dtype=object)
+    elif isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must hold one value an item, got {type(values).__name__}")
+    elif not hasattr(values, "__array__") and not isinstance(values, list | tuple | range):
+        values = list(values)
+    if isinstance(values, list | tuple) and len({np.ndim(value) for value in values[:1]} - {0}):
+        for position, row in enumerate(values):
+            if np.shape(row) != np.shape(values[0]):
+                raise ValueError(f"{name}[{position}] has another shape than {name}[0]")
+    try:
+        array = np.asarray(values)
+    except ValueError:  # a list among numbers
+        return np.fromiter(values, dtype=object)
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        return np.array(values, dtype=object)  # or one string turns every number into text
+    return array
+
+
+def as_lengths(values: Any) -> Floats:
+    """A private, read-only float64 copy: one length an item, or one row of lengths an item."""
+    array = as_array("lengths", values)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"lengths must hold a number or a row an item, got shape {array.shape}")
+    if array.size == 0:
+        raise ValueError("lengths is empty: there is nothing to batch")
+    if array.dtype.kind not in "iuf":
+        for place, value in np.ndenumerate(array):
+            if array.dtype.kind != "O" or not _is_number(value):
+                raise TypeError(f"lengths{list(place)} is {value!r}, not a number")
+    lengths = np.add(array, 0.0, dtype=np.float64, casting="unsafe", order="C")  # -0.0 becomes 0.0
+    if not (lengths.min() >= 0 and lengths.max() < np.inf):
+        bad = np.argwhere(~((lengths >= 0) & (lengths < np.inf)))[0]
+        raise ValueError(
+            f"lengths{bad.tolist()} is {lengths[tuple(bad)]}; lengths must be finite and at least 0"
+        )
+    lengths = lengths[:, 0] if lengths.shape[1:] == (1,) else lengths
+    lengths.flags.writeable = False
+    return lengths
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool)
+
+
+def as_labels(name: str, values: Any) -> tuple[list[Any], NDArray[np.int64]]:
+    """The distinct labels in order of first appearance, and each item's number among them."""
+    array = as_array(name, values)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must hold one label an item, got shape {array.shape}")
+    seen: dict[Any, int] = {}
+    codes = np.array([seen.setdefault(label, len(seen)) for label in array.tolist()], np.int64)
+    for label, code in seen.items():
+        if label is None or (isinstance(label, float) and math.isnan(label)):
+            raise ValueError(f"{name}[{np.argmax(codes == code)}] is {label}, not a label")
+    return list(seen), codes
+
+
+def one_each(name: str, values: NDArray[Any], count: int) -> None:
+    """Refuse ``values`` unless there is one for each of ``count`` items."""
+    if len(values) != count:
+        raise ValueError(f"{name} has {len(values):,} entries, but there are {count:,} lengths")
+
+
+def digest(array: NDArray[Any]) -> str:
+    """A short fingerprint of an array's values, whatever the machine's byte order."""
+    data = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    return hashlib.sha256(data.data).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Pieces for ``using=[...]`` that choose the items of an epoch, or keep some apart."""

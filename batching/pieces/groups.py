@@ -1,0 +1,33 @@
+"""Keeping kinds of items apart."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ..core.checks import as_labels, digest, one_each
+from ..core.select import Selector, Slots
+
+
+class Groups(Selector):
+    """Items with different labels never share a batch. Pass it in ``using=[...]``.
+
+    The strategy runs within each group, and the groups' batches are spread over the epoch.
+
+    Args:
+        labels: One label an item, such as its sample rate or task.
+    """
+
+    stage = 0
+
+    def __init__(self, labels: Any) -> None:
+        _, self._codes = as_labels("labels", labels)
+
+    def select(self, slots: Slots, seed: int) -> Slots:
+        """The slots, with each item's group."""
+        one_each("the labels of Groups", self._codes, len(slots.corpus))
+        return replace(slots, groups=self._codes)
+
+    def to_json(self) -> dict[str, Any]:
+        """A fingerprint of the labels."""
+        return {"labels": digest(self._codes)}

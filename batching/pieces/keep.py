@@ -1,0 +1,54 @@
+"""Leaving items out."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..core.checks import amount, as_array, digest, one_each
+from ..core.limits import columns
+from ..core.select import Selector, Slots
+
+
+class Keep(Selector):
+    """Draw only some items; the sampler's ``left_out`` counts the rest. Pass it in ``using=[...]``.
+
+    Args:
+        min_length: The shortest length to keep; with rows of lengths, in the first column.
+        max_length: The longest length to keep.
+        mask: One bool an item, true for those to keep.
+    """
+
+    stage = 1
+
+    def __init__(
+        self, *, min_length: float | None = None, max_length: float | None = None, mask: Any = None
+    ) -> None:
+        self._low = None if min_length is None else amount("min_length", min_length, zero=True)
+        self._high = None if max_length is None else amount("max_length", max_length, zero=True)
+        self._mask = None if mask is None else as_array("mask", mask).copy()
+        if self._mask is not None and (self._mask.dtype != bool or self._mask.ndim != 1):
+            raise TypeError(f"mask must hold one bool an item, got {self._mask.dtype} values")
+
+    def select(self, slots: Slots, seed: int) -> Slots:
+        """One slot for each item that is kept."""
+        lengths = columns(slots.corpus.lengths)[0]
+        wanted = lengths >= (self._low or 0)
+        if self._high is not None:
+            wanted &= lengths <= self._high
+        if self._mask is not None:
+            one_each("the mask of Keep", self._mask, len(lengths))
+            wanted &= self._mask
+        kept = np.flatnonzero(wanted)
+        if not len(kept):
+            raise ValueError(
+                f"{self} keeps nothing: lengths are {lengths.min():g} to {lengths.max():g}"
+            )
+        return replace(slots, ceilings=slots.corpus.take(kept), example=kept, eligible=kept)
+
+    def to_json(self) -> dict[str, Any]:
+        """The bounds, and a fingerprint of the mask."""
+        mask = None if self._mask is None else digest(self._mask)
+        return {"min_length": self._low, "max_length": self._high, "mask": mask}

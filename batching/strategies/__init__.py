@@ -1,0 +1,1 @@
+"""The strategies, one a file. Each holds only its idea; the core keeps the promises."""

@@ -1,0 +1,112 @@
+"""Group by length, shuffle and cut within each bucket, shuffle the batches."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from ..core.arrays import total
+from ..core.checks import amount, as_array, whole
+from ..core.draft import Draft
+from ..core.items import Items
+from ..core.random import RandomSource
+from ..core.sampler import BatchSampler, Options
+from ..core.strategy import DEFAULT_PADDING, Strategy
+from .boundaries import best_boundaries
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass(frozen=True)
+class _Bucket(Strategy):
+    name = "bucket"
+    buckets: int | None = None
+    boundaries: tuple[float, ...] | None = None
+    found: tuple[float, ...] = field(default=(), repr=False)
+
+    @property
+    def shuffles(self) -> bool:
+        return True
+
+    def batches(self, items: Items, random: RandomSource) -> Draft:
+        if self.boundaries is not None:  # in the user's unit, so of the first column
+            items = items.by_first_column
+        ascending = items.ascending
+        edges = [bisect_right(ascending, top, key=items.key.__getitem__) for top in self.found]
+        order = np.empty_like(ascending)
+        for start, end in pairwise([0, *edges, len(order)]):
+            order[start:end] = random.shuffled(ascending[start:end])
+        return items.cut(order, edges)
+
+    def fit(self, items: Items) -> Strategy:
+        if self.boundaries is not None:
+            return replace(self, found=self.boundaries)
+        if self.buckets:
+            *_, (found, _) = islice(best_boundaries(items, self.buckets), self.buckets)
+            return replace(self, found=found)
+        # Every bucket ends in a short batch, so each should hold several.
+        batches = total(1 / items.limits.capacity(items.sample(256).lengths).astype(float))
+        most = max(1, min(64, int(batches * len(items) / min(256, len(items)) / 4)))
+        found = ()
+        for boundaries, padding in islice(best_boundaries(items, most), most):
+            edges = [
+                bisect_right(items.ascending, top, key=items.key.__getitem__) for top in boundaries
+            ]
+            if np.diff([0, *edges, len(items)]).min() > 1:  # or a batch of one would follow
+                found = boundaries
+                if padding <= DEFAULT_PADDING:
+                    break
+        return replace(self, buckets=len(found) + 1, found=found)
+
+
+class BucketBatchSampler(BatchSampler):
+    """Random batches from within buckets of similar length.
+
+    By default there are as many buckets as pad at most 5 %, up to 64. Batches stay within a
+    bucket, except that ``drop_last`` fills a bucket's last batch from the next. Takes the options
+    of `BatchSampler`, and:
+
+    Args:
+        buckets: The number of buckets. Their boundaries are those that pad least.
+        boundaries: Or the longest length of each bucket but the last, in rising order.
+
+    >>> sorted(map(sorted, BucketBatchSampler([3, 1, 9, 1, 8, 9], batch_size=4, buckets=2)))
+    [[0, 1, 3], [2, 4, 5]]
+    """
+
+    def __init__(
+        self,
+        lengths: Any,
+        *,
+        buckets: int | None = None,
+        boundaries: Iterable[float] | float | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if buckets is not None and boundaries is not None:
+            raise ValueError("give buckets or boundaries, not both")
+        tops = None
+        if boundaries is not None:
+            given = np.atleast_1d(
+                boundaries if np.isscalar(boundaries) else as_array("boundaries", boundaries)
+            )
+            tops = tuple(
+                amount(f"boundaries[{i}]", b, zero=True) for i, b in enumerate(given.tolist())
+            )
+            for place, (low, high) in enumerate(pairwise(tops), 1):
+                if high <= low:
+                    raise ValueError(
+                        f"boundaries must rise, but boundaries[{place}] is {high} after {low}"
+                    )
+        count = None if buckets is None else whole("buckets", buckets)
+        super().__init__(lengths, _Bucket(count, tops), **options)
+
+    @property
+    def boundaries(self) -> list[float]:
+        """The longest length of each bucket but the last; with `Groups`, in the first group."""
+        return list(cast(_Bucket, next(iter(self._planner.strategies.values()))).found)

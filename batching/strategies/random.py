@@ -1,0 +1,36 @@
+"""Shuffle, cut."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..core.draft import Draft
+from ..core.items import Items
+from ..core.random import RandomSource
+from ..core.sampler import BatchSampler, Options
+from ..core.strategy import Strategy
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass(frozen=True)
+class _Random(Strategy):
+    name = "random"
+
+    def batches(self, items: Items, random: RandomSource) -> Draft:
+        return items.cut(random.permutation(len(items)))
+
+
+class RandomBatchSampler(BatchSampler):
+    """Batches of random items: the most randomness, and the most padding.
+
+    Takes the options of `BatchSampler`.
+
+    >>> len(RandomBatchSampler([3, 1, 4, 1, 5, 9], batch_size=2))
+    3
+    """
+
+    def __init__(self, lengths: Any, **options: Unpack[Options]) -> None:
+        super().__init__(lengths, _Random(), **options)

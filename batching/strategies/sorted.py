@@ -1,0 +1,56 @@
+"""Sort, cut."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..core.checks import flag
+from ..core.draft import Draft
+from ..core.items import Items
+from ..core.random import RandomSource
+from ..core.sampler import BatchSampler, Options
+from ..core.strategy import Strategy
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@dataclass(frozen=True)
+class _Sorted(Strategy):
+    name = "sorted"
+    descending: bool = False
+    shuffle_batches: bool = False
+
+    @property
+    def sorts_fully(self) -> bool:
+        return True
+
+    def batches(self, items: Items, random: RandomSource) -> Draft:
+        return items.cut(items.ascending[::-1] if self.descending else items.ascending)
+
+
+class SortedBatchSampler(BatchSampler):
+    """Batches in order of length: the least padding, and the same batches in every epoch.
+
+    Best for decoding. For training, see `AutoBatchSampler`. Takes the options of
+    `BatchSampler`, and:
+
+    Args:
+        descending: Start with the longest, so that memory runs out at once if it will.
+        shuffle_batches: Give the same batches in a new order each epoch.
+
+    >>> list(SortedBatchSampler([3, 1, 4, 1, 5, 9], budget=10))
+    [[1, 3, 0], [2, 4], [5]]
+    """
+
+    def __init__(
+        self,
+        lengths: Any,
+        *,
+        descending: bool = False,
+        shuffle_batches: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        strategy = _Sorted(flag("descending", descending), flag("shuffle_batches", shuffle_batches))
+        super().__init__(lengths, strategy, **options)
