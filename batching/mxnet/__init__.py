@@ -1,0 +1,5 @@
+"""Batching for MXNet."""
+
+from .collate import pad_collate
+
+__all__ = ["pad_collate"]

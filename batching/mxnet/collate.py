@@ -1,0 +1,30 @@
+"""Padding items into NDArrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import mxnet as mx
+from numpy.typing import NDArray
+
+from .._adapters.collate import Collator, PerField
+
+
+class _NDArrays(Collator):
+    def wrap(self, array: NDArray[Any]) -> Any:
+        make = mx.np.array if mx.util.is_np_array() else mx.nd.array
+        # MXNet has no int16, in which audio often comes.
+        dtype = "int32" if array.dtype.name in ("int16", "uint16") else array.dtype
+        return make(array, dtype=dtype, ctx=mx.cpu())
+
+
+def pad_collate(
+    items: Sequence[Any], *, pad_value: PerField = 0, pad_to_multiple: PerField = None
+) -> tuple[Any, Any]:
+    """Pad items along their first axis, and return ``(batch, lengths)``. A ``batchify_fn``.
+
+    The twin of `batching.torch.pad_collate`: it takes the same items and options, and gives
+    NDArrays.
+    """
+    return _NDArrays()(items, pad_value, pad_to_multiple)

@@ -1,0 +1,49 @@
+"""Padding items into tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from .._adapters.collate import Collator, PerField, check_pad_value, dtypes, fill
+
+
+class _Tensors(Collator):
+    def wrap(self, array: NDArray[Any]) -> torch.Tensor:
+        return torch.from_numpy(array)
+
+    def join(self, arrays: list[Any], shape: tuple[int, ...], value: Any, field: str) -> Any:
+        # Tensors stay out of NumPy, which has no bfloat16, devices or gradients.
+        like = next((array for array in arrays if isinstance(array, torch.Tensor)), None)
+        if like is None:
+            return super().join(arrays, shape, value, field)
+        tensors = [a if isinstance(a, torch.Tensor) else torch.tensor(a) for a in arrays]
+        dtype = reduce(torch.promote_types, dtypes(tensors))
+        if not dtype.is_floating_point:
+            check_pad_value(value, torch.tensor(value).to(dtype).item(), dtype, field)
+        return fill(like.new_full(shape, value, dtype=dtype), tensors)
+
+
+def pad_collate(
+    items: Sequence[Any], *, pad_value: PerField = 0, pad_to_multiple: PerField = None
+) -> tuple[Any, Any]:
+    """Pad items along their first axis, and return ``(batch, lengths)``. A ``collate_fn``.
+
+    An item is an array, a tensor, a list of numbers, or a tuple or dict of fields; ``batch``
+    and ``lengths`` are then tuples or dicts too. Single numbers are stacked, and text or
+    other objects come as a list. Neither has lengths: ``None`` in a tuple, no key in a dict.
+
+    Args:
+        items: What the dataset gave.
+        pad_value: What fills the padding; or a dict or tuple with a value for some fields.
+        pad_to_multiple: Round the padded length up to a multiple of this; also per field.
+
+    >>> pad_collate([[1, 2, 3], [4]])
+    (tensor([[1, 2, 3],
+            [4, 0, 0]]), tensor([3, 1]))
+    """
+    return _Tensors()(items, pad_value, pad_to_multiple)
