@@ -16,7 +16,7 @@ import batching
 from batching.cli.source import add_source_arguments, read_source
 from batching.corpora import read_corpus
 from batching.corpora.formats import profile
-from tests.support import need, real_lengths, run_examples
+from tests.support import ROOT, need, real_lengths, run_examples
 
 from .checks import items, read, refusal
 from .trees import chime4_tree, librispeech_tree, write, write_audio
@@ -97,7 +97,10 @@ def test_a_profile_loads_no_heavy_package():
     heavy = "{'soundfile', 'tqdm', 'pyarrow', 'yaml', 'soxr', 'msgspec', 'torch'}"
     code = "import sys, batching.corpora as c; c.read_corpus('ami'); "
     code += f"print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).strip()
+        == "set()"
+    )
 
 
 def test_a_missing_extra_is_named(monkeypatch):
