@@ -1,0 +1,84 @@
+"""The command line: ``batching compare``, ``lengths`` and ``plan``."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from .. import __version__
+from . import compare, lengths, plan
+from .output import tell, write
+from .source import add_source_arguments
+
+__all__ = ["main"]
+
+_COMMANDS = {"compare": compare, "lengths": lengths, "plan": plan}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. Gives 0, or 1 after an error, or 2 after a mistake in the arguments."""
+    try:
+        args = _parser().parse_args(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"batching: warning: {message}")
+            _COMMANDS[args.command].run(args)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        _discard_output()
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        if error.filename is None:
+            _discard_output()
+        return _fail(f"{error.filename or 'standard output'}: {error.strerror or error}")
+    except MemoryError:
+        return _fail("out of memory")
+    except (ValueError, TypeError, OverflowError, ImportError) as error:
+        return _fail(str(error))
+    return 0
+
+
+def _fail(message: str) -> int:
+    tell(f"batching: error: {message}")
+    return 1
+
+
+def _discard_output() -> None:
+    """Or Python tries to flush it again on exit, and complains."""
+    if sys.stdout is not None and sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        tell(f"batching: error: {message} (see {self.prog} --help)")
+        self.exit(2)
+
+    def print_help(self, file: object = None) -> None:
+        write([self.format_help()])
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="batching",
+        description="Decides which variable-length sequences share a mini-batch.",
+        epilog="Try: batching compare chime4",
+    )
+    parser.add_argument("--version", action="version", version=f"batching {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=module.SUMMARY,
+            description=f"{module.SUMMARY[0].upper()}{module.SUMMARY[1:]}.",
+            usage="%(prog)s SOURCE [SOURCE ...] [options]",
+            allow_abbrev=False,  # an abbreviation would break when a later flag shares its start
+        )
+        module.add_arguments(command)
+        add_source_arguments(command)
+    return parser

@@ -1,0 +1,34 @@
+"""Data goes to standard output, everything else to standard error."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Iterable
+
+from ..corpora import Corpus
+from ..corpora.errors import printable
+
+
+def tell(message: str) -> None:
+    """One line on standard error."""
+    if sys.stderr is not None:
+        print(printable(message), file=sys.stderr)
+
+
+def tell_source(corpus: Corpus) -> None:
+    """Say what was read, and what was left out."""
+    for line in corpus.describe().split("\n"):
+        tell(line)
+
+
+def write(pieces: Iterable[str]) -> None:
+    """Write to standard output. Files and pipes get UTF-8 and line feeds, whatever the locale."""
+    stream = sys.stdout
+    if stream is None:
+        raise ValueError("standard output is closed")
+    if isinstance(stream, io.TextIOWrapper):
+        encoding, newline = (stream.encoding, None) if stream.isatty() else ("utf-8", "\n")
+        stream.reconfigure(encoding=encoding, errors="backslashreplace", newline=newline)
+    stream.writelines(pieces)
+    stream.flush()

@@ -1,0 +1,6 @@
+"""Comparing strategies on a corpus: a table, JSON, a web page and plots."""
+
+from .build import compare
+from .comparison import Comparison, Row
+
+__all__ = ["Comparison", "Row", "compare"]

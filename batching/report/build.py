@@ -1,0 +1,92 @@
+"""``compare``: measure each way to batch on the same lengths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..core.checks import whole
+from ..core.sampler import Budgets
+from .comparison import Comparison, Row
+from .subject import Subject
+from .trial import Trial, try_batches, try_strategy
+
+DEFAULT_STRATEGIES = ("random", "sorted", "bucket", "alternated", "auto")
+DEFAULT_BATCH_SIZE = 32
+DEFAULT_EPOCHS = 3
+DEFAULT_SAMPLE = 1_000_000
+
+
+def compare(
+    lengths: Any,
+    strategies: str | Iterable[str] = DEFAULT_STRATEGIES,
+    *,
+    batch_size: int | None = None,
+    budget: Budgets = None,
+    world_size: int = 1,
+    seed: int = 0,
+    batches: Mapping[str, Any] | None = None,
+    epochs: int = DEFAULT_EPOCHS,
+    sample: int | None = DEFAULT_SAMPLE,
+) -> Comparison:
+    """Compare ways to batch a corpus. Print the result, or show it in a notebook.
+
+    Args:
+        lengths: A `Corpus`, or lengths as a sampler takes them.
+        strategies: Specs as `create` takes them, one for each row.
+        batch_size, budget, world_size, seed: As for a sampler. With no limit, 32 items.
+        batches: More rows, by name, for what other tools make: a sampler, a list of index
+            lists, or one or more paths of files in the format of ``batching plan``.
+        epochs: How many to measure. One gives no repeat rate.
+        sample: A larger corpus is judged by this many of its items, unless ``batches`` are given.
+
+    >>> [round(row.padding, 2) for row in compare(range(100), ["sorted"], batch_size=10).rows]
+    [0.08]
+    """
+    specs = list(dict.fromkeys([strategies] if isinstance(strategies, str) else strategies))
+    if not isinstance(batches or {}, Mapping):
+        raise TypeError('batches must map names to batches, as in {"today": sampler}')
+    if not specs and not batches:
+        raise ValueError("there is nothing to compare: give strategies or batches")
+    if unlimited := batch_size is None and budget is None:
+        batch_size = DEFAULT_BATCH_SIZE
+    epochs, world_size = whole("epochs", epochs), whole("world_size", world_size)
+    most = None if sample is None or batches else whole("sample", sample)
+    subject = Subject.of(lengths, most, batch_size, budget)
+    options = {"batch_size": batch_size, "budget": budget, "world_size": world_size, "seed": seed}
+    outside = [
+        try_batches(str(name), given, subject, epochs, world_size)
+        for name, given in (batches or {}).items()
+    ]
+    ours = {spec: try_strategy(spec, subject, epochs, options) for spec in specs}
+    random = ours.get("random") or try_strategy("random", subject, epochs, options)
+    trials = [*ours.values(), *outside]
+    rows = tuple(_row(trial, random, subject.scale) for trial in trials)
+    return Comparison(rows, trials, subject, options, epochs, unlimited)
+
+
+def _row(trial: Trial, random: Trial, scale: float) -> Row:
+    def count(value: float) -> float:
+        return value if scale == 1 else round(value * scale)
+
+    result = trial.measurement
+    return Row(
+        strategy=trial.given,
+        spec=trial.spec,
+        code=trial.code,
+        padding=result.padding,
+        repeat_rate=result.repeat_rate,
+        # For the same data, so that leaving items out saves nothing.
+        work_saved=1 - (1 - random.measurement.padding) / (1 - result.padding),
+        straggler_waste=result.straggler_waste,
+        batches=count(result.batches),
+        steps=count(result.steps),
+        min_size=result.min_size,
+        mean_size=result.mean_size,
+        max_size=result.max_size,
+        largest=result.largest,
+        real=result.real * scale,
+        padded=result.padded * scale,
+        missing=result.missing or 0,
+        repeated=result.repeated or 0,
+    )

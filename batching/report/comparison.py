@@ -1,0 +1,118 @@
+"""The result of a comparison, and the forms that it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from ..core.limits import Limits, columns
+from . import table
+from .subject import Subject
+from .trial import Trial
+
+VERSION = 1  # of the JSON
+
+
+@dataclass(frozen=True)
+class Row:
+    """One way to batch. Shares are fractions of 1; counts and volumes are for one epoch.
+
+    Attributes:
+        strategy: The spec, or the name of the batches, as it was given.
+        spec: The same with the options that were derived from the data.
+        code: The Python that builds its sampler; ``None`` for another tool's batches.
+        work_saved: The share of random batches' padded volume that it avoids.
+
+    The others are those of `Measurement`.
+    """
+
+    strategy: str
+    spec: str
+    code: str | None
+    padding: float
+    repeat_rate: float | None
+    work_saved: float
+    straggler_waste: float
+    batches: float
+    steps: float
+    min_size: int
+    mean_size: float
+    max_size: int
+    largest: float
+    real: float
+    padded: float
+    missing: int
+    repeated: int
+
+
+class Comparison:
+    """What `compare` found. It prints as a table, and notebooks show it as one.
+
+    Attributes:
+        rows: One `Row` for each strategy, then one for each of the other tools' batches.
+    """
+
+    def __init__(
+        self,
+        rows: tuple[Row, ...],
+        trials: Sequence[Trial],
+        subject: Subject,
+        options: Mapping[str, Any],
+        epochs: int,
+        unlimited: bool,
+    ) -> None:
+        self.rows = rows
+        self._trials, self._subject, self._options = trials, subject, options
+        self._epochs, self._unlimited = epochs, unlimited
+
+    @property
+    def suggested(self) -> Row | None:
+        """The most random of our rows that cost at most a tenth more than the cheapest of them."""
+        ours = [row for row in self.rows if row.code]
+        if len(ours) < 2 or self._epochs < 2:
+            return None
+        costs = {row: row.padded / (1 - row.straggler_waste) for row in ours}
+        cheap = [row for row in ours if costs[row] <= min(costs.values()) * (1 + table.MARGIN)]
+        return min(cheap, key=lambda row: (row.repeat_rate or 0, costs[row]))
+
+    @cached_property
+    def equivalent_budget(self) -> float | None:
+        """The budget under which sorted batches take as many steps as under ``batch_size``."""
+        size, budget = self._options["batch_size"], self._options["budget"]
+        return self._subject.budget_for(size) if budget is None else None
+
+    def as_dict(self) -> dict[str, Any]:
+        """All figures as plain values, as ``batching compare --json`` prints them."""
+        subject, options = self._subject, self._options
+        limits = Limits.of(options["batch_size"], options["budget"], len(columns(subject.lengths)))
+        return {
+            "version": VERSION,
+            "source": subject.description,
+            "items": subject.count,
+            "measured_items": len(subject.lengths),
+            "unit": subject.unit,
+            **limits.to_json(),
+            "world_size": options["world_size"],
+            "seed": int(options["seed"]),
+            "epochs": self._epochs,
+            "equivalent_budget": self.equivalent_budget,
+            "suggested": self.suggested and self.suggested.strategy,
+            "notes": self._table().notes,
+            "strategies": [asdict(row) for row in self.rows],
+        }
+
+    def __repr__(self) -> str:
+        return table.as_text(self._table())
+
+    def _table(self) -> table.Table:
+        return table.describe(
+            self.rows,
+            self._subject,
+            self._options,
+            unlimited=self._unlimited,
+            equivalent_budget=self.equivalent_budget,
+            suggested=self.suggested,
+            notes=[note for trial in self._trials for note in trial.notes],
+        )

@@ -1,0 +1,83 @@
+"""What is being compared on: a corpus's lengths, or a sample where they are too many."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.checks import as_array, as_lengths
+from ..core.limits import Limits, columns
+from ..core.random import RandomSource
+from ..corpora import Corpus
+from ..corpora.options import UNSTATED
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The lengths that are measured, and the ``count`` of items that they stand for."""
+
+    lengths: Floats
+    count: int
+    unit: str
+    description: str
+    corpus: Corpus | None
+
+    @classmethod
+    def of(cls, source: Any, most: int | None, batch_size: int | None, budget: Any) -> Subject:
+        """From a corpus or bare lengths, keeping at most ``most`` items."""
+        corpus = source if isinstance(source, Corpus) else None
+        lengths = as_array("lengths", corpus.lengths if corpus else source)
+        # Valid lengths are not copied: there may be gigabytes of them.
+        numeric = lengths.ndim == 1 and lengths.size and lengths.dtype.kind in "iuf"
+        if not (numeric and lengths.min() >= 0 and lengths.max() < np.inf):
+            lengths = as_lengths(lengths)
+        count = len(lengths)
+        if most is not None and count > most:
+            # Here, since an error from the sample would name the wrong item.
+            Limits.of(batch_size, budget, len(columns(lengths))).check_fit(lengths, None)
+            lengths = _sample(lengths, most)
+        if corpus:
+            return cls(as_lengths(lengths), count, corpus.unit, corpus.describe(), corpus)
+        return cls(as_lengths(lengths), count, UNSTATED, f"{count:,} lengths", None)
+
+    @property
+    def scale(self) -> float:
+        """How many items each measured one stands for."""
+        return self.count / len(self.lengths)
+
+    @property
+    def sizes(self) -> Floats:
+        """One length an item: the first, where there are several."""
+        return columns(self.lengths)[0]
+
+    @property
+    def ids(self) -> Sequence[str]:
+        """The corpus's ids, or the positions of bare lengths."""
+        return self.corpus.ids if self.corpus else list(map(str, range(self.count)))
+
+    def budget_for(self, batch_size: int) -> float | None:
+        """The budget under which sorted batches hold ``batch_size`` items on average."""
+        lengths = self.sizes
+        longest = float(lengths.max())
+        if not longest or batch_size > len(lengths):
+            return None
+        low, high = longest, longest * (batch_size + 1)
+        positive = lengths[lengths > 0]
+        for _ in range(20):
+            middle = low * (high / low) ** 0.5
+            steps = (1 / np.floor(middle / positive)).sum()
+            low, high = (middle, high) if steps * batch_size > len(lengths) else (low, middle)
+        return high
+
+
+def _sample(lengths: Floats, count: int) -> Floats:
+    """One random item from each of ``count`` equal stretches, and the longest of all."""
+    edges = np.arange(count + 1) * len(lengths) // count
+    picks = edges[:-1] + (RandomSource(0).uniform(count) * np.diff(edges)).astype(np.int64)
+    longest = columns(lengths)[0].argmax()
+    picks[edges.searchsorted(longest, "right") - 1] = longest
+    return lengths[picks]

@@ -1,0 +1,172 @@
+"""The comparison in words and cells, which the terminal, notebooks and the page share."""
+
+from __future__ import annotations
+
+import textwrap
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..corpora.errors import printable
+from ..corpora.options import UNSTATED
+
+if TYPE_CHECKING:
+    from .comparison import Row
+    from .subject import Subject
+
+MARGIN = 0.1  # how much more than the cheapest row a suggested one may cost
+_WIDTH = 88
+
+
+@dataclass(frozen=True)
+class Column:
+    """A heading of up to two words, what it means, and one cell a row."""
+
+    heading: str
+    meaning: str
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """All that is said about a comparison."""
+
+    source: list[str]
+    setting: str
+    columns: list[Column]
+    notes: list[str]
+    marked: int | None
+    advice: str
+    code: str
+
+
+def describe(
+    rows: Sequence[Row],
+    subject: Subject,
+    options: Mapping[str, Any],
+    *,
+    unlimited: bool,
+    equivalent_budget: float | None,
+    suggested: Row | None,
+    notes: Sequence[str],
+) -> Table:
+    """Put the figures into words."""
+    unit = {UNSTATED: "", "seconds": " s"}.get(subject.unit, f" {subject.unit}")
+    ranks, notes = options["world_size"], list(notes)
+    if subject.scale > 1:
+        notes.append(
+            f"Estimated from a sample of {len(subject.lengths):,} of the {subject.count:,} items. "
+            "Steps are scaled up; repeat rates are the sample's, and mostly lower on the whole."
+        )
+    if equivalent_budget:
+        size = options["batch_size"]
+        notes.append(
+            f"A batch size of {size:,} amounts to a budget of {number(equivalent_budget)}{unit} "
+            "(as many steps, with little padding), but needs memory for up to "
+            f"{number(min(size, subject.count) * subject.sizes.max())}{unit}."
+        )
+    advice = ""
+    if suggested:
+        advice = (
+            f"Suggested: {printable(suggested.spec)}, the most random of the strategies within "
+            f"{MARGIN:.0%} of the least work."
+        )
+    return Table(
+        source=subject.description.split("\n"),
+        setting=_setting(options, unit, unlimited),
+        columns=_columns(rows, unit, ranks),
+        notes=notes,
+        marked=rows.index(suggested) if suggested else None,
+        advice=advice,
+        code=(suggested and suggested.code) or "",
+    )
+
+
+def _setting(options: Mapping[str, Any], unit: str, unlimited: bool) -> str:
+    size, budget, ranks = options["batch_size"], options["budget"], options["world_size"]
+    limits = [f"{size:,} item{'s' * (size != 1)}"] if size else []
+    if budget is not None:
+        plain = isinstance(budget, int | float)
+        limits.append(f"{budget:,.12g}{unit} with padding" if plain else f"a budget of {budget}")
+    where = f", on {ranks:,} ranks" if ranks > 1 else ""
+    why = " (the default, as no batch size or budget was given)" if unlimited else ""
+    return f"Batches of at most {' and '.join(limits)}{why}{where}."
+
+
+def _columns(rows: Sequence[Row], unit: str, ranks: int) -> list[Column]:
+    def column(heading: str, meaning: str, cell: Callable[[Row], str]) -> Column:
+        return Column(heading, meaning, [cell(row) for row in rows])
+
+    waiting = column(
+        "straggler waste",
+        "rank time spent waiting for the largest batch of a step",
+        lambda row: percent(row.straggler_waste),
+    )
+    return [
+        column("strategy", "", lambda row: printable(row.spec)),
+        column("padding", "", lambda row: percent(row.padding)),
+        column(
+            "work saved",
+            "padded volume avoided, against random batches",
+            lambda row: percent(row.work_saved),
+        ),
+        column(
+            "repeat rate",
+            "batch-mates that meet again in another epoch; lower is more random",
+            lambda row: percent(row.repeat_rate),
+        ),
+        *([waiting] if ranks > 1 else []),
+        column("steps an epoch", "", lambda row: f"{row.steps:,.0f}"),
+        column("mean items", "", lambda row: f"{row.mean_size:,.1f}"),
+        column("largest batch", "", lambda row: number(row.largest) + unit),
+    ]
+
+
+def percent(share: float | None) -> str:
+    """With one decimal, or with two digits where that would hide a small share."""
+    if share is None:
+        return "-"
+    if 0 < share < 0.001:
+        return f"{share:.3%}" if share >= 1e-5 else "<0.001%"
+    return f"{round(share, 3) + 0.0:.1%}"
+
+
+def number(value: float) -> str:
+    """Three digits or more, without an exponent in the usual range."""
+    return f"{value:,.0f}" if 99.5 <= value < 1e15 else f"{value:.3g}"
+
+
+def as_text(table: Table) -> str:
+    """For a terminal: plain ASCII, unless names are not."""
+    aligned = []
+    for column in table.columns:
+        above, _, below = column.heading.partition(" ")
+        cells = [above, below, *column.cells] if below else ["", above, *column.cells]
+        width = max(map(_width, cells))
+        gaps = [(cell, " " * (width - _width(cell))) for cell in cells]
+        aligned.append([gap + cell if aligned else cell + gap for cell, gap in gaps])
+    grid = [
+        ("* " if place == table.marked else "  ") + "  ".join(cells)
+        for place, cells in enumerate(zip(*aligned, strict=True), -2)
+    ]
+    meanings = [f"{c.heading.capitalize()}: {c.meaning}." for c in table.columns if c.meaning]
+    parts = [[*table.source, table.setting], grid, _wrapped([*meanings, *table.notes])]
+    if table.advice:
+        parts.append([*_wrapped([f"* {table.advice}"]), f"  {table.code}"])
+    return "\n\n".join("\n".join(lines) for lines in parts)
+
+
+def _wrapped(paragraphs: list[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return [wrapper.fill(paragraph) for paragraph in paragraphs]
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells."""
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in text
+    )

@@ -1,0 +1,105 @@
+"""Measuring one way to batch: a strategy of ours, or someone else's batches."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import offsets_of
+from ..core.checks import as_array
+from ..core.plan import Plan
+from ..corpora.errors import printable
+from ..meter import Measurement, measure
+from ..strategies.registry import create, parse
+from .batch_files import Epoch, read_epochs
+from .subject import Subject
+
+_ENOUGH_BINS = 16  # fewer would show a sample as plainly sorted
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The figures, one epoch of all ranks' batches, and what the reader should know."""
+
+    given: str
+    spec: str
+    code: str | None
+    measurement: Measurement
+    plan: Plan
+    notes: tuple[str, ...] = ()
+
+
+def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str, Any]) -> Trial:
+    """Measure a strategy. On a sample, bins keep their size, which decides their padding."""
+    name, settings = parse(spec)
+    bins = fewer = settings.get("bins")
+    if name == "alternated" and type(bins) is int and bins > _ENOUGH_BINS:
+        fewer = max(_ENOUGH_BINS, round(bins / subject.scale))
+    if fewer == bins:
+        sampler = create(spec, subject.lengths, **options)
+    else:
+        sampler = create(name, subject.lengths, **options, **{**settings, "bins": fewer})
+    plan = sampler.plan(all_ranks=True)
+    measurement = measure(sampler.lengths, sampler, epochs=epochs, world_size=sampler.world_size)
+    code = f"batching.{sampler!r}".replace(f" bins={fewer},", f" bins={bins},")
+    if name not in sampler.spec or "Custom" in type(sampler).__name__:
+        limits = "".join(f", {key}={value!r}" for key, value in options.items() if value)
+        code = f"batching.create({spec!r}, lengths{limits})"
+    code = code.replace(" world_size=", " rank=rank, world_size=")
+    exact = subject.scale == 1 and sampler.spec.partition(":")[0] == name
+    return Trial(spec, sampler.spec if exact else spec, code, measurement, plan)
+
+
+def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size: int) -> Trial:
+    """Measure files of batches, a list of batches, or a sampler from any library."""
+    passes = _passes(given, subject, epochs)
+    try:
+        if not all(passes):
+            raise ValueError("an epoch has no batches")
+        result = measure(subject.lengths, _Replay(passes), epochs=len(passes))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
+    said = [f"{len(passes)} epochs" if passes[1:] else "one epoch, so no repeat rate"]
+    if result.missing:
+        said.append(f"leaves out {result.missing:,} of {subject.count:,} items an epoch")
+    if result.repeated:
+        said.append(f"repeats {result.repeated:,} items within an epoch")
+    if world_size > 1:
+        full = [batches[: len(batches) - len(batches) % world_size] for batches in passes]
+        if not all(full):
+            raise ValueError(f"{name}: an epoch has fewer batches than the {world_size} ranks")
+        ranks = measure(subject.lengths, _Replay(full), epochs=len(full), world_size=world_size)
+        steps = float(np.mean([-(-len(batches) // world_size) for batches in passes]))
+        result = replace(result, steps=steps, straggler_waste=ranks.straggler_waste)
+        said.append("dealt to the ranks in turn" + ", with a short last step" * (full != passes))
+    plan = Plan(np.concatenate(passes[0]), offsets_of([len(batch) for batch in passes[0]]))
+    return Trial(name, name, None, result, plan, (f"{printable(name)}: {'; '.join(said)}.",))
+
+
+def _passes(given: Any, subject: Subject, epochs: int) -> list[Epoch]:
+    given = [given] if isinstance(given, str | os.PathLike) else given
+    if isinstance(given, list | tuple) and all(isinstance(x, str | os.PathLike) for x in given):
+        return read_epochs(given, subject.ids) or [[]]
+    if hasattr(given, "upcoming"):  # one of ours, which must not move
+        return [list(given.plan(epoch, all_ranks=True)) for epoch in range(epochs)]
+    passes = []
+    for epoch in range(1 if isinstance(given, list | tuple | Plan | Iterator) else epochs):
+        if hasattr(given, "set_epoch"):
+            given.set_epoch(epoch)
+        passes.append([as_array("a batch", batch).tolist() for batch in given])
+    return passes
+
+
+class _Replay:
+    """Gives the next recorded epoch on each pass, as a sampler would."""
+
+    def __init__(self, epochs: list[Epoch]) -> None:
+        self._epochs = cycle(epochs)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return iter(next(self._epochs))
