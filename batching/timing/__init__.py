@@ -1,5 +1,23 @@
 """Where an epoch's seconds go, and what they would be otherwise. Needs NumPy alone."""
 
+from .budget import FoundBudget, find_budget
+from .calibration import calibrate, calibration_batches
+from .cost import CostModel
+from .diagnosis import Diagnosis, diagnose
+from .epoch import AllReduce, EpochTime, predict_epoch
 from .stalls import StallMeter, TimeSplit
 
-__all__ = ["StallMeter", "TimeSplit"]
+__all__ = [
+    "AllReduce",
+    "CostModel",
+    "Diagnosis",
+    "EpochTime",
+    "FoundBudget",
+    "StallMeter",
+    "TimeSplit",
+    "calibrate",
+    "calibration_batches",
+    "diagnose",
+    "find_budget",
+    "predict_epoch",
+]

@@ -1,0 +1,86 @@
+"""Timing a training step on a few batch shapes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.checks import whole
+from ..core.limits import columns
+from ..core.sampler import Budgets
+from ..strategies.random import RandomBatchSampler
+from ..strategies.sorted import SortedBatchSampler
+from .cost import CostModel
+from .stalls import Clock
+
+
+def calibration_batches(
+    lengths: Any, *, batch_size: int | None = None, budget: Budgets = None, shapes: int = 16
+) -> list[list[int]]:
+    """Up to ``shapes`` batches within the limits: short and long, tight and padded.
+
+    Every fourth is halved, which tells a step's fixed cost from its cost for each item.
+    """
+    shapes = whole("shapes", shapes, 4)
+    batches = []
+    for strategy, count in (
+        (SortedBatchSampler, shapes - shapes // 3),
+        (RandomBatchSampler, shapes // 3),
+    ):
+        sampler = strategy(lengths, batch_size=batch_size, budget=budget)
+        plan = sampler.plan(0)
+        ranked = plan.reduce(np.maximum, columns(sampler.lengths)[0]).argsort(kind="stable")
+        places = np.unique(np.linspace(0, len(plan) - 1, count).round().astype(int))
+        batches += plan.take(ranked[places])
+    batches[1::4] = [batch[len(batch) // 2 :] for batch in batches[1::4]]
+    return batches
+
+
+def calibrate(
+    step: Callable[[Any], object],
+    lengths: Any,
+    *,
+    batch_size: int | None = None,
+    budget: Budgets = None,
+    load: Callable[[list[int]], Any] | None = None,
+    shapes: int = 16,
+    repeats: int = 3,
+    unit: str | None = None,
+    synchronize: Callable[[], object] | None = None,
+    clock: Clock = time.perf_counter,
+) -> CostModel:
+    """Time ``step`` on some of the corpus's batches, and fit a `CostModel`.
+
+    The step really runs, so give it a model that you can throw away.
+
+    Args:
+        step: One training step on a list of indices, or on what ``load`` makes of it.
+        lengths: The corpus's lengths, in the unit that predictions will be given.
+        batch_size: As you would give a sampler.
+        budget: Likewise.
+        load: Turns a list of indices into a batch, outside the timing.
+        shapes: The number of batches to time.
+        repeats: How often, after one round to warm up. The median counts.
+        unit: The unit of ``lengths``, to be stored with the model.
+        synchronize: Waits for the device, such as ``torch.cuda.synchronize``.
+        clock: Returns seconds.
+    """
+    batches = calibration_batches(lengths, batch_size=batch_size, budget=budget, shapes=shapes)
+    seconds = np.empty((1 + whole("repeats", repeats), len(batches)))
+
+    def now() -> float:
+        if synchronize:
+            synchronize()
+        return clock()
+
+    # Round by round, so that a slow spell of the machine does not fall on one shape.
+    for repeat, number in np.ndindex(*seconds.shape):
+        indices = list(batches[number])
+        batch = load(indices) if load else indices
+        start = now()
+        step(batch)
+        seconds[repeat, number] = now() - start
+    return CostModel.fit(lengths, batches, np.median(seconds[1:], axis=0), unit=unit)
