@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 
 from ..report import compare
 from ..report.build import DEFAULT_EPOCHS, DEFAULT_SAMPLE, DEFAULT_STRATEGIES
+from ..report.comparison import FIGURES
 from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole
 from .output import tell_source, write
 from .source import read_source
@@ -49,11 +49,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_limit_arguments(parser)
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON instead of the table")
+    add("--html", metavar="FILE", help="write the report as one self-contained page")
+    add(
+        "--plot",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="write its figures as .png, .svg or .pdf (needs the extra 'plot')",
+    )
+    add("--figure", action="append", choices=FIGURES, help="which to plot (default: all)")
 
 
 def run(args: argparse.Namespace) -> None:
     """Read the corpus, compare, and write what was asked for."""
     batches = _named_files(args.batches)
+    _check_outputs(args, [*args.source, *(path for paths in batches.values() for path in paths)])
     corpus = read_source(args)
     comparison = compare(
         corpus,
@@ -63,11 +73,36 @@ def run(args: argparse.Namespace) -> None:
         sample=args.sample,
         **sampler_options(args, corpus),
     )
+    # Files first: a reader that closes the pipe early must not cost them.
+    if args.html is not None:
+        comparison.to_html(args.html)
+    for path in args.plot:
+        comparison.plot(path, args.figure or FIGURES)
     if args.json:
         tell_source(corpus)
-        write([json.dumps(comparison.as_dict(), indent=2, allow_nan=False), "\n"])
+        write([comparison.to_json(), "\n"])
     else:
         write([str(comparison), "\n"])
+
+
+def _check_outputs(args: argparse.Namespace, inputs: list[str]) -> None:
+    """Now, since reading a corpus can take minutes."""
+    if args.figure and not args.plot:
+        raise ValueError("--figure picks what --plot draws: add --plot FILE")
+    taken = set(map(os.path.realpath, inputs))
+    for path in [args.html] * (args.html is not None) + args.plot:
+        folder = os.path.dirname(path) or "."
+        if not os.path.isdir(folder):
+            raise ValueError(f"{path}: there is no folder {folder}")
+        if not path or (os.path.exists(path) and not os.path.isfile(path)):
+            raise ValueError(f"{path!r} is not the name of a file to write")
+        if os.path.realpath(path) in taken:
+            raise ValueError(f"{path}: is already an input or an output; pick another name")
+        taken.add(os.path.realpath(path))
+    for path in args.plot:
+        from ..report.plot import check
+
+        check(path)
 
 
 def _named_files(arguments: list[str]) -> dict[str, list[str]]:

@@ -73,16 +73,16 @@ def split_epochs(batches: Epoch) -> list[Epoch]:
     The cuts stand only if the parts look like epochs: about equally long, with few repeats.
     Otherwise this is one epoch of a sampler that repeats items.
     """
-    starts, sizes, distinct = [0], [0], [0]
+    starts, sizes, distinct = [0], [0], []
     seen: set[int] = set()
     for number, batch in enumerate(batches):
         if 2 * len(seen.intersection(batch)) > len(batch):
+            starts.append(number)
+            sizes.append(0)
+            distinct.append(len(seen))
             seen.clear()
-            starts, sizes, distinct = [*starts, number], [*sizes, 0], [*distinct, 0]
         seen.update(batch)
-        sizes[-1], distinct[-1] = sizes[-1] + len(batch), len(seen)
-        if sizes[0] > 2 * sizes[-2:][0]:  # already too unequal
-            return [batches]
-    if min(distinct) < 0.9 * max(sizes):
+        sizes[-1] += len(batch)
+    if min([*distinct, len(seen)]) < 0.9 * max(sizes):
         return [batches]
     return [batches[start:end] for start, end in pairwise([*starts, len(batches)])]

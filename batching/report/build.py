@@ -9,7 +9,7 @@ from ..core.checks import whole
 from ..core.sampler import Budgets
 from .comparison import Comparison, Row
 from .subject import Subject
-from .trial import Trial, try_batches, try_strategy
+from .trial import Trial, progress, try_batches, try_strategy
 
 DEFAULT_STRATEGIES = ("random", "sorted", "bucket", "alternated", "auto")
 DEFAULT_BATCH_SIZE = 32
@@ -58,7 +58,10 @@ def compare(
         try_batches(str(name), given, subject, epochs, world_size)
         for name, given in (batches or {}).items()
     ]
-    ours = {spec: try_strategy(spec, subject, epochs, options) for spec in specs}
+    ours = {
+        spec: try_strategy(spec, subject, epochs, options)
+        for spec in progress(specs, "comparing", subject)
+    }
     random = ours.get("random") or try_strategy("random", subject, epochs, options)
     trials = [*ours.values(), *outside]
     rows = tuple(_row(trial, random, subject.scale) for trial in trials)

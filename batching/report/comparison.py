@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from .._files import atomic_path
 from ..core.limits import Limits, columns
 from . import table
 from .subject import Subject
+from .sweep import Sweeps, sweep
 from .trial import Trial
 
+if TYPE_CHECKING:
+    from .marks import Figure
+
 VERSION = 1  # of the JSON
+FIGURES = ("lengths", "batches", "tradeoff")
 
 
 @dataclass(frozen=True)
@@ -103,8 +111,58 @@ class Comparison:
             "strategies": [asdict(row) for row in self.rows],
         }
 
+    def to_json(self) -> str:
+        """`as_dict` as text."""
+        return json.dumps(self.as_dict(), indent=2, allow_nan=False)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The report as one self-contained page, which is also written to ``path`` if given."""
+        from .page import page_html
+
+        page = page_html(self._table(), [self._figure(name) for name in FIGURES])
+        if path is not None:
+            with atomic_path(path) as scratch:
+                scratch.write_bytes(page.encode())
+        return page
+
+    def plot(
+        self, path: str | os.PathLike[str] | None = None, figures: str | Iterable[str] = FIGURES
+    ) -> Any:
+        """The report's figures as a matplotlib figure. Needs the extra ``plot``.
+
+        Args:
+            path: Where to save it, as PNG, SVG or PDF.
+            figures: Which of ``"lengths"``, ``"batches"`` and ``"tradeoff"`` to draw.
+        """
+        from . import plot
+
+        plot.check(path)
+        names = list(dict.fromkeys([figures] if isinstance(figures, str) else figures))
+        if not names or not set(names) <= set(FIGURES):
+            raise ValueError(f"figures takes some of {', '.join(FIGURES)}, got {names}")
+        return plot.draw([self._figure(name) for name in names], path)
+
+    def _repr_html_(self) -> str:
+        from .page import notebook_html
+
+        return notebook_html(self._table())
+
     def __repr__(self) -> str:
         return table.as_text(self._table())
+
+    def _figure(self, name: str) -> Figure:
+        from . import figures
+
+        if name == "lengths":
+            return figures.histogram(self._subject)
+        if name == "batches":
+            return figures.batches(self._subject, self._trials)
+        return figures.tradeoff(self._subject, self._trials, self._sweeps)
+
+    @cached_property
+    def _sweeps(self) -> Sweeps:
+        names = (row.spec.partition(":")[0] for row in self.rows if row.code)
+        return sweep(names, self._subject, self._options)
 
     def _table(self) -> table.Table:
         return table.describe(

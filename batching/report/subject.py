@@ -50,6 +50,11 @@ class Subject:
         return self.count / len(self.lengths)
 
     @property
+    def has_unit(self) -> bool:
+        """Whether the source says what its lengths count."""
+        return self.unit != UNSTATED
+
+    @property
     def sizes(self) -> Floats:
         """One length an item: the first, where there are several."""
         return columns(self.lengths)[0]

@@ -32,13 +32,19 @@ class Column:
 class Table:
     """All that is said about a comparison."""
 
+    title: str
     source: list[str]
     setting: str
     columns: list[Column]
     notes: list[str]
     marked: int | None
     advice: str
-    code: str
+    codes: list[str]
+
+    @property
+    def meanings(self) -> list[str]:
+        """A line for each heading that does not explain itself."""
+        return [f"{c.heading.capitalize()}: {c.meaning}." for c in self.columns if c.meaning]
 
 
 def describe(
@@ -73,13 +79,14 @@ def describe(
             f"{MARGIN:.0%} of the least work."
         )
     return Table(
+        title=f"Batching {subject.count:,} items",
         source=subject.description.split("\n"),
         setting=_setting(options, unit, unlimited),
         columns=_columns(rows, unit, ranks),
         notes=notes,
         marked=rows.index(suggested) if suggested else None,
         advice=advice,
-        code=(suggested and suggested.code) or "",
+        codes=[row.code or "" for row in rows],
     )
 
 
@@ -150,10 +157,9 @@ def as_text(table: Table) -> str:
         ("* " if place == table.marked else "  ") + "  ".join(cells)
         for place, cells in enumerate(zip(*aligned, strict=True), -2)
     ]
-    meanings = [f"{c.heading.capitalize()}: {c.meaning}." for c in table.columns if c.meaning]
-    parts = [[*table.source, table.setting], grid, _wrapped([*meanings, *table.notes])]
-    if table.advice:
-        parts.append([*_wrapped([f"* {table.advice}"]), f"  {table.code}"])
+    parts = [[*table.source, table.setting], grid, _wrapped([*table.meanings, *table.notes])]
+    if table.marked is not None:
+        parts.append([*_wrapped([f"* {table.advice}"]), f"  {table.codes[table.marked]}"])
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 

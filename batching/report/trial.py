@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..core.arrays import offsets_of
 from ..core.checks import as_array
 from ..core.plan import Plan
+from ..core.sampler import BatchSampler
 from ..corpora.errors import printable
 from ..meter import Measurement, measure
-from ..strategies.registry import create, parse
+from ..strategies.registry import SAMPLERS, create, parse
 from .batch_files import Epoch, read_epochs
 from .subject import Subject
 
+T = TypeVar("T")
 _ENOUGH_BINS = 16  # fewer would show a sample as plainly sorted
 
 
@@ -34,25 +37,40 @@ class Trial:
     notes: tuple[str, ...] = ()
 
 
+def progress(work: list[T], doing: str, subject: Subject) -> Iterable[T]:
+    """The same, with a bar on a terminal where it takes a while."""
+    if len(subject.lengths) < 100_000:
+        return work
+    from tqdm import tqdm
+
+    return tqdm(work, doing, unit="sampler", leave=False, delay=1, disable=None)
+
+
+def measure_spec(
+    spec: str, subject: Subject, epochs: int, options: Mapping[str, Any]
+) -> tuple[BatchSampler, Measurement]:
+    """A strategy's sampler for the measured lengths, and its figures."""
+    sampler = create(spec, subject.lengths, **options)
+    return sampler, measure(sampler.lengths, sampler, epochs=epochs, world_size=sampler.world_size)
+
+
 def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str, Any]) -> Trial:
     """Measure a strategy. On a sample, bins keep their size, which decides their padding."""
     name, settings = parse(spec)
     bins = fewer = settings.get("bins")
     if name == "alternated" and type(bins) is int and bins > _ENOUGH_BINS:
         fewer = max(_ENOUGH_BINS, round(bins / subject.scale))
-    if fewer == bins:
-        sampler = create(spec, subject.lengths, **options)
-    else:
-        sampler = create(name, subject.lengths, **options, **{**settings, "bins": fewer})
-    plan = sampler.plan(all_ranks=True)
-    measurement = measure(sampler.lengths, sampler, epochs=epochs, world_size=sampler.world_size)
-    code = f"batching.{sampler!r}".replace(f" bins={fewer},", f" bins={bins},")
-    if name not in sampler.spec or "Custom" in type(sampler).__name__:
-        limits = "".join(f", {key}={value!r}" for key, value in options.items() if value)
-        code = f"batching.create({spec!r}, lengths{limits})"
-    code = code.replace(" world_size=", " rank=rank, world_size=")
-    exact = subject.scale == 1 and sampler.spec.partition(":")[0] == name
-    return Trial(spec, sampler.spec if exact else spec, code, measurement, plan)
+    tried = spec if fewer == bins else re.sub(r"bins\s*=[^,]*", f"bins={fewer}", spec)
+    sampler, measurement = measure_spec(tried, subject, epochs, options)
+    call = repr(sampler).replace(f" bins={fewer},", f" bins={bins},")
+    if name not in SAMPLERS:  # a registered function has no name that is valid here
+        given = [(k, v) for k, v in options.items() if v and (k, v) != ("world_size", 1)]
+        call = f"create({spec!r}, lengths{''.join(f', {k}={v!r}' for k, v in given)})"
+    code = "batching." + call.replace(" world_size=", " rank=rank, world_size=")
+    code = code.replace("Budget(", "batching.Budget(")
+    # What a sampler derives from a sample is not what it would derive from the whole.
+    resolved = sampler.spec if subject.scale == 1 and name in SAMPLERS else spec
+    return Trial(spec, resolved, code, measurement, sampler.plan(all_ranks=True))
 
 
 def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size: int) -> Trial:
@@ -85,7 +103,7 @@ def _passes(given: Any, subject: Subject, epochs: int) -> list[Epoch]:
     given = [given] if isinstance(given, str | os.PathLike) else given
     if isinstance(given, list | tuple) and all(isinstance(x, str | os.PathLike) for x in given):
         return read_epochs(given, subject.ids) or [[]]
-    if hasattr(given, "upcoming"):  # one of ours, which must not move
+    if isinstance(given, BatchSampler):  # which must not move
         return [list(given.plan(epoch, all_ranks=True)) for epoch in range(epochs)]
     passes = []
     for epoch in range(1 if isinstance(given, list | tuple | Plan | Iterator) else epochs):
