@@ -16,11 +16,12 @@ from typing import Any
 from tqdm import tqdm
 
 import batching
+from batching.timing import StallMeter
 from recipes.config import Config, Runtime, Training
 from recipes.decode import TrainedModel, decode
 from recipes.feed import TrainingSet
 from recipes.files import read_arrays, write_arrays, write_json, write_text
-from recipes.frameworks import Ranks, Recogniser, initial_weights, load_framework
+from recipes.frameworks import Batch, Ranks, Recogniser, initial_weights, load_framework
 from recipes.inputs import Inputs, pad
 from recipes.prepare import PreparedSet
 from recipes.score import pooled, score
@@ -127,34 +128,39 @@ class Trainer:
         self.ranks.gather(None)  # no rank writes a checkpoint before all have read this one
 
     def _train_epoch(self, epoch: int) -> None:
-        training, progress = self.config.training, self.progress
         self.sampler.set_epoch(epoch)
-        plan, before = self.sampler.upcoming(), int(progress.sums.get("steps", 0))
-        steps, saved = before + len(plan), time.monotonic()
-        quiet = True if self.ranks.rank else None
-        bar = tqdm(None, f"epoch {epoch + 1}", steps, False, initial=before, disable=quiet)
-        with bar:
-            ready = time.perf_counter()
-            for consumed, (features, _) in enumerate(self.loader, 1):
-                items, step = plan[consumed - 1], before + consumed
-                batch = self.data.batch(epoch, items, features)
-                rate = learning_rate(training, (epoch + (step - 0.5) / steps) / training.epochs)
-                seed = zlib.crc32(f"{training.seed} {epoch} {step} {self.ranks.rank}".encode())
-                started = time.perf_counter()
-                loss = self.recogniser.step(batch, self.weight, rate, seed >> 1)
-                computing = time.perf_counter() - started
-                if not math.isfinite(loss):
-                    names = ", ".join(self.data.ids[item] for item in items)
-                    raise ValueError(f"the loss is {loss} in epoch {epoch + 1}, on {names}")
-                real = float(batch.frames.mean() / batch.frames.max())
-                progress.add(steps=1, loss=loss, labels=int(batch.label_counts.sum()))
-                progress.add(waiting=started - ready, computing_data=computing * real)
-                progress.add(computing_padding=computing * (1 - real))
-                bar.update()
-                if time.monotonic() - saved >= self.runtime.checkpoint_seconds:
+        plan, earlier, saved = self.sampler.upcoming(), dict(self.progress.sums), time.monotonic()
+        before = int(earlier.get("steps", 0))
+        batches = (
+            self.data.batch(epoch, plan[number], features)
+            for number, (features, _) in enumerate(self.loader)
+        )
+        meter = StallMeter(batches, lengths=lambda batch: batch.frames)
+
+        def count_time() -> None:
+            for name, seconds in meter.result().as_dict().items():
+                self.progress.sums[name] = earlier.get(name, 0) + seconds
+
+        steps, quiet = before + len(plan), True if self.ranks.rank else None
+        bar = tqdm(meter, f"epoch {epoch + 1}", steps, False, initial=before, disable=quiet)
+        for consumed, batch in enumerate(bar, 1):
+            loss = self._step(batch, epoch, before + consumed, steps)
+            if not math.isfinite(loss):
+                names = ", ".join(self.data.ids[item] for item in plan[consumed - 1])
+                raise ValueError(f"the loss is {loss} in epoch {epoch + 1}, on {names}")
+            self.progress.add(steps=1, loss=loss, labels=int(batch.label_counts.sum()))
+            if time.monotonic() - saved >= self.runtime.checkpoint_seconds:
+                with meter.paused():
+                    count_time()
                     self._save(self.sampler.state_dict(consumed))
-                    saved = time.monotonic()
-                ready = time.perf_counter()
+                saved = time.monotonic()
+        count_time()
+
+    def _step(self, batch: Batch, epoch: int, step: int, steps: int) -> float:
+        training = self.config.training
+        rate = learning_rate(training, (epoch + (step - 0.5) / steps) / training.epochs)
+        seed = zlib.crc32(f"{training.seed} {epoch} {step} {self.ranks.rank}".encode()) >> 1
+        return self.recogniser.step(batch, self.weight, rate, seed)
 
     def _finish_epoch(self, epoch: int) -> None:
         sums, history = self.progress.sums, self.progress.history

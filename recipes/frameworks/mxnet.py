@@ -10,6 +10,7 @@ import mxnet as mx
 import numpy as np
 from mxnet import autograd, gluon, nd
 
+from batching.mxnet import pad_collate
 from recipes.frameworks import Arrays, Batch, layer_shapes
 from recipes.text import BLANK
 
@@ -125,8 +126,6 @@ class Recogniser:
 
     def loader(self, dataset: Any, sampler: Any, workers: int) -> Iterable[tuple[Any, Any]]:
         """A Gluon ``DataLoader`` of padded features and their lengths."""
-        from recipes.inputs import pad as pad_collate
-
         return gluon.data.DataLoader(
             dataset, batch_sampler=sampler, batchify_fn=pad_collate, num_workers=workers
         )

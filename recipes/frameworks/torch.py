@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import distributed, nn
 
+from batching.torch import pad_collate
 from recipes.frameworks import Arrays, Batch, layer_shapes
 from recipes.text import BLANK
 
@@ -112,8 +113,6 @@ class Recogniser:
 
     def loader(self, dataset: Any, sampler: Any, workers: int) -> Iterable[tuple[Any, Any]]:
         """A ``DataLoader`` of padded features and their lengths."""
-        from recipes.inputs import pad as pad_collate
-
         return torch.utils.data.DataLoader(
             dataset,
             batch_sampler=sampler,

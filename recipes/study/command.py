@@ -10,6 +10,7 @@ from pathlib import Path
 
 from recipes import arguments as shared
 from recipes.config import Config
+from recipes.files import read_json
 from recipes.frameworks import require_framework
 from recipes.pipeline import Run
 
@@ -93,6 +94,7 @@ def _finish(run: Run, title: str) -> None:
             process.join()
             if process.exitcode:
                 raise ValueError(f"{run.output} failed with status {process.exitcode}")
+        print(f"test WER {read_json(run.scoring.folder / 'results.json')['wer']:.2%}", flush=True)
 
 
 def _work(run: Run, until: str) -> None:

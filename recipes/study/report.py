@@ -67,18 +67,19 @@ def _error_cells(row: Row) -> list[str]:
 
 
 def _costs(rows: Sequence[Row]) -> str:
-    header = ["Padding, %", "Repeat rate, %", "Seconds an epoch", "Waiting / data / padding, %"]
+    header = ["Padding, %", "Repeat rate, %", "Seconds an epoch", "Fastest epoch"]
     cells = [
         [
             _figure(row["padding"], 100, spread=False),
             _figure(row["repeat_rate"], 100, spread=False),
             _figure(row["seconds_per_epoch"]),
+            f"{row['fastest_epoch']:.1f}",
             " / ".join(f"{100 * share:.0f}" for share in row["time_shares"].values()),
             _figure(row["peak_memory"], 1e-6, spread=False, digits=0),
         ]
         for row in rows
     ]
-    return _table([*header, "Peak memory, MB"], rows, cells)
+    return _table([*header, "Waiting / data / padding, %", "Peak memory, MB"], rows, cells)
 
 
 def _verdicts(rows: Sequence[Row]) -> str:

@@ -38,6 +38,7 @@ def summarise(strategy: str, runs: Sequence[Results], target: float) -> dict[str
         "spec": runs[0]["strategy"],
         "seeds": [run["settings"]["training.seed"] for run in runs],
         **{key: spread(run[key] for run in runs) for key in keys},
+        "fastest_epoch": min(epoch["seconds"] for run in runs for epoch in run["history"]),
         "time_to_target": spread(time_to(run, target) for run in runs),
         "time_shares": {
             name: statistics.fmean(run["time_shares"][name] for run in runs)
