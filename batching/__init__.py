@@ -3,74 +3,73 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .core.limits import Budget
-from .core.plan import Plan
-from .core.random import RandomSource
-from .core.sampler import BatchSampler
-from .core.shard import Steps
-from .strategies.alternated import AlternatedBatchSampler
-from .strategies.auto import AutoBatchSampler
-from .strategies.bucket import BucketBatchSampler
-from .strategies.custom import CustomBatchSampler
-from .strategies.random import RandomBatchSampler
-from .strategies.registry import create, register
-from .strategies.sorted import SortedBatchSampler
-
 if TYPE_CHECKING:
-    from .corpora import Corpus, CorpusError, read_corpus
-    from .meter import Measurement, PaddingMeter, measure
-    from .pieces.groups import Groups
-    from .pieces.keep import Keep
-    from .pieces.mix import Mix
-    from .pieces.subepochs import SubEpochs
+    from .core.limits import Budget as Budget
+    from .core.plan import Plan as Plan
+    from .core.random import RandomSource as RandomSource
+    from .core.sampler import BatchSampler as BatchSampler
+    from .core.shard import Steps as Steps
+    from .corpora import Corpus as Corpus
+    from .corpora import CorpusError as CorpusError
+    from .corpora import read_corpus as read_corpus
+    from .evaluation import OrderedResults as OrderedResults
+    from .meter import Measurement as Measurement
+    from .meter import PaddingMeter as PaddingMeter
+    from .meter import measure as measure
+    from .pieces.groups import Groups as Groups
+    from .pieces.keep import Keep as Keep
+    from .pieces.mix import Mix as Mix
+    from .pieces.subepochs import SubEpochs as SubEpochs
+    from .report import compare as compare
+    from .strategies.alternated import AlternatedBatchSampler as AlternatedBatchSampler
+    from .strategies.auto import AutoBatchSampler as AutoBatchSampler
+    from .strategies.bucket import BucketBatchSampler as BucketBatchSampler
+    from .strategies.custom import CustomBatchSampler as CustomBatchSampler
+    from .strategies.random import RandomBatchSampler as RandomBatchSampler
+    from .strategies.registry import create as create
+    from .strategies.registry import register as register
+    from .strategies.sorted import SortedBatchSampler as SortedBatchSampler
+    from .stream import batch_stream as batch_stream
 
 __version__ = "0.1.0"
-__all__ = [
-    "AlternatedBatchSampler",
-    "AutoBatchSampler",
-    "BatchSampler",
-    "BucketBatchSampler",
-    "Budget",
-    "Corpus",
-    "CorpusError",
-    "CustomBatchSampler",
-    "Groups",
-    "Keep",
-    "Measurement",
-    "Mix",
-    "PaddingMeter",
-    "Plan",
-    "RandomBatchSampler",
-    "RandomSource",
-    "SortedBatchSampler",
-    "Steps",
-    "SubEpochs",
-    "create",
-    "measure",
-    "read_corpus",
-    "register",
-]
 
-# Loaded on first use, so that a loader's workers do not pay for what they never call.
-_LAZY = {
+# Each name loads on first use, so that a loader's workers do not pay for what they never call.
+_HOMES = {
+    "AlternatedBatchSampler": "strategies.alternated",
+    "AutoBatchSampler": "strategies.auto",
+    "BatchSampler": "core.sampler",
+    "BucketBatchSampler": "strategies.bucket",
+    "Budget": "core.limits",
     "Corpus": "corpora",
     "CorpusError": "corpora",
-    "read_corpus": "corpora",
-    "Measurement": "meter",
-    "PaddingMeter": "meter",
-    "measure": "meter",
+    "CustomBatchSampler": "strategies.custom",
     "Groups": "pieces.groups",
     "Keep": "pieces.keep",
+    "Measurement": "meter",
     "Mix": "pieces.mix",
+    "OrderedResults": "evaluation",
+    "PaddingMeter": "meter",
+    "Plan": "core.plan",
+    "RandomBatchSampler": "strategies.random",
+    "RandomSource": "core.random",
+    "SortedBatchSampler": "strategies.sorted",
+    "Steps": "core.shard",
     "SubEpochs": "pieces.subepochs",
+    "batch_stream": "stream",
+    "compare": "report",
+    "create": "strategies.registry",
+    "measure": "meter",
+    "read_corpus": "corpora",
+    "register": "strategies.registry",
 }
 
+if not TYPE_CHECKING:  # or type checkers would accept any name
+    __all__ = list(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_LAZY[name]}", __name__), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
 
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

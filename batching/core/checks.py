@@ -6,7 +6,6 @@ import hashlib
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Set
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -57,9 +56,9 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
         raise TypeError(f"{name} must hold one value an item, got {type(values).__name__}")
     elif not hasattr(values, "__array__") and not isinstance(values, list | tuple | range):
         values = list(values)
-    if isinstance(values, list | tuple) and len({np.ndim(value) for value in values[:1]} - {0}):
+    if isinstance(values, list | tuple) and values and np.ndim(values[0]):
         for position, row in enumerate(values):
-            if np.shape(row) != np.shape(values[0]):
+            if not hasattr(row, "__len__") or len(row) != len(values[0]):
                 raise ValueError(f"{name}[{position}] has another shape than {name}[0]")
     try:
         array = np.asarray(values)
@@ -93,7 +92,9 @@ def as_lengths(values: Any) -> Floats:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool)
+    if isinstance(value, int):
+        return not isinstance(value, bool) and value.bit_length() < 1024  # or no float holds it
+    return isinstance(value, numbers.Number) and not isinstance(value, complex)
 
 
 def as_labels(name: str, values: Any) -> tuple[list[Any], NDArray[np.int64]]:

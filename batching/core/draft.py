@@ -62,7 +62,9 @@ class Draft:
             least = max(np.sort(sizes)[-min(missing, len(sizes))], sizes.max() // 2 + 1)
             fullest = np.flatnonzero(sizes >= least)
             longest = plan.take(fullest).reduce(np.maximum, lengths)
-            halved = np.sort(fullest[np.lexsort((longest, sizes[fullest]))[-missing:]])
+            # A batch of three can only be halved with help from another in its run.
+            helped = (sizes[fullest] > 3) | _every_second(draft.runs[fullest])
+            halved = np.sort(fullest[np.lexsort((longest, helped, sizes[fullest]))[-missing:]])
             middles = plan.offsets[halved] + (sizes[halved] + 1) // 2
             draft = Draft(
                 Plan(plan.indices, np.insert(plan.offsets, halved + 1, middles)),
@@ -88,3 +90,10 @@ class Draft:
             if spare[-1] >= spare[0]:
                 edges[:] = np.minimum(np.maximum.accumulate(spare), spare[-1]) + pairs
         return replace(self, plan=Plan(self.plan.indices, offsets))
+
+
+def _every_second(runs: Indices) -> Indices:
+    """True for the second, fourth, ... entry of each run."""
+    places = np.arange(len(runs))
+    starts = np.maximum.accumulate(np.where(np.diff(runs, prepend=-2), places, 0))
+    return (places - starts) % 2 == 1

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from operator import sub
 
 import numpy as np
 
-from .arrays import Floats, Indices, blocks, offsets_of, sort_by, total
+from .arrays import Floats, Indices, offsets_of, sort_by, total
+from .cut import sizes_by_capacity, sizes_by_sum
 from .draft import Draft
 from .limits import Limits, columns
 from .plan import Plan
@@ -130,28 +130,7 @@ class Items:
     def _sizes(self, run: Indices) -> Indices:
         if self.fixed_size:
             return np.diff(np.append(np.arange(0, len(run), self.fixed_size), len(run)))
-        if self._shares:
-            return self._sizes_by_sum(run)
-        sizes, size, room = [], 0, len(run)
-        for block in blocks(len(run)):
-            for capacity in self.capacity[run[block]].tolist():
-                if capacity < room:
-                    room = capacity
-                if size < room:
-                    size += 1
-                else:
-                    sizes.append(size)
-                    size, room = 1, capacity
-        return np.array([*sizes, size])
-
-    def _sizes_by_sum(self, run: Indices) -> Indices:
-        limits = [limit for _, limit in self._shares]
-        sizes, size, room, left = [], 0, len(run), limits
-        for block in blocks(len(run)):
-            shares = zip(*(units[run[block]].tolist() for units, _ in self._shares), strict=True)
-            for capacity, share in zip(self.capacity[run[block]].tolist(), shares, strict=True):
-                size, room, left = size + 1, min(room, capacity), list(map(sub, left, share))
-                if size > room or min(left) < 0:
-                    sizes.append(size - 1)
-                    size, room, left = 1, capacity, list(map(sub, limits, share))
-        return np.array([*sizes, size])
+        if not self._shares:
+            return sizes_by_capacity(self.capacity[run])
+        costs = [units[run] for units, _ in self._shares]
+        return sizes_by_sum(self.capacity[run], costs, [limit for _, limit in self._shares])

@@ -20,6 +20,7 @@ from .strategy import Strategy
 
 VERSION = 1  # of the planning method: saved states resume only onto the same batches
 _REDRAWS = 24
+_SKIP = "or give those items up: call set_epoch with the next epoch instead of loading"
 _ORDER, _DROP, _ARRANGE = range(3)  # the random streams of an epoch; 3 and up are the pieces'
 
 
@@ -96,7 +97,7 @@ class Planner:
         draft = self._redraw(parts, number, most, leg) or self._tightest(parts)
         count = self._rounded(len(draft))
         if count > len(items):
-            raise self._no_plan(len(items), len(draft), f"left in epoch {number}")
+            raise self._no_plan(len(items), len(draft), f"left in epoch {number}", _SKIP)
         return self._finish(draft.renamed(items), count, self._random(number, _ARRANGE, leg))
 
     def _draft(self, number: int) -> Draft:
@@ -154,7 +155,7 @@ class Planner:
             order = draft.when.argsort(kind="stable")
         if layout.world_size > 1 and layout.steps.balance:
             costs, longest = (within(x, order) for x in layout.limits.costs(lengths, draft.plan))
-            order = within(order, balanced(costs, longest, layout.world_size))
+            order = within(order, balanced(costs, longest, layout.world_size, random))
         return Epoch(draft.plan, order)
 
     def _fix_count(self) -> int:
@@ -175,7 +176,7 @@ class Planner:
         if min(counts) <= count:
             self._reserve = counts.index(min(counts))
         elif (fewest := len(self._tightest(self._parts))) > count:
-            raise self._no_plan(items, fewest, "of an epoch")
+            raise self._no_plan(items, fewest, "of an epoch", "or set drop_last")
         if len(first) > count:
             self._first = None
         return count
@@ -209,13 +210,13 @@ class Planner:
     def _rounded(self, count: int) -> int:
         return count + -count % self.layout.multiple
 
-    def _no_plan(self, items: int, fewest: int, which: str) -> ValueError:
+    def _no_plan(self, items: int, fewest: int, which: str, way_out: str) -> ValueError:
         layout = self.layout
         return ValueError(
             f"no plan gives every rank the same number of batches: the {items:,} items {which} "
             f"need {fewest:,} batches or more, and world_size={layout.world_size} with accumulate="
             f"{layout.steps.accumulate} makes that {self._rounded(fewest):,}, more than there are "
-            "items; allow larger batches, use fewer ranks, or set drop_last"
+            f"items; allow larger batches, use fewer ranks, {way_out}"
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy as np
 from . import state as states
 from .arrays import Floats
 from .checks import as_lengths, flag, one_each, whole
+from .guard import check_drawer
 from .limits import Budget, Limits, columns
 from .plan import Plan
 from .planner import Epoch, Layout, Planner, Setup
@@ -35,6 +37,13 @@ class Options(TypedDict, total=False):
     rank: int
     world_size: int
     using: Iterable[Selector | Steps]
+
+
+class _Unset(int):
+    """The default ``world_size``: 1, but nobody chose that."""
+
+
+_ONE = _Unset(1)
 
 
 @dataclass
@@ -70,7 +79,7 @@ class BatchSampler:
         seed: int = 0,
         drop_last: bool = False,
         rank: int = 0,
-        world_size: int = 1,
+        world_size: int = _ONE,
         using: Iterable[Selector | Steps] = (),
     ) -> None:
         lengths = as_lengths(lengths)
@@ -79,7 +88,7 @@ class BatchSampler:
         self._setup = Setup(lengths, strategy, seed, drop_last, selectors)
         limits = Limits.of(batch_size, budget, len(columns(lengths)))
         self._layout = Layout(limits, whole("world_size", world_size), steps)
-        self._rank = whole("rank", rank, 0)
+        self._rank, self._ranked = whole("rank", rank, 0), not isinstance(world_size, _Unset)
         if rank >= world_size:
             raise ValueError(f"rank must be below world_size={world_size}, got {rank}")
         self._next = Position(0)
@@ -129,6 +138,7 @@ class BatchSampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         # A generator, so nothing moves until a batch is drawn: loaders make spare iterators.
+        check_drawer(sys._getframe(1), self.world_size, chosen=self._ranked)
         plan = self.upcoming()
         self._pass = self._previous = current = _Pass(self._next)
         self._next, self._planned = Position(self.epoch + 1), None
@@ -241,7 +251,7 @@ class BatchSampler:
             "seed": setup.seed,
             "drop_last": setup.drop_last,
             "rank": self.rank,
-            "world_size": self.world_size,
+            "world_size": self.world_size if self._ranked else _ONE,
             "using": (*setup.selectors, *([] if layout.steps == Steps() else [layout.steps])),
         }
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .arrays import Floats, Indices
 from .checks import flag, whole
+from .random import RandomSource
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,15 @@ class Steps:
         checked["accumulate"] = whole("accumulate", self.accumulate)
 
 
-def balanced(costs: Floats, longest: Floats, world_size: int) -> Indices:
+def balanced(costs: Floats, longest: Floats, world_size: int, random: RandomSource) -> Indices:
     """A new order of the batches, in which each run of ``world_size`` costs alike."""
     # Costs that agree in six bits of mantissa (about 1 %) count as equal, and length decides.
     # Under a budget that keeps a step's lengths together, and so the strategy's order visible.
-    steps = np.lexsort((longest, costs.view(np.int64) >> 46)).reshape(-1, world_size)
-    # A step comes when its longest batch would have: sorted stays sorted, waves stay waves.
-    rows = np.arange(len(steps))
-    steps = steps[steps[rows, longest[steps].argmax(axis=1)].argsort()]
+    # Ties go by lot, or steps of tied batches would come early.
+    lots = random.permutation(len(costs))
+    steps = np.lexsort((lots, longest, costs.view(np.int64) >> 46)).reshape(-1, world_size)
     # The ranks take turns at the heaviest batch.
-    turns = (rows[:, None] + np.arange(world_size)) % world_size
-    return np.take_along_axis(steps, turns, axis=1).ravel()
+    rows = np.arange(len(steps))
+    steps = np.take_along_axis(steps, (rows[:, None] + np.arange(world_size)) % world_size, axis=1)
+    # A step comes when its longest batch would have: sorted stays sorted, waves stay waves.
+    return steps[steps[rows, longest[steps].argmax(axis=1)].argsort()].ravel()

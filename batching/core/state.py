@@ -74,6 +74,8 @@ def load(
                     "upgrade sequence-batching"
                 )
         _check_agreement(state, identity, layout, new_limits)
+        if not isinstance(state["earlier"], list):
+            raise TypeError(f"the state's earlier must be a list, got {state['earlier']!r}")
         legs = [
             (_layout_from(leg, setup), whole("the state's consumed", leg["consumed"], 0))
             for leg in [*state["earlier"], state]

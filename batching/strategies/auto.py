@@ -83,7 +83,9 @@ def _pooled(items: Items, width: float, random: RandomSource) -> Indices:
         def too_wide(last: int) -> bool:
             return (last + 1 - start) * (key(last) - key(start)) > share * allowance(last)
 
-        end = bisect_left(range(count), True, start, key=too_wide)
+        # Buckets far smaller than a batch would only cost time.
+        least = min(start + capacities[ranked[start]] // 8, start + 16, count)
+        end = bisect_left(range(count), True, least, key=too_wide)
         # Equal lengths stay together, or their given order would decide who meets.
         return end if end == count else bisect_left(range(count), key(end), start, end, key=key)
 

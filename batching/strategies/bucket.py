@@ -37,8 +37,7 @@ class _Bucket(Strategy):
     def batches(self, items: Items, random: RandomSource) -> Draft:
         if self.boundaries is not None:  # in the user's unit, so of the first column
             items = items.by_first_column
-        ascending = items.ascending
-        edges = [bisect_right(ascending, top, key=items.key.__getitem__) for top in self.found]
+        ascending, edges = items.ascending, _edges(items, self.found)
         order = np.empty_like(ascending)
         for start, end in pairwise([0, *edges, len(order)]):
             order[start:end] = random.shuffled(ascending[start:end])
@@ -51,18 +50,20 @@ class _Bucket(Strategy):
             *_, (found, _) = islice(best_boundaries(items, self.buckets), self.buckets)
             return replace(self, found=found)
         # Every bucket ends in a short batch, so each should hold several.
-        batches = total(1 / items.limits.capacity(items.sample(256).lengths).astype(float))
-        most = max(1, min(64, int(batches * len(items) / min(256, len(items)) / 4)))
-        found = ()
+        sample = items.sample(256)
+        batches = total(1 / sample.alike.astype(float)) * len(items) / len(sample)
+        most, found = max(1, min(64, int(batches / 4))), ()
         for boundaries, padding in islice(best_boundaries(items, most), most):
-            edges = [
-                bisect_right(items.ascending, top, key=items.key.__getitem__) for top in boundaries
-            ]
-            if np.diff([0, *edges, len(items)]).min() > 1:  # or a batch of one would follow
+            if np.diff([0, *_edges(items, boundaries), len(items)]).min() > 1:  # no batch of one
                 found = boundaries
-                if padding <= DEFAULT_PADDING:
+                if padding <= DEFAULT_PADDING and items.lengths.ndim == 1:
                     break
         return replace(self, buckets=len(found) + 1, found=found)
+
+
+def _edges(items: Items, boundaries: tuple[float, ...]) -> list[int]:
+    """Where each bucket but the last ends among the ascending items."""
+    return [bisect_right(items.ascending.data, top, key=items.key.item) for top in boundaries]
 
 
 class BucketBatchSampler(BatchSampler):

@@ -1,0 +1,125 @@
+"""How fast is planning? In multiples of one stable argsort of a million shuffled floats.
+
+python -m benchmarks.speed            a million lengths, in four arrangements, and start-up
+python -m benchmarks.speed --large    a hundred million: time and memory an item
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import batching
+
+MILLION = 1_000_000
+STRATEGIES = ["random", "sorted", "bucket", "alternated", "auto"]
+LIMITS: dict[str, dict] = {"32 items": {"batch_size": 32}, "200 s": {"budget": 200}}
+
+
+def speech_like(count: int) -> np.ndarray:
+    """Distinct lengths from 1 to 20 s, made in place so that they set no memory peak."""
+    lengths = np.random.default_rng(0).random(count)
+    lengths *= 19
+    lengths += 1
+    return lengths
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    start = time.process_time()
+    work(*arguments)
+    return time.process_time() - start
+
+
+def full_pass(spec: str, lengths: np.ndarray, options: dict) -> None:
+    for _ in batching.create(spec, lengths, **options):
+        pass
+
+
+def million(strategies: list[str], rounds: int) -> None:
+    shuffled = speech_like(MILLION)
+    inputs = {
+        "shuffled": shuffled,
+        "heavy tail": np.random.default_rng(0).lognormal(0.7, 1.2, MILLION).clip(max=90),
+        "ties": shuffled.round(1),
+        "constant": np.full(MILLION, 10.5),
+        "sorted": np.sort(shuffled),
+    }
+    print(f"| Strategy | Limit | {' | '.join(inputs)} |\n|---|---|{'---:|' * len(inputs)}")
+    yardsticks = []
+    for spec in strategies:
+        for limit, options in LIMITS.items():
+            times = []
+            for _ in range(rounds):
+                times.append([seconds(lambda: shuffled.argsort(kind="stable"))])
+                times[-1] += [seconds(full_pass, spec, x, options) for x in inputs.values()]
+            yardstick, *best = np.min(times, axis=0)
+            yardsticks.append(yardstick)
+            print(f"| {spec} | {limit} | {' | '.join(f'{t / yardstick:.2f}' for t in best)} |")
+    print(f"\nYardstick: {np.median(yardsticks):.3f} s with NumPy {np.__version__}")
+
+
+def start_up(rounds: int) -> None:
+    code = "import numpy, time; t = time.perf_counter(); import batching; "
+    code += "print(time.perf_counter() - t)"
+    imports = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(rounds)]
+    print(f"import batching, after NumPy: {min(imports) * 1000:.0f} ms")
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        command = [sys.executable, "-m", "batching", "compare", "chime4"]
+        subprocess.run(command, check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    print(f"batching compare chime4: {min(times):.2f} s")
+
+
+def one_large(spec: str, options: dict, count: int) -> None:
+    """Runs in a process of its own, whose peak memory it reads."""
+    small = speech_like(MILLION)
+    reference = min(seconds(full_pass, spec, small, options) for _ in range(3)) / MILLION
+    lengths = speech_like(count)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    each = seconds(full_pass, spec, lengths, options) / count
+    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    grown *= 1 if sys.platform == "darwin" else 1024
+    print(f"{each * 1e9:.0f} | {each / reference:.2f} | {grown / count:.1f} |")
+
+
+def large(strategies: list[str], count: int) -> None:
+    print("| Strategy | Limit | ns an item | Against a million | Peak bytes an item |")
+    print("|---|---|---:|---:|---:|")
+    cases = [(spec, limit, options) for spec in strategies for limit, options in LIMITS.items()]
+    if "alternated" in strategies:
+        cases.append(
+            ("alternated", "200 s, one rank of 1,024", {"budget": 200, "world_size": 1024})
+        )
+    for spec, limit, options in cases:
+        print(f"| {spec} | {limit} | ", end="", flush=True)
+        child = ["--child", json.dumps([spec, options, count])]
+        subprocess.run([sys.executable, "-m", "benchmarks.speed", *child], check=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--large", type=int, nargs="?", const=100 * MILLION, metavar="COUNT")
+    parser.add_argument("--strategy", action="append")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.child:
+        one_large(*json.loads(args.child))
+    elif args.large:
+        large(args.strategy or STRATEGIES, args.large)
+    else:
+        million(args.strategy or STRATEGIES, args.rounds)
+        start_up(args.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""Plans and states that every later release, on every platform, must give again.
+
+If this fails, users' checkpoints would resume onto other batches. Keep the old method for
+states that name it, and raise `batching.core.planner.VERSION` for the new one.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import batching
+from tests.core.cases import SPECS, speech
+
+PINNED = Path(__file__).with_name("pinned.json")
+LENGTHS = speech(3000)
+LABELS = np.arange(3000) % 3
+CASES = {
+    "items": (LENGTHS, {"batch_size": 16}),
+    "budget": (LENGTHS, {"budget": 100, "seed": 5}),
+    "tight": (LENGTHS, {"budget": 35, "batch_size": 20}),
+    "ranks": (LENGTHS, {"budget": 100, "world_size": 4, "using": [batching.Steps(accumulate=2)]}),
+    "drop_last": (LENGTHS, {"batch_size": 7, "drop_last": True, "world_size": 2}),
+    "columns": (
+        np.c_[LENGTHS, LENGTHS + speech(3000, 1) / 8],
+        {"budget": (batching.Budget(150, quadratic=30), batching.Budget(90, padded=False))},
+    ),
+    "pieces": (
+        LENGTHS,
+        {
+            "budget": 100,
+            "using": [
+                batching.Groups(LABELS == 0),
+                batching.Keep(max_length=18),
+                batching.Mix(np.arange(3000) > 500, temperature=3),
+                batching.SubEpochs(2),
+            ],
+        },
+    ),
+    "large": (1 + 19 * batching.RandomSource(0).uniform(140_000), {"budget": 100}),
+}
+NAMES = [f"{spec} {case}" for spec in SPECS for case in CASES]
+
+
+def digest(plan):
+    return hashlib.sha256(json.dumps(list(plan)).encode()).hexdigest()[:12]
+
+
+def run(name):
+    """Five steps into epoch 1, then two more with another rank."""
+    spec, case = name.split()
+    lengths, options = CASES[case]
+    first = batching.create(spec, lengths, **options)
+    first.seek(1, 5)
+    second = first.replace(world_size=first.world_size + 1)
+    second.load_state_dict(first.state_dict())
+    list(second)
+    return first, second, second.state_dict(consumed=2)
+
+
+@pytest.mark.filterwarnings("ignore:max_padding")
+@pytest.mark.parametrize("name", NAMES)
+def test_plans_and_states_are_pinned(name):
+    plan, state, rest = json.loads(PINNED.read_text())[name]
+    first, second, saved = run(name)
+    assert (digest(first.plan(1, all_ranks=True)), saved) == (plan, state)
+    second.load_state_dict(state)
+    assert digest(second.upcoming(all_ranks=True)) == rest
