@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Iterable
+from itertools import chain
 
 from ..report import compare
 from ..report.build import DEFAULT_EPOCHS, DEFAULT_SAMPLE, DEFAULT_STRATEGIES
 from ..report.comparison import FIGURES
 from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole
+from .network import add_time_arguments, time_options
 from .output import tell_source, write
 from .source import read_source
 
@@ -47,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="judge a larger corpus by this many items (default: %(default)s)",
     )
     add_limit_arguments(parser)
+    add_time_arguments(parser)
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON instead of the table")
     add("--html", metavar="FILE", help="write the report as one self-contained page")
@@ -63,7 +67,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Read the corpus, compare, and write what was asked for."""
     batches = _named_files(args.batches)
-    _check_outputs(args, [*args.source, *(path for paths in batches.values() for path in paths)])
+    timing = time_options(args)
+    _check_outputs(args, filter(None, chain(args.source, [args.cost_model], *batches.values())))
     corpus = read_source(args)
     comparison = compare(
         corpus,
@@ -72,6 +77,7 @@ def run(args: argparse.Namespace) -> None:
         epochs=args.epochs,
         sample=args.sample,
         **sampler_options(args, corpus),
+        **timing,
     )
     # Files first: a reader that closes the pipe early must not cost them.
     if args.html is not None:
@@ -85,7 +91,7 @@ def run(args: argparse.Namespace) -> None:
         write([str(comparison), "\n"])
 
 
-def _check_outputs(args: argparse.Namespace, inputs: list[str]) -> None:
+def _check_outputs(args: argparse.Namespace, inputs: Iterable[str]) -> None:
     """Now, since reading a corpus can take minutes."""
     if args.figure and not args.plot:
         raise ValueError("--figure picks what --plot draws: add --plot FILE")

@@ -64,7 +64,7 @@ def sampler_options(args: argparse.Namespace, corpus: Corpus) -> dict[str, Any]:
     lengths = corpus.lengths
     if args.budget is not None and float(lengths.max()) > args.budget:
         longest = int(lengths.argmax())
-        over = np.count_nonzero(lengths > np.array([args.budget]))
+        over = int(np.count_nonzero(lengths > np.array([args.budget])))  # compared as float64
         hint = f"; most do, so is the budget in {corpus.unit}?" * (2 * over > len(lengths))
         raise ValueError(
             f"item {shown(corpus.ids[longest])} of length {lengths[longest]:.15g} does not fit "

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.checks import whole
 from ..core.sampler import Budgets
 from .comparison import Comparison, Row
 from .subject import Subject
 from .trial import Trial, progress, try_batches, try_strategy
+
+if TYPE_CHECKING:
+    from ..timing import AllReduce, CostModel
 
 DEFAULT_STRATEGIES = ("random", "sorted", "bucket", "alternated", "auto")
 DEFAULT_BATCH_SIZE = 32
@@ -26,6 +30,8 @@ def compare(
     world_size: int = 1,
     seed: int = 0,
     batches: Mapping[str, Any] | None = None,
+    cost_model: CostModel | str | os.PathLike[str] | None = None,
+    all_reduce: AllReduce | None = None,
     epochs: int = DEFAULT_EPOCHS,
     sample: int | None = DEFAULT_SAMPLE,
 ) -> Comparison:
@@ -37,6 +43,8 @@ def compare(
         batch_size, budget, world_size, seed: As for a sampler. With no limit, 32 items.
         batches: More rows, by name, for what other tools make: a sampler, a list of index
             lists, or one or more paths of files in the format of ``batching plan``.
+        cost_model: A `batching.timing.CostModel` or its file, to predict seconds an epoch.
+        all_reduce: With that and several ranks, the gradient and the network to simulate.
         epochs: How many to measure. One gives no repeat rate.
         sample: A larger corpus is judged by this many of its items, unless ``batches`` are given.
 
@@ -51,8 +59,15 @@ def compare(
     if unlimited := batch_size is None and budget is None:
         batch_size = DEFAULT_BATCH_SIZE
     epochs, world_size = whole("epochs", epochs), whole("world_size", world_size)
+    if all_reduce is not None and (cost_model is None or world_size == 1):
+        raise ValueError("all_reduce needs a cost_model and a world_size above 1")
     most = None if sample is None or batches else whole("sample", sample)
     subject = Subject.of(lengths, most, batch_size, budget)
+    model = None
+    if cost_model is not None:
+        from .forecast import assumptions, checked_model, forecast
+
+        model = checked_model(cost_model, subject)
     options = {"batch_size": batch_size, "budget": budget, "world_size": world_size, "seed": seed}
     outside = [
         try_batches(str(name), given, subject, epochs, world_size)
@@ -64,8 +79,13 @@ def compare(
     }
     random = ours.get("random") or try_strategy("random", subject, epochs, options)
     trials = [*ours.values(), *outside]
+    notes = []
+    if model is not None:
+        trials = forecast(trials, subject, model, all_reduce, world_size)
+        notes = assumptions(all_reduce, world_size)
+    notes += [note for trial in trials for note in trial.notes]
     rows = tuple(_row(trial, random, subject.scale) for trial in trials)
-    return Comparison(rows, trials, subject, options, epochs, unlimited)
+    return Comparison(rows, trials, subject, options, epochs, unlimited, notes)
 
 
 def _row(trial: Trial, random: Trial, scale: float) -> Row:
@@ -84,6 +104,7 @@ def _row(trial: Trial, random: Trial, scale: float) -> Row:
         straggler_waste=result.straggler_waste,
         batches=count(result.batches),
         steps=count(result.steps),
+        items=count(result.items),
         min_size=result.min_size,
         mean_size=result.mean_size,
         max_size=result.max_size,
@@ -92,4 +113,5 @@ def _row(trial: Trial, random: Trial, scale: float) -> Row:
         padded=result.padded * scale,
         missing=result.missing or 0,
         repeated=result.repeated or 0,
+        predicted=trial.predicted,
     )

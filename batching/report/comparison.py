@@ -17,6 +17,7 @@ from .sweep import Sweeps, sweep
 from .trial import Trial
 
 if TYPE_CHECKING:
+    from ..timing import EpochTime
     from .marks import Figure
 
 VERSION = 1  # of the JSON
@@ -32,6 +33,7 @@ class Row:
         spec: The same with the options that were derived from the data.
         code: The Python that builds its sampler; ``None`` for another tool's batches.
         work_saved: The share of random batches' padded volume that it avoids.
+        predicted: With a cost model, the epoch's ``seconds`` and their parts.
 
     The others are those of `Measurement`.
     """
@@ -45,6 +47,7 @@ class Row:
     straggler_waste: float
     batches: float
     steps: float
+    items: float
     min_size: int
     mean_size: float
     max_size: int
@@ -53,6 +56,7 @@ class Row:
     padded: float
     missing: int
     repeated: int
+    predicted: EpochTime | None
 
 
 class Comparison:
@@ -70,10 +74,11 @@ class Comparison:
         options: Mapping[str, Any],
         epochs: int,
         unlimited: bool,
+        notes: Sequence[str],
     ) -> None:
         self.rows = rows
         self._trials, self._subject, self._options = trials, subject, options
-        self._epochs, self._unlimited = epochs, unlimited
+        self._epochs, self._unlimited, self._notes = epochs, unlimited, notes
 
     @property
     def suggested(self) -> Row | None:
@@ -81,9 +86,13 @@ class Comparison:
         ours = [row for row in self.rows if row.code]
         if len(ours) < 2 or self._epochs < 2:
             return None
-        costs = {row: row.padded / (1 - row.straggler_waste) for row in ours}
+        costs = {
+            row: row.predicted.seconds if row.predicted else row.padded / (1 - row.straggler_waste)
+            for row in ours
+        }
         cheap = [row for row in ours if costs[row] <= min(costs.values()) * (1 + table.MARGIN)]
-        return min(cheap, key=lambda row: (row.repeat_rate or 0, costs[row]))
+        # Nothing is more random than random batches; a lower repeat rate would be noise.
+        return min(cheap, key=lambda row: (row.spec != "random", row.repeat_rate or 0, costs[row]))
 
     @cached_property
     def equivalent_budget(self) -> float | None:
@@ -108,7 +117,10 @@ class Comparison:
             "equivalent_budget": self.equivalent_budget,
             "suggested": self.suggested and self.suggested.strategy,
             "notes": self._table().notes,
-            "strategies": [asdict(row) for row in self.rows],
+            "strategies": [
+                asdict(row) | {"predicted": row.predicted and row.predicted.as_dict()}
+                for row in self.rows
+            ],
         }
 
     def to_json(self) -> str:
@@ -172,5 +184,5 @@ class Comparison:
             unlimited=self._unlimited,
             equivalent_budget=self.equivalent_budget,
             suggested=self.suggested,
-            notes=[note for trial in self._trials for note in trial.notes],
+            notes=self._notes,
         )

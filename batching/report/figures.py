@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 
@@ -47,23 +48,25 @@ def histogram(subject: Subject) -> Figure:
 def batches(subject: Subject, trials: Sequence[Trial]) -> Figure:
     """For each row, the whole epoch and a few batches from close up."""
     lengths = subject.sizes
-    kinds = [
-        (": the epoch", [_epoch(lengths, trial.plan) for trial in trials]),
-        (": its middle", [_close_up(lengths, trial.plan) for trial in trials]),
-    ]
-    # Pictures of one kind share their scale, so that the rows can be compared.
-    tops = [max(padded.heights.max() for padded, *_ in pictures) for _, pictures in kinds]
+    wholes = [_epoch(lengths, trial.plan) for trial in trials]
+    top = max(padded.heights.max() for padded, _ in wholes)  # one scale, to compare the rows
+
+    def chart(title: str, across: str, marks: Sequence[Any], top: float) -> Chart:
+        x = Axis.linear(across, 0, marks[0].edges[-1], whole=True)
+        return Chart(title, x, Axis.linear(_length(subject), 0, top * 1.05), marks, height=96)
+
     charts = []
-    for place, trial in enumerate(trials):
-        for (suffix, pictures), top in zip(kinds, tops, strict=True):
-            padded, *others = pictures[place]
-            x = Axis.linear("place in the epoch", padded.edges[0], padded.edges[-1], whole=True)
-            y = Axis.linear(_length(subject), 0, top * 1.05)
-            title = _name(trial) + suffix
-            charts.append(Chart(title, x, y, [padded, *others], height=96))
+    for trial, whole in zip(trials, wholes, strict=True):
+        close = _close_up(lengths, trial.plan)
+        charts += [
+            chart(_name(trial), "items of the whole epoch", whole, top),
+            chart(
+                f"{_name(trial)}, close up", "items from its middle", close, close[0].heights.max()
+            ),
+        ]
     caption = (
         "Items as bars, in the order of the first epoch. Each is padded to the longest of its "
-        f"batch. Where there are more than {_COLUMNS} items, a bar is the mean of its neighbours."
+        f"batch. Where there are more than {_COLUMNS} items, a bar is the mean of several."
     )
     return Figure("Data and padding", caption + _sampled(subject), charts, columns=2)
 
@@ -80,14 +83,14 @@ def _epoch(lengths: Floats, plan: Plan) -> tuple[Bars, Bars]:
 def _close_up(lengths: Floats, plan: Plan) -> tuple[Bars, Bars, Lines]:
     middle = int(plan.offsets.searchsorted(len(plan.indices) // 2))
     first = max(0, min(middle - _CLOSE_UP // 2, len(plan) - _CLOSE_UP))
-    few, start = plan[first : first + _CLOSE_UP], plan.offsets[first]
-    longest, cuts = few.reduce(np.maximum, lengths), few.offsets + start
+    few = plan[first : first + _CLOSE_UP]
+    longest, cuts = few.reduce(np.maximum, lengths), few.offsets
     edges = np.union1d(_edges(len(few.indices)), few.offsets)
     heights = np.maximum(longest[:-1], longest[1:])
     walls = [[(x, 0), (x, y)] for x, y in zip(cuts[1:-1], heights, strict=True)]
     return (
         Bars(cuts, longest, "padding", "padding"),
-        Bars(edges + start, _means(lengths[few.indices], edges), "data", "data"),
+        Bars(edges, _means(lengths[few.indices], edges), "data", "data"),
         Lines(walls, "ink", 1, "edge of a batch"),
     )
 

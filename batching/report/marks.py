@@ -64,7 +64,7 @@ class Axis:
         step = next(power * k for k in (1, 2, 5, 10, 20) if (high - low) / (power * k) < 5)
         step = max(step, 1) if whole else step
         values = [k * step for k in range(math.ceil(low / step), int(high / step + 1e-9) + 1)]
-        return cls(label, low, high, {value: _short(value) for value in values})
+        return cls(label, low, high, {value: _short(value, step) for value in values})
 
     @classmethod
     def shares(cls, label: str, values: Sequence[float]) -> Axis:
@@ -87,9 +87,11 @@ class Axis:
         return (scale(self.clip(values)) - scale(self.low)) / (scale(self.high) - scale(self.low))
 
 
-def _short(value: float) -> str:
-    for size, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
-        if value >= 10 * size and value % (size / 10) == 0:
+def _short(value: float, step: float) -> str:
+    if value and not 1e-4 <= step < 1e12:
+        return f"{value:g}"
+    for size, suffix, least in (1e9, "G", 1e8), (1e6, "M", 1e5), (1e3, "k", 5e3):
+        if value and step >= least:
             return f"{value / size:g}{suffix}"
     return f"{value:,.10g}"
 

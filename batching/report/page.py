@@ -71,7 +71,9 @@ def _table(table: Table) -> str:
     rows = []
     for place, cells in enumerate(zip(*(column.cells for column in table.columns), strict=True)):
         name, *figures = map(escape, cells)
-        start, star = ('<tr class="suggested">', " *") if place == table.marked else ("<tr>", "")
+        start, star = (
+            ('<tr class="suggested">', "&nbsp;*") if place == table.marked else ("<tr>", "")
+        )
         data = "".join(
             f'<td data-heading="{heading}">{figure}</td>'
             for heading, figure in zip(headings[1:], figures, strict=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import textwrap
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ from ..corpora.errors import printable
 from ..corpora.options import UNSTATED
 
 if TYPE_CHECKING:
+    from ..timing import EpochTime
     from .comparison import Row
     from .subject import Subject
 
@@ -21,7 +23,7 @@ _WIDTH = 88
 
 @dataclass(frozen=True)
 class Column:
-    """A heading of up to two words, what it means, and one cell a row."""
+    """A heading, what it means, and one cell a row."""
 
     heading: str
     meaning: str
@@ -59,11 +61,12 @@ def describe(
 ) -> Table:
     """Put the figures into words."""
     unit = {UNSTATED: "", "seconds": " s"}.get(subject.unit, f" {subject.unit}")
-    ranks, notes = options["world_size"], list(notes)
+    ranks, notes = options["world_size"], list(map(printable, notes))
     if subject.scale > 1:
         notes.append(
             f"Estimated from a sample of {len(subject.lengths):,} of the {subject.count:,} items. "
-            "Steps are scaled up; repeat rates are the sample's, and mostly lower on the whole."
+            "Counts and times are scaled up. Shares are the sample's: on the whole corpus, "
+            "batches mostly repeat less."
         )
     if equivalent_budget:
         size = options["batch_size"]
@@ -76,7 +79,7 @@ def describe(
     if suggested:
         advice = (
             f"Suggested: {printable(suggested.spec)}, the most random of the strategies within "
-            f"{MARGIN:.0%} of the least work."
+            f"{MARGIN:.0%} of the least {'time' if suggested.predicted else 'work'}."
         )
     return Table(
         title=f"Batching {subject.count:,} items",
@@ -92,10 +95,12 @@ def describe(
 
 def _setting(options: Mapping[str, Any], unit: str, unlimited: bool) -> str:
     size, budget, ranks = options["batch_size"], options["budget"], options["world_size"]
-    limits = [f"{size:,} item{'s' * (size != 1)}"] if size else []
+    limits = [f"{size:,} item{'s' * (int(size) != 1)}"] if size else []
     if budget is not None:
-        plain = isinstance(budget, int | float)
-        limits.append(f"{budget:,.12g}{unit} with padding" if plain else f"a budget of {budget}")
+        plain = isinstance(budget, numbers.Real)
+        limits.append(
+            f"{float(budget):,.12g}{unit} with padding" if plain else f"a budget of {budget}"
+        )
     where = f", on {ranks:,} ranks" if ranks > 1 else ""
     why = " (the default, as no batch size or budget was given)" if unlimited else ""
     return f"Batches of at most {' and '.join(limits)}{why}{where}."
@@ -127,7 +132,22 @@ def _columns(rows: Sequence[Row], unit: str, ranks: int) -> list[Column]:
         column("steps an epoch", "", lambda row: f"{row.steps:,.0f}"),
         column("mean items", "", lambda row: f"{row.mean_size:,.1f}"),
         column("largest batch", "", lambda row: number(row.largest) + unit),
+        *_time_columns([row.predicted for row in rows if row.predicted]),
     ]
+
+
+def _time_columns(times: Sequence[EpochTime]) -> list[Column]:
+    if not times:
+        return []
+    seconds = [f"{number(time.seconds)} s" for time in times]
+    if not times[0].simulated:
+        return [Column("predicted epoch", "by the cost model, with no waiting for data", seconds)]
+    meaning = "computing by the cost model, stragglers and all-reduce; not measured"
+    columns = [Column("simulated epoch", meaning, seconds)]
+    if any(time.all_reduce for time in times):
+        shares = [percent(time.all_reduce / time.seconds) for time in times]
+        columns.append(Column("simulated all-reduce", "its share of that epoch", shares))
+    return columns
 
 
 def percent(share: float | None) -> str:

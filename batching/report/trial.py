@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -15,11 +15,13 @@ from ..core.arrays import offsets_of
 from ..core.checks import as_array
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
-from ..corpora.errors import printable
 from ..meter import Measurement, measure
 from ..strategies.registry import SAMPLERS, create, parse
 from .batch_files import Epoch, read_epochs
 from .subject import Subject
+
+if TYPE_CHECKING:
+    from ..timing import EpochTime
 
 T = TypeVar("T")
 _ENOUGH_BINS = 16  # fewer would show a sample as plainly sorted
@@ -34,12 +36,13 @@ class Trial:
     code: str | None
     measurement: Measurement
     plan: Plan
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
+    predicted: EpochTime | None = None
 
 
 def progress(work: list[T], doing: str, subject: Subject) -> Iterable[T]:
     """The same, with a bar on a terminal where it takes a while."""
-    if len(subject.lengths) < 100_000:
+    if len(subject.lengths) < 20_000:
         return work
     from tqdm import tqdm
 
@@ -57,6 +60,8 @@ def measure_spec(
 def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str, Any]) -> Trial:
     """Measure a strategy. On a sample, bins keep their size, which decides their padding."""
     name, settings = parse(spec)
+    if shared := [key for key in settings if key in (*options, "rank")]:
+        raise ValueError(f"{spec}: {shared[0]} is set for all rows, not within a strategy")
     bins = fewer = settings.get("bins")
     if name == "alternated" and type(bins) is int and bins > _ENOUGH_BINS:
         fewer = max(_ENOUGH_BINS, round(bins / subject.scale))
@@ -86,7 +91,7 @@ def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size
     if result.missing:
         said.append(f"leaves out {result.missing:,} of {subject.count:,} items an epoch")
     if result.repeated:
-        said.append(f"repeats {result.repeated:,} items within an epoch")
+        said.append(f"repeats {result.repeated:,} item{'s' * (result.repeated > 1)} in an epoch")
     if world_size > 1:
         full = [batches[: len(batches) - len(batches) % world_size] for batches in passes]
         if not all(full):
@@ -96,7 +101,7 @@ def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size
         result = replace(result, steps=steps, straggler_waste=ranks.straggler_waste)
         said.append("dealt to the ranks in turn" + ", with a short last step" * (full != passes))
     plan = Plan(np.concatenate(passes[0]), offsets_of([len(batch) for batch in passes[0]]))
-    return Trial(name, name, None, result, plan, (f"{printable(name)}: {'; '.join(said)}.",))
+    return Trial(name, name, None, result, plan, [f"{name}: {'; '.join(said)}."])
 
 
 def _passes(given: Any, subject: Subject, epochs: int) -> list[Epoch]:
@@ -107,8 +112,9 @@ def _passes(given: Any, subject: Subject, epochs: int) -> list[Epoch]:
         return [list(given.plan(epoch, all_ranks=True)) for epoch in range(epochs)]
     passes = []
     for epoch in range(1 if isinstance(given, list | tuple | Plan | Iterator) else epochs):
-        if hasattr(given, "set_epoch"):
-            given.set_epoch(epoch)
+        for sampler in given, getattr(given, "sampler", None):  # torch's BatchSampler wraps one
+            if set_epoch := getattr(sampler, "set_epoch", None):
+                set_epoch(epoch)
         passes.append([as_array("a batch", batch).tolist() for batch in given])
     return passes
 
