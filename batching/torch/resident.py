@@ -1,0 +1,202 @@
+"""Ragged features that stay on the training device, so that a padded batch is one gather."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._adapters.collate import check_pad_value
+from ..core.arrays import Indices
+from ..core.checks import amount, as_array, whole
+
+_UPLOAD_ITEMS = 256
+# On the CPU, gathering goes row by row. Long runs of small rows, as in audio, are faster to slice.
+_SMALL_ROW_BYTES, _LONG_RUN = 64, 1024
+
+
+class ResidentStore:
+    """Holds one array an item, end to end on a device. ``store[indices]`` is a padded batch.
+
+    A batch is ``(padded, lengths)``, as from `pad_collate`: a new tensor on the device, and the
+    lengths on the CPU.
+
+    Args:
+        features: A list or dataset of arrays or tensors, time first, alike in their other axes
+            and in type. An item is read once, so random augmentation belongs after the store.
+        device: Where batches are wanted.
+        max_bytes: The most to hold there. Items beyond it are read from ``features`` for each
+            batch. By default half of a CUDA device's free memory, and no limit elsewhere.
+        pad_value: What fills the padding.
+        pad_to_multiple: Round the padded length up to a multiple of this.
+
+    >>> ResidentStore([torch.tensor([1, 2, 3]), torch.tensor([4])])[[1, 0]]
+    (tensor([[4, 0, 0],
+            [1, 2, 3]]), tensor([1, 3]))
+    """
+
+    def __init__(
+        self,
+        features: Any,
+        device: torch.device | str | int = "cpu",
+        *,
+        max_bytes: float | None = None,
+        pad_value: float = 0,
+        pad_to_multiple: int | None = None,
+    ) -> None:
+        self._count, self.device = len(features), torch.device(device)
+        if not self._count:
+            raise ValueError("features is empty: there is nothing to store")
+        if not isinstance(pad_value, numbers.Real):
+            raise TypeError(f"pad_value must be a number, got {pad_value!r}")
+        self._multiple = 1 if pad_to_multiple is None else whole("pad_to_multiple", pad_to_multiple)
+        self._pad_value, self._on_host = pad_value, self.device.type == "cpu"
+        first = _as_tensor(features[0], 0)
+        self._row_shape, self._dtype = first.shape[1:], first.dtype
+        self._row_bytes = math.prod(self._row_shape) * first.element_size()
+        if not first.is_floating_point():
+            stored = torch.tensor(pad_value).to(first.dtype).item()
+            check_pad_value(pad_value, stored, first.dtype, "")
+        items = self._first_items(features, first, self._limit(max_bytes))
+        self._held = len(items)
+        self._source = features if self._held < self._count else None
+        self._lengths = np.zeros(self._count, np.int64)  # 0 for the items that are not held
+        self._lengths[: self._held] = [len(item) for item in items]
+        self._starts = 1 + self._lengths.cumsum() - self._lengths  # row 0 is the padding
+        self._rows = self._upload(items)
+
+    @property
+    def share(self) -> float:
+        """The share of the items that the device holds."""
+        return self._held / self._count
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that they take."""
+        return (len(self._rows) - 1) * self._row_bytes
+
+    def loader(self, batch_sampler: Iterable[Sequence[int]]) -> ResidentLoader:
+        """What to iterate in place of a ``DataLoader``."""
+        return ResidentLoader(self, batch_sampler)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, indices: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        items = self._checked(indices)
+        starts, held = self._starts[items], self._lengths[items]
+        if self._source is None or not len(places := np.flatnonzero(items >= self._held)):
+            return self._gather(starts, held, self._width(held)), torch.from_numpy(held)
+        streamed = [self._alike(self._source[index], index) for index in items[places].tolist()]
+        lengths = held.copy()
+        lengths[places] = [len(item) for item in streamed]
+        width = self._width(lengths)
+        padded = self._gather(starts, held, width)
+        place, time = np.nonzero(np.arange(width) < lengths[places, None])
+        rows = self._send(torch.from_numpy(places[place] * width + time))
+        padded.flatten(0, 1)[rows] = self._send(torch.cat(streamed))
+        return padded, torch.from_numpy(lengths)
+
+    def _checked(self, indices: Any) -> Indices:
+        items = np.array(indices) if type(indices) is list else as_array("a batch", indices)
+        if items.ndim != 1 or not len(items) or items.dtype.kind not in "iu":
+            raise TypeError(f"a batch must be a list of at least one index, got {indices!r}")
+        if len(bad := items[(items < 0) | (items >= self._count)]):
+            raise IndexError(f"no item {bad[0]} in a store of {self._count:,}")
+        return items
+
+    def _width(self, lengths: Indices) -> int:
+        return -(-int(lengths.max()) // self._multiple) * self._multiple
+
+    def _gather(self, starts: Any, lengths: Any, width: int) -> torch.Tensor:
+        shape = (len(starts), width, *self._row_shape)
+        if self._on_host and self._row_bytes < _SMALL_ROW_BYTES and width > _LONG_RUN:
+            padding, parts = self._rows.new_full(shape[1:], self._pad_value), []
+            for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
+                parts += self._rows[start : start + length], padding[length:]
+            return torch.cat(parts).view(shape)
+        time: Any
+        if self._on_host:  # NumPy starts a small operation several times faster
+            time = np.arange(width)
+        else:
+            time = torch.arange(width, device=self.device)
+            starts, lengths = self._send(torch.from_numpy(np.stack([starts, lengths])))
+        rows = (starts[:, None] + time) * (time < lengths[:, None])
+        return self._rows.index_select(0, torch.as_tensor(rows.ravel())).view(shape)
+
+    def _send(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.device.type == "cuda" and tensor.is_cpu:  # pinned, or the copy waits for the GPU
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def _limit(self, max_bytes: float | None) -> float:
+        if max_bytes is not None:
+            return amount("max_bytes", max_bytes, zero=True)
+        if self.device.type != "cuda":
+            return math.inf
+        with torch.cuda.device(self.device):
+            return torch.cuda.mem_get_info()[0] / 2
+
+    def _first_items(self, features: Any, first: torch.Tensor, room: float) -> list[torch.Tensor]:
+        items = []
+        for index in range(self._count):
+            item = self._alike(features[index], index) if index else first
+            if (room := room - len(item) * self._row_bytes) < 0:
+                break
+            items.append(item)
+        return items
+
+    def _upload(self, items: list[torch.Tensor]) -> torch.Tensor:
+        """Empties ``items`` as it goes, so that the corpus is never in memory twice."""
+        end = 1 + int(self._lengths.sum())
+        rows = torch.empty((end, *self._row_shape), dtype=self._dtype, device=self.device)
+        rows[0] = self._pad_value
+        while items:
+            block = torch.cat(items[-_UPLOAD_ITEMS:])
+            rows[end - len(block) : end] = block
+            end -= len(block)
+            del items[-_UPLOAD_ITEMS:]
+        return rows
+
+    def _alike(self, value: Any, index: int) -> torch.Tensor:
+        item = _as_tensor(value, index)
+        if not len(item):  # an empty list knows neither its type nor its other axes
+            return item.new_empty((0, *self._row_shape), dtype=self._dtype)
+        if item.shape[1:] != self._row_shape or item.dtype != self._dtype:
+            raise ValueError(
+                f"item {index} has rows of shape {tuple(item.shape[1:])} and {item.dtype}, but "
+                f"item 0 has {tuple(self._row_shape)} and {self._dtype}: only lengths may vary"
+            )
+        return item
+
+
+@dataclass(frozen=True)
+class ResidentLoader:
+    """The batches of a store, one pass of the sampler for each pass of its own."""
+
+    store: ResidentStore
+    batch_sampler: Any
+
+    def __len__(self) -> int:
+        return len(self.batch_sampler)
+
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        return map(self.store.__getitem__, self.batch_sampler)
+
+
+def _as_tensor(value: Any, index: int) -> torch.Tensor:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        value = torch.from_numpy(np.require(value, requirements="CW"))
+    elif isinstance(value, list) and all(isinstance(each, numbers.Real) for each in value):
+        value = torch.tensor(value, dtype=None if value else torch.int64)
+    if not isinstance(value, torch.Tensor) or not value.ndim:
+        raise TypeError(
+            f"item {index} is a {type(value).__name__}, not an array of numbers with a time axis: "
+            "a store holds one field, so make one for the features and one for the labels"
+        )
+    return value.detach()
