@@ -47,7 +47,7 @@ class Diagnosis:
 
     @property
     def bottleneck(self) -> str:
-        """``"compute"`` if the step is slower than the loader; else ``"fetch"`` or ``"prepare"``."""
+        """``"compute"`` unless the loader is slower; then ``"fetch"`` or ``"prepare"``."""
         if self.ready >= (self.fetch + self.prepare) / max(1, self.workers):
             return "compute"
         return "fetch" if self.fetch > self.prepare else "prepare"
