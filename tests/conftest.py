@@ -1,5 +1,4 @@
 import os
-from fnmatch import fnmatch
 
 import pytest
 from hypothesis import settings
@@ -7,12 +6,6 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test workers already fill the cores
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if fnmatch(item.path.name, "test_*mxnet*.py"):
-            item.add_marker(pytest.mark.mxnet)
 
 
 @pytest.fixture(scope="session", autouse=True)

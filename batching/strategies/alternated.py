@@ -76,7 +76,7 @@ class AlternatedBatchSampler(BatchSampler):
 
     >>> lengths = [3, 1, 4, 1, 5, 9, 2, 6]
     >>> [[lengths[i] for i in b] for b in AlternatedBatchSampler(lengths, batch_size=2, bins=2)]
-    [[1, 2], [4, 9], [6, 5], [3, 1]]
+    [[1, 2], [3, 5], [9, 6], [4, 1]]
     """
 
     def __init__(

@@ -1,0 +1,46 @@
+# docs/development.md has the same steps as plain commands.
+PYTHON ?= python3
+# MXNet needs NumPy 1.23, which has no wheel after Python 3.11.
+MXNET_PYTHON ?= $(shell for p in python3.11 python3.10 $(PYTHON); do $$p -c '' 2>/dev/null && echo $$p && break; done)
+MXNET_TESTS = $(shell find tests -name 'test_*mxnet*.py')
+INSTALL = -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint
+
+demo: .venv/demo-installed
+	.venv/bin/batching compare chime4
+	.venv/bin/python -m recipes digits --strategy random
+	.venv/bin/python -m recipes digits --strategy alternated
+
+test: lint .venv-mxnet/tried
+	.venv/bin/pytest -q -n 2 --ignore-glob='*/test_*mxnet*.py'
+	@if [ -e .venv-mxnet/installed ]; then \
+		.venv-mxnet/bin/pytest -q -n 2 tests/core $(MXNET_TESTS); \
+	else \
+		echo "MXNet could not be installed; see .venv-mxnet/tried. Its tests fail in CI and skip elsewhere."; \
+		.venv/bin/pytest -q tests/core/test_pinned.py $(MXNET_TESTS); \
+	fi
+
+lint: .venv/dev-installed
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml constraints.txt | .venv/bin/python
+	.venv/bin/python $(INSTALL) -e ".[torch,recipes]"
+	touch $@
+
+.venv/dev-installed: pyproject.toml constraints.txt | .venv/bin/python
+	.venv/bin/python $(INSTALL) -e ".[dev]"
+	touch $@
+
+.venv-mxnet/tried: pyproject.toml constraints.txt
+	mkdir -p .venv-mxnet && rm -f .venv-mxnet/installed
+	( $(MXNET_PYTHON) -m venv .venv-mxnet \
+		&& .venv-mxnet/bin/python $(INSTALL) --only-binary mxnet,numpy -e ".[mxnet,recipes,test]" \
+		&& .venv-mxnet/bin/python -c "import mxnet" \
+		&& touch .venv-mxnet/installed ) > .venv-mxnet/log 2>&1 || tail -n 5 .venv-mxnet/log
+	mv .venv-mxnet/log $@

@@ -1,0 +1,35 @@
+"""What a user gets from a wheel or a git URL, away from the checkout and with no framework."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+PROGRAM = """
+import importlib.util, batching
+assert not any(map(importlib.util.find_spec, ["torch", "mxnet", "matplotlib"]))
+print(list(batching.SortedBatchSampler([3, 1, 2, 4], batch_size=2)))
+"""
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_install_runs_elsewhere(route, tmp_path):
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    if route == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
+        (source,) = tmp_path.glob("*.whl")
+    elif (ROOT / ".git").exists():
+        source = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("not a git checkout")
+    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    python = tmp_path / "env/bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", source)
+    assert "alternated" in run(python.with_name("batching"), "compare", "chime4")
+    assert run(python, "-c", PROGRAM) == "[[1, 2], [0, 3]]\n"
