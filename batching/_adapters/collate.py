@@ -13,6 +13,7 @@ from ..core.checks import whole
 
 # One value for all fields, or a dict or tuple, shaped like an item, with one for each.
 PerField = float | Mapping[Any, Any] | Sequence[Any] | None
+_OBJECT = "an object"
 
 
 class Collator:
@@ -37,20 +38,22 @@ class Collator:
         """The batch and its lengths; ``field`` is the way to these values within an item."""
         if not len(items):
             raise ValueError("there are no items to collate")
-        items = [_plain(item, f"item {place}{field}") for place, item in enumerate(items)]
-        first, kind = items[0], _kind(items[0])
-        for place, item in enumerate(items):
-            # An empty list may be an empty list of words just as well as of numbers.
-            if {kind, _kind(item)} == {"a sequence", "an object"} and _only_empty_arrays(items):
-                return [[] if _is_array(other) else other for other in items], None
-            if _kind(item) != kind:
+        given, items = items, [_plain(item, f"item {n}{field}") for n, item in enumerate(items)]
+        first, kinds = items[0], [_kind(item) for item in items]
+        # Among objects, a number is an optional label, and an empty list is one of words.
+        if _OBJECT in kinds and not any(_is_array(i) and i.shape and len(i) for i in items):
+            return list(given), None
+        for place, kind in enumerate(kinds):
+            if kind != kinds[0]:
                 raise ValueError(
-                    f"item {place}{field} of the batch is {_kind(item)}, but item 0{field} is {kind}"
+                    f"item {place}{field} of the batch is {kind}, but item 0{field} is {kinds[0]}"
                 )
         if isinstance(first, Mapping | tuple):
             return self._fields(items, value, multiple, field)
-        if not _is_array(first):
-            return items, None
+        # By itself, 1 among floats would make them all float64.
+        if all(isinstance(item, list | int | float) for item in given) and len(dtypes(items)) > 1:
+            kind = "float32" if np.dtype("float32") in dtypes(items) else "int64"
+            items = [item.astype(kind) for item in items]
         if not first.shape:
             return self.join(items, (len(items),), 0, field), None
         return self._sequences(items, value, multiple, field)
@@ -113,13 +116,10 @@ def check_pad_value(value: Any, stored: Any, dtype: Any, field: str) -> None:
 
 
 def _is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and getattr(getattr(value, "dtype", None), "kind", "") not in {
-        *"OSUMmVT"
-    }
-
-
-def _only_empty_arrays(items: list[Any]) -> bool:
-    return all(not _is_array(item) or item.shape == (0,) for item in items)
+    """Whether ``value`` is any framework's array of numbers. Only NumPy's can hold text."""
+    if not (hasattr(value, "shape") and hasattr(value, "dtype")):
+        return False
+    return getattr(value.dtype, "kind", "f") in "biufc"
 
 
 def _plain(value: Any, place: str) -> Any:
@@ -132,10 +132,11 @@ def _plain(value: Any, place: str) -> Any:
     if isinstance(inner, numbers.Real | np.bool_ | list) and not isinstance(value, np.generic):
         try:
             array = np.asarray(value)
-        except ValueError:
-            raise ValueError(
-                f"{place} of the batch is a list whose rows differ in length"
-            ) from None
+            ragged = array.dtype == object and any(isinstance(row, list) for row in array.flat)
+        except ValueError:  # which NumPy raises from 1.24 on
+            ragged = True
+        if ragged:
+            raise ValueError(f"{place} of the batch is a list whose rows differ in length")
         if not array.size:
             return array.astype(np.int64)
         if array.dtype.kind in "biuf":
@@ -150,7 +151,7 @@ def _kind(value: Any) -> str:
         return f"a tuple of {len(value)}"
     if _is_array(value):
         return "a sequence" if value.shape else "a number"
-    return "an object"
+    return _OBJECT
 
 
 def _for_each(name: str, option: Any, keys: list[Any], default: Any, field: str) -> dict[Any, Any]:

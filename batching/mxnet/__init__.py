@@ -1,5 +1,7 @@
 """Batching for MXNet."""
 
+from .buckets import BucketIter
 from .collate import pad_collate
+from .loader import Loader
 
-__all__ = ["pad_collate"]
+__all__ = ["BucketIter", "Loader", "pad_collate"]

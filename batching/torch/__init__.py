@@ -1,5 +1,18 @@
 """Batching for PyTorch."""
 
 from .collate import pad_collate
+from .distributed import check_ranks
+from .loader import Loader
+from .resident import ResidentStore
+from .stateful import StatefulLoader
+from .stream import BatchedStream, EvenSteps
 
-__all__ = ["pad_collate"]
+__all__ = [
+    "BatchedStream",
+    "EvenSteps",
+    "Loader",
+    "ResidentStore",
+    "StatefulLoader",
+    "check_ranks",
+    "pad_collate",
+]

@@ -1,0 +1,65 @@
+"""Putting the results of sorted batches back in corpus order."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .core.checks import whole
+
+__all__ = ["OrderedResults"]
+
+
+class OrderedResults:
+    """Collects one result an item, in any order and on any rank.
+
+    Args:
+        count: The number of items in the corpus.
+
+    >>> results = OrderedResults(3)
+    >>> results.add([2, 0], ["c", "a"])
+    >>> results.add([1], ["b"])
+    >>> results.gather()
+    ['a', 'b', 'c']
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = whole("count", count, 0)
+        self._results: dict[int, Any] = {}
+
+    def add(self, indices: Any, results: Iterable[Any]) -> None:
+        """Keep a batch's ``results``, one for each of its ``indices``."""
+        if isinstance(results, str | bytes | Mapping):
+            raise TypeError(f"results must hold one entry an item, got a {type(results).__name__}")
+        indices = indices.tolist() if hasattr(indices, "tolist") else list(indices)
+        results = list(results)
+        if len(results) != len(indices):
+            raise ValueError(f"the batch has {len(indices)} items, but {len(results)} results")
+        new: dict[int, Any] = {}
+        for index, result in zip(indices, results, strict=True):
+            if whole("an index", index, 0) >= self._count:
+                raise ValueError(f"there is no item {index} among {self._count:,}")
+            if index in self._results or index in new:
+                raise ValueError(f"item {index} has a result already: use a new OrderedResults")
+            new[int(index)] = result
+        self._results |= new
+
+    def gather(self, group: Any = None, *, local: bool = False) -> list[Any]:
+        """All results in corpus order, on every rank. A missing one is an error.
+
+        Under `torch.distributed` every rank of ``group`` must call it, unless ``local`` says
+        that this process did all the items. An item that several ranks did counts once.
+        """
+        shares = [self._results]
+        if not local and "torch" in sys.modules:
+            from .torch.distributed import gather
+
+            shares = gather(self._results, group)
+        merged = {index: result for share in reversed(shares) for index, result in share.items()}
+        if missing := [index for index in range(self._count) if index not in merged]:
+            raise ValueError(
+                f"{len(missing):,} of {self._count:,} items have no result, the first being item "
+                f"{missing[0]}: finish the pass, on a sampler that leaves nothing out"
+            )
+        return [merged[index] for index in range(self._count)]

@@ -1,0 +1,93 @@
+"""Batching for Lightning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from . import torch as plain
+from .core.sampler import BatchSampler
+
+__all__ = ["Loader"]
+
+
+class Loader(plain.Loader):
+    """A loader that follows a Lightning ``Trainer``: its ranks, epochs and checkpoints.
+
+    After each training epoch the meter's figures go to the trainer's loggers. The other
+    arguments are those of `batching.torch.Loader`.
+
+    Args:
+        trainer: The one that will use this loader; in a hook, ``self.trainer``.
+    """
+
+    def __init__(self, trainer: Any, dataset: Any, sampler: BatchSampler, **options: Any) -> None:
+        if not hasattr(trainer, "fit_loop"):
+            raise TypeError(f"trainer must be a Lightning Trainer, got {type(trainer).__name__}")
+        self._trainer = trainer
+        self._restored: dict[str, Any] | None = None  # until its pass begins
+        self._lag = 0  # Lightning skips an epoch's number after some kinds of checkpoint
+        self._first: int | None = None  # the trainer's batch number at the start of the pass
+        self._drawn = 0
+        super().__init__(dataset, sampler, **options)
+
+    def __iter__(self) -> Iterator[Any]:
+        trainer = self._trainer
+        for self._drawn, batch in enumerate(super().__iter__(), 1):
+            # Lightning does not ask beyond the last batch, so this cannot wait for the end.
+            if trainer.training and self._batches.ready + 1 == trainer.num_training_batches:
+                for logger in trainer.loggers:
+                    logger.log_metrics(self.meter.as_dict(), step=trainer.global_step)
+            yield batch
+
+    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
+        """The position after the latest batch that the trainer has finished."""
+        if consumed is None and self._restored:
+            return self._restored
+        if consumed is None and self._first is not None:
+            # A checkpoint written on an exception has one batch drawn but not trained on.
+            consumed = max(0, min(self._drawn, self._batches.processed - self._first))
+        return super().state_dict(consumed)
+
+    def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
+        """Make the next pass continue where `state_dict` was called."""
+        super().load_state_dict(state, new_limits=new_limits)
+        self._restored, self._first = super().state_dict(), None
+        if self._restored["earlier"] != state["earlier"]:
+            # The rest was batched anew, and Lightning would end the epoch by its old count.
+            done = len(self) - len(self.sampler.upcoming())
+            self._batches.increment_by(done - self._batches.processed)
+
+    @property
+    def _batches(self) -> Any:
+        """The trainer's counts of this epoch's batches."""
+        return self._trainer.fit_loop.epoch_loop.batch_progress.current
+
+    def _ranks(self) -> tuple[int, int] | None:
+        if self._trainer.state.status != "running":  # its processes may not exist yet
+            return None
+        ranks = self._trainer.distributed_sampler_kwargs
+        return (ranks["rank"], ranks["num_replicas"]) if ranks else (0, 1)
+
+    def _begin_pass(self) -> None:
+        if self._trainer.training and self._trainer.state.status == "running":
+            self._follow_trainer()
+        super()._begin_pass()
+
+    def _follow_trainer(self) -> None:
+        trainer, sampler, done = self._trainer, self.sampler, self._batches.ready
+        if isinstance(trainer.train_dataloader, list | tuple | dict) and trainer.train_dataloader:
+            raise ValueError(
+                "Lightning restarts combined training loaders in mid-epoch, which loses their "
+                "position: pass one Loader, over a ConcatDataset with batching.Mix for the weights"
+            )
+        if self._restored:
+            sampler.load_state_dict(self._restored)  # Lightning has called set_epoch since
+            if not done and len(sampler.upcoming()) < len(sampler):  # saved as its epoch ended
+                sampler.set_epoch(sampler.epoch + 1)
+            self._lag, self._restored = trainer.current_epoch - sampler.epoch, None
+        elif done:  # a checkpoint from before this loader was adopted
+            sampler.seek(trainer.current_epoch, min(done, len(sampler)))
+        else:
+            sampler.set_epoch(max(0, trainer.current_epoch - self._lag))
+        self._first, self._drawn = done, 0

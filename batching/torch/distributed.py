@@ -1,0 +1,62 @@
+"""What needs `torch.distributed`: finding the rank, and comparing ranks."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import torch.distributed as dist
+
+
+def running() -> bool:
+    """Whether this process belongs to a process group."""
+    return dist.is_available() and dist.is_initialized()
+
+
+def find_ranks(group: Any = None) -> tuple[int, int] | None:
+    """The rank and the number of ranks, from the process group or else from the launcher."""
+    if running():
+        return dist.get_rank(group), dist.get_world_size(group)
+    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return None
+
+
+def gather(value: Any, group: Any = None) -> list[Any]:
+    """Every rank's ``value``, on every rank."""
+    if not running() or dist.get_world_size(group) == 1:
+        return [value]
+    values = [None] * dist.get_world_size(group)
+    dist.all_gather_object(values, value, group=group)
+    return values
+
+
+def check_ranks(sampler: Any, group: Any = None) -> None:
+    """Raise on every rank unless all hold the same lengths, options, epoch and position.
+
+    It also finds a share of the batches that no rank takes, or more ranks than another.
+    Every rank of ``group`` must call it, with a sampler or a loader of this package. Without
+    a process group it does nothing.
+    """
+    if not running():
+        return
+    sampler = getattr(sampler, "sampler", sampler)
+    found = gather((sampler.rank, {**sampler.state_dict(), "next epoch": sampler.epoch}), group)
+    first = found[0][1]
+    for rank, (_, state) in enumerate(found):
+        if differing := [key for key in {**first, **state} if first.get(key) != state.get(key)]:
+            sides = "; ".join(
+                f"{key}: {first.get(key)!r} on rank 0, {state.get(key)!r} on rank {rank}"
+                for key in differing
+            )
+            raise ValueError(
+                f"the ranks' samplers differ ({sides}): give every rank the same lengths, in the "
+                "same order, and the same options, seed and epoch"
+            )
+    # Under model parallelism several processes take each share, but all shares equally often.
+    shares, count = sorted(share for share, _ in found), sampler.world_size
+    if shares != sorted([*range(count)] * (len(found) // count)) or count == 1 < len(found):
+        raise ValueError(
+            f"the {len(found)} processes take the shares {shares} of world_size={count}: give "
+            "each sampler its own rank and the number of processes, or use batching.torch.Loader"
+        )

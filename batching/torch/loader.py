@@ -1,0 +1,85 @@
+"""A data loader that knows its rank and its position."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from torch.utils.data import DataLoader
+
+from .._adapters.feed import Feed, Upcoming, check_options
+from ..core.sampler import BatchSampler
+from .collate import pad_collate
+from .distributed import check_ranks, find_ranks, running
+
+
+class RankedFeed(Feed):
+    """Takes its rank from `torch.distributed`, and compares the ranks before its first pass."""
+
+    group: Any = None
+    _compared = False
+
+    def _ranks(self) -> tuple[int, int] | None:
+        return find_ranks(self.group)
+
+    def _begin_pass(self) -> None:
+        if not self._compared and running() and self.sampler.world_size > 1:
+            check_ranks(self.sampler, self.group)
+            self._compared = True
+
+
+class NotForRebuilding:
+    """Stands in for ``loader.batch_sampler``: a loader rebuilt on that would lose the position."""
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "a batching loader cannot be rebuilt around its batch_sampler, and needs no "
+            "skip_first_batches: it resumes from its state, or from sampler.seek(epoch, batches)"
+        )
+
+    __len__ = __iter__
+
+    def __bool__(self) -> bool:
+        return False
+
+
+class Loader(RankedFeed):
+    """A `DataLoader` with the sampler's rank, position and padding meter taken care of.
+
+    It wraps a `DataLoader` without being one, so no trainer rebuilds it or shards it again.
+
+    Args:
+        dataset: Anything with ``len()`` and indexing, as long as the sampler's lengths.
+        sampler: Built without ``rank`` and ``world_size``; it gets them here.
+        group: The data-parallel process group, if that is not all processes.
+        new_limits: Accept a saved state with another ``budget`` or ``batch_size``.
+        options: For `DataLoader`. ``collate_fn`` is `pad_collate` unless given.
+    """
+
+    batch_sampler = NotForRebuilding()
+
+    def __init__(
+        self,
+        dataset: Any,
+        sampler: BatchSampler,
+        *,
+        group: Any = None,
+        new_limits: bool = False,
+        **options: Any,
+    ) -> None:
+        check_options(options)
+        self.group = group
+        super().__init__(dataset, sampler, new_limits)
+        self._loaded: Any = self._build(dataset, {"collate_fn": pad_collate, **options})
+
+    def _build(self, dataset: Any, options: dict[str, Any]) -> Any:
+        return DataLoader(dataset, batch_sampler=Upcoming(self.sampler), **options)
+
+    @property
+    def worker_init_fn(self) -> Callable[[int], None] | None:
+        """That of the `DataLoader`. Lightning seeds workers by setting it."""
+        return self._loaded.worker_init_fn
+
+    @worker_init_fn.setter
+    def worker_init_fn(self, function: Callable[[int], None] | None) -> None:
+        self._loaded.worker_init_fn = function

@@ -1,0 +1,73 @@
+import contextlib
+
+import pytest
+
+from tests.adapters.model import Model, everyone, optimizer_of, torch, two_processes
+from tests.adapters.support import ITEMS, RANK, WORLD, Crash, Seen, example, expected, new_sampler
+from tests.support import need
+
+accelerate = need("accelerate")
+from batching.accelerate import Loader  # noqa: E402
+from batching.torch import pad_collate  # noqa: E402
+
+STEPS = len(expected(epochs=1))
+
+
+def new_accelerator(**options):
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    accelerate.state.GradientState._reset_state()
+    accelerator = accelerate.Accelerator(cpu=True, **options)
+    assert accelerator.num_processes == WORLD
+    return accelerator
+
+
+def train(checkpoint, workers, accumulate, limit=None):
+    model = Model(Seen(limit))
+    names = {"model": model, "optimizer": optimizer_of(model), "checkpoint": checkpoint}
+    names |= {"dataset": ITEMS, "sampler": new_sampler(), "workers": workers}
+    accelerator = new_accelerator(gradient_accumulation_steps=accumulate)
+    with contextlib.suppress(Crash):
+        example("trainers.md", "Accelerate", accelerator=accelerator, **names)
+    everyone(None)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("workers", "accumulate", "stop"), [(2, 1, STEPS + 3), (0, 2, STEPS + 2), (0, 4, 2 * STEPS)]
+)
+def test_three_epochs_and_a_resume(folder, workers, accumulate, stop):
+    whole = train(folder / "alone", 0, accumulate)
+    first = train(folder / "state", workers, accumulate, stop)
+    second = train(folder / "state", workers, accumulate)
+    assert len(first.seen) == stop and whole.seen == first.seen + second.seen == expected()
+    assert torch.equal(second.weight, whole.weight)
+
+
+def test_preparing_it_changes_nothing_and_accumulation_ends_with_the_epoch():
+    accelerator = new_accelerator(gradient_accumulation_steps=STEPS + 1)
+    loader, seen = accelerator.prepare(Loader(accelerator, ITEMS, new_sampler())), []
+    for batch, _ in loader:
+        with accelerator.accumulate():
+            seen.append((batch[1].tolist(), accelerator.sync_gradients))
+    assert seen == [(batch, n == STEPS) for n, batch in enumerate(expected(epochs=1), 1)]
+
+
+def test_wrong_set_ups_stop():
+    accelerator = new_accelerator()
+    with pytest.raises(TypeError, match="needs no skip_first_batches"):
+        next(iter(accelerator.skip_first_batches(Loader(accelerator, ITEMS, new_sampler()), 2)))
+    with pytest.raises(ValueError, match="without rank and world_size"):
+        Loader(accelerator, ITEMS, new_sampler(world_size=3))
+    split = accelerate.DataLoaderConfiguration(split_batches=True)
+    with pytest.raises(ValueError, match="split_batches"):
+        Loader(new_accelerator(dataloader_config=split), ITEMS, new_sampler())
+
+
+@two_processes
+@pytest.mark.parametrize("ranks", [{}, {"rank": RANK, "world_size": WORLD}])
+def test_a_bare_sampler_stops(ranks):
+    loader = torch.utils.data.DataLoader(
+        ITEMS, batch_sampler=new_sampler(**ranks), collate_fn=pad_collate
+    )
+    with pytest.raises(RuntimeError, match=r"batching\.accelerate\.Loader"):
+        next(iter(new_accelerator().prepare(loader)))

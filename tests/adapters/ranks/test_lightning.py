@@ -1,0 +1,227 @@
+import contextlib
+import csv
+
+import pytest
+
+import batching
+from tests.adapters.model import Model, everyone, optimizer_of, torch, two_processes
+from tests.adapters.support import (
+    ITEMS,
+    LENGTHS,
+    RANK,
+    WORLD,
+    Crash,
+    Seen,
+    example,
+    expected,
+    flat,
+    loopback,
+    new_sampler,
+)
+from tests.support import need
+
+lightning = need("lightning")
+from batching.lightning import Loader  # noqa: E402
+from batching.torch import pad_collate  # noqa: E402
+
+callbacks = lightning.pytorch.callbacks
+STEPS = len(expected(epochs=1))
+OPTIONS = {
+    "accelerator": "cpu",
+    "devices": WORLD,
+    "strategy": "ddp" if WORLD > 1 else "auto",
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+
+class Module(lightning.LightningModule):
+    def __init__(self, limit=None):
+        super().__init__()
+        self.seen = Seen(limit)
+        self.model = Model(self.seen)
+
+    def training_step(self, batch):
+        return self.model(*batch)
+
+    def configure_optimizers(self):
+        return optimizer_of(self)
+
+
+class Validated(Module):
+    """Builds its loaders in hooks."""
+
+    def __init__(self, limit=None):
+        super().__init__(limit)
+        self.validated = []
+
+    def train_dataloader(self):
+        return Loader(self.trainer, ITEMS, new_sampler())
+
+    def val_dataloader(self):
+        return Loader(self.trainer, ITEMS, batching.SortedBatchSampler(LENGTHS, budget=400))
+
+    def validation_step(self, batch):
+        self.validated += batch[0][1].tolist()
+
+
+def fit(module, checkpoint=None, workers=0, sampler=None, **options):
+    names = {"dataset": ITEMS, "sampler": sampler or new_sampler(), "workers": workers}
+    names |= {"module": module, "checkpoint": checkpoint, "trainer_options": OPTIONS | options}
+    with contextlib.suppress(Crash):
+        example("trainers.md", "Lightning", **names)
+    everyone(None)
+    return module
+
+
+def saving(folder, **when):
+    saver = callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1, **when)
+    return {"callbacks": [saver], "enable_checkpointing": True}
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_three_epochs_and_a_resume_in_the_middle_of_one(folder, workers):
+    whole = fit(Module(), workers=workers, **saving(folder, every_n_train_steps=STEPS + 2))
+    assert whole.seen == expected()
+    resumed = fit(Module(), folder / f"step={STEPS + 2}.ckpt", workers)
+    assert resumed.seen == expected()[STEPS + 2 :]
+    assert torch.equal(resumed.model.weight, whole.model.weight)
+
+
+@pytest.mark.parametrize(
+    ("when", "options", "done"),
+    [
+        ({"every_n_train_steps": 1}, {}, 2 * STEPS),
+        ({"every_n_train_steps": 1}, {}, 1),
+        ({"every_n_train_steps": 1}, {"reload_dataloaders_every_n_epochs": 1}, STEPS + 1),
+        ({"every_n_train_steps": 1}, {"max_epochs": -1, "max_steps": 3 * STEPS}, 2 * STEPS),
+        ({"save_on_train_epoch_end": True}, {}, STEPS),
+        ({"save_on_train_epoch_end": True}, {"max_epochs": -1, "max_steps": 3 * STEPS}, STEPS),
+        ({"save_on_train_epoch_end": False}, {}, STEPS),
+        ({"save_on_train_epoch_end": False}, {"val_check_interval": 2}, STEPS + 2),
+    ],
+)
+def test_every_kind_of_checkpoint_resumes_exactly(folder, when, options, done):
+    options = OPTIONS | {"max_epochs": 3, "num_sanity_val_steps": 1} | options
+    with pytest.raises(Crash):
+        lightning.Trainer(**options | saving(folder, **when)).fit(Validated(done + 1))
+    everyone(None)
+    module = Validated()
+    lightning.Trainer(**options).fit(module, ckpt_path=folder / f"step={done}.ckpt")
+    assert module.seen == expected()[done:]
+
+
+def test_the_batch_that_crashed_is_trained_again_after_two_resumes(folder):
+    seen, checkpoint = [], None
+    for limit in STEPS + 1, 2, None:
+        saver = callbacks.OnExceptionCheckpoint(folder, "crash")
+        seen += fit(Module(limit), checkpoint, callbacks=[saver], enable_checkpointing=True).seen
+        checkpoint = folder / "crash.ckpt"
+    assert seen == expected()
+
+
+def test_a_run_that_stopped_at_max_steps_goes_on_where_it_was(folder):
+    seen, checkpoint = [], None
+    for steps in STEPS + 2, 3 * STEPS:
+        module, trainer = Module(), lightning.Trainer(**OPTIONS, max_steps=steps)
+        trainer.fit(module, Loader(trainer, ITEMS, new_sampler()), ckpt_path=checkpoint)
+        trainer.save_checkpoint(checkpoint := folder / "stopped.ckpt")
+        seen += module.seen
+    assert seen == expected()
+
+
+@pytest.mark.parametrize("budget", [100, 400])
+def test_other_limits_finish_the_epoch_with_each_item_once(folder, budget):
+    first = fit(Module(STEPS + 3), **saving(folder, every_n_train_steps=1))
+    module, trainer = Module(), lightning.Trainer(**OPTIONS, max_epochs=3)
+    loader = Loader(trainer, ITEMS, new_sampler(budget=budget), new_limits=True)
+    trainer.fit(module, loader, ckpt_path=folder / f"step={STEPS + 3}.ckpt")
+    rest, last = module.seen[: -len(loader)], module.seen[-len(loader) :]
+    assert flat(everyone(flat(first.seen[STEPS:] + rest))) == list(range(len(ITEMS)))
+    assert last == loader.sampler.plan(2)
+
+
+def test_a_checkpoint_of_another_sampler_is_refused(folder):
+    fit(Module(2), **saving(folder, every_n_train_steps=1))
+    with pytest.raises(ValueError, match="seed: saved 0, here 1"):
+        fit(Module(), folder / "step=2.ckpt", sampler=new_sampler(seed=1))
+
+
+def test_validation_sees_each_item_once_and_the_meter_is_logged(folder):
+    module, logger = Validated(), lightning.pytorch.loggers.CSVLogger(folder, "", "")
+    lightning.Trainer(**OPTIONS | {"logger": logger}, max_epochs=2, num_sanity_val_steps=0).fit(
+        module
+    )
+    assert flat(everyone(module.validated)) == sorted([*range(len(ITEMS))] * 2)
+    with (folder / "metrics.csv").open() as table:
+        logged = [float(row["batching/padding"]) for row in csv.DictReader(table)]
+    plans = [new_sampler(world_size=WORLD).plan(epoch, all_ranks=True) for epoch in range(2)]
+    assert logged == pytest.approx([batching.measure(LENGTHS, plan).padding for plan in plans])
+
+
+def test_predictions_come_back_in_corpus_order():
+    module, trainer = Module(), lightning.Trainer(**OPTIONS)
+    loader = Loader(trainer, ITEMS, batching.SortedBatchSampler(LENGTHS, budget=200))
+    results = batching.OrderedResults(len(ITEMS))
+    module.predict_step = lambda batch: results.add(loader.indices, batch[1][0].tolist()) or 0
+    trainer.predict(module, loader)
+    assert results.gather() == LENGTHS.tolist()
+
+
+def test_wrong_set_ups_stop():
+    with pytest.raises(ValueError, match="without rank and world_size"):
+        fit(Module(), sampler=new_sampler(world_size=3))
+    trainer = lightning.Trainer(**OPTIONS, max_epochs=1)
+    with pytest.raises(ValueError, match="pass one Loader"):
+        trainer.fit(Module(), [Loader(trainer, ITEMS, new_sampler()) for _ in range(2)])
+
+
+@two_processes
+@pytest.mark.parametrize(
+    ("inject", "ranks", "fix"),
+    [
+        (True, {"rank": RANK, "world_size": WORLD}, "use_distributed_sampler=False"),
+        (False, {}, "adapter"),
+    ],
+)
+def test_a_bare_sampler_stops(inject, ranks, fix):
+    loader = torch.utils.data.DataLoader(
+        ITEMS, batch_sampler=new_sampler(**ranks), collate_fn=pad_collate
+    )
+    trainer = lightning.Trainer(**OPTIONS, max_epochs=1, use_distributed_sampler=inject)
+    with pytest.raises((TypeError, RuntimeError), match=fix):
+        trainer.fit(Module(), loader)
+
+
+@two_processes
+def test_cuts_are_not_sharded_twice():
+    need("lhotse")
+    from batching.lhotse import CutSampler
+
+    loader = torch.utils.data.DataLoader(
+        ITEMS, sampler=CutSampler(ITEMS, new_sampler()), batch_size=None
+    )
+    with pytest.raises(RuntimeError, match="use_distributed_sampler=False"):
+        lightning.Trainer(**OPTIONS, max_epochs=1).fit(Module(), loader)
+
+
+class Reporting(Module):
+    def on_train_end(self):
+        torch.save(list(self.seen), f"{self.trainer.default_root_dir}/{self.global_rank}.pt")
+
+
+@pytest.mark.skipif(WORLD > 1, reason="starts processes of its own")
+def test_lightning_starts_two_processes_from_a_checkpoint_of_one(folder, monkeypatch):
+    first = fit(Module(STEPS + 7), **saving(folder, every_n_train_steps=1))
+    for name, value in loopback().items():
+        monkeypatch.setenv(name, value)
+    options = {"devices": 2, "strategy": "ddp_fork", "default_root_dir": folder}
+    fit(Reporting(), folder / f"step={STEPS + 7}.ckpt", **options)
+    shares = [torch.load(folder / f"{rank}.pt") for rank in range(2)]
+    steps = len(new_sampler(world_size=2))
+    rest = first.seen[STEPS:] + shares[0][:-steps] + shares[1][:-steps]
+    assert flat(rest) == list(range(len(ITEMS)))
+    assert shares[1][-steps:] == new_sampler(rank=1, world_size=2).plan(2)

@@ -1,0 +1,266 @@
+import contextlib
+import json
+
+import numpy as np
+import pytest
+
+import batching
+from tests.adapters.model import Model, everyone, optimizer_of, parallel, torch, two_processes
+from tests.adapters.support import (
+    ITEMS,
+    LENGTHS,
+    RANK,
+    WORLD,
+    Crash,
+    Seen,
+    example,
+    expected,
+    flat,
+    new_sampler,
+)
+from tests.support import need
+
+DataLoader = torch.utils.data.DataLoader
+from batching.torch import Loader, StatefulLoader, check_ranks, pad_collate  # noqa: E402
+
+STEPS = len(expected(epochs=1))
+
+
+def indices_of(loader):
+    return [batch[1].tolist() for batch, _ in loader]
+
+
+class Logged:
+    """Writes down each item that any worker loads."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __len__(self):
+        return len(ITEMS)
+
+    def __getitem__(self, index):
+        with self.path.open("a") as log:
+            print(index, file=log)
+        return ITEMS[index]
+
+
+def train(checkpoint, workers, limit=None, dataset=ITEMS):
+    model = Model(Seen(limit))
+    names = {"model": parallel(model), "optimizer": optimizer_of(model), "rank": RANK}
+    names |= {"dataset": dataset, "sampler": new_sampler(), "workers": workers}
+    with contextlib.suppress(Crash):
+        example("trainers.md", "PyTorch and torchrun", checkpoint=checkpoint, **names)
+    everyone(None)
+    return model
+
+
+def test_three_epochs_hold_each_item_once_over_all_ranks(folder):
+    seen = train(folder / "last.pt", workers=0).seen
+    assert seen == expected()
+    for epoch in range(3):
+        shares = everyone(flat(seen[epoch * STEPS : (epoch + 1) * STEPS]))
+        assert flat(shares) == list(range(len(ITEMS)))
+
+
+@pytest.mark.parametrize(("workers", "stop"), [(2, STEPS + 2), (0, STEPS + 2), (0, 2 * STEPS)])
+def test_a_resume_is_exact_and_loads_nothing_that_it_skips(folder, workers, stop):
+    first = train(folder / "last.pt", workers, stop)
+    second = train(folder / "last.pt", workers, dataset=Logged(folder / f"loaded{RANK}"))
+    assert len(first.seen) == stop and first.seen + second.seen == expected()
+    assert sorted(map(int, (folder / f"loaded{RANK}").read_text().split())) == flat(second.seen)
+    assert torch.equal(second.weight, train(folder / "alone.pt", 0).weight)
+
+
+@pytest.mark.parametrize("kind", [Loader, StatefulLoader])
+def test_the_state_of_every_step_resumes_with_persistent_workers(kind):
+    need("torchdata")
+    loader = kind(ITEMS, new_sampler(), num_workers=1, persistent_workers=True)
+    states = [loader.state_dict()]
+    states += [loader.state_dict() for _ in range(2) for _ in loader]
+    for done, state in enumerate(states):
+        loader.load_state_dict(state)
+        rest = [batch for _ in range(loader.epoch, 2) for batch in indices_of(loader)]
+        assert rest == expected(epochs=2)[done:]
+
+
+def test_a_position_set_before_the_loader_stays_and_the_users_sampler_stays_live():
+    source = new_sampler(rank=RANK, world_size=WORLD)
+    source.seek(1, 2)
+    sampler = new_sampler()
+    sampler.load_state_dict(source.state_dict())
+    batches = iter(Loader(ITEMS, sampler, num_workers=1))
+    assert next(batches)[0][1].tolist() == expected()[STEPS + 2]
+    source.seek(1, 3)
+    assert sampler.state_dict() == source.state_dict()
+
+
+def test_a_smaller_budget_on_other_ranks_finishes_the_epoch():
+    before = new_sampler(world_size=3)
+    before.seek(1, 2)
+    loader = Loader(ITEMS, new_sampler(budget=120), new_limits=True)
+    loader.load_state_dict(json.loads(json.dumps(before.state_dict())))
+    rest = everyone(flat(indices_of(loader)))
+    assert flat([*rest, *before.plan(1, all_ranks=True)[:6]]) == list(range(len(ITEMS)))
+    assert loader.meter.result().items == len(flat(rest))
+
+
+def test_the_meter_covers_all_ranks_and_the_batches_before_a_resume():
+    loader = Loader(ITEMS, new_sampler())
+    whole = batching.measure(LENGTHS, loader.sampler, world_size=WORLD)
+    loader.sampler.seek(0, 2)
+    meter = loader.meter
+    for step, _ in enumerate(loader, 3):
+        assert meter.result().batches == step * WORLD
+    assert meter.as_dict("") == pytest.approx(whole.as_dict())
+    indices_of(loader)
+    assert meter.result().missing == 0 and 0 < meter.result().repeat_rate < 1
+
+
+def test_rounded_batches_keep_the_budget_and_count_as_padding():
+    loader = example("loaders.md", "Few shapes", lengths=LENGTHS, dataset=ITEMS)["loader"]
+    shapes = [features.shape[:2] for (features, _), _ in loader]
+    assert all(steps % 8 == 0 and size * steps <= 200 for size, steps in shapes)
+    assert loader.meter.result().padded == sum(everyone(sum(map(np.prod, shapes))))
+
+
+@pytest.mark.parametrize("per_frame", [False, True])
+def test_weighted_gradients_equal_those_of_the_one_large_batch(per_frame):
+    model, gradients = Model(per_frame=per_frame), []
+
+    class Optimizer:
+        zero_grad = model.zero_grad
+
+        def step(self):
+            gradients.append(model.weight.grad.clone())
+
+    def gradient(indices):
+        alone = Model(per_frame=per_frame)
+        alone(*pad_collate([ITEMS[index] for index in indices])).backward()
+        return alone.weight.grad
+
+    names = {"lengths": LENGTHS, "dataset": ITEMS, "counts": LENGTHS if per_frame else None}
+    example(
+        "trainers.md", "Weighting the loss", model=parallel(model), optimizer=Optimizer(), **names
+    )
+    shares, unweighted = everyone(list(model.seen)), []
+    assert 2 * len(gradients) == len(model.seen) > 0
+    for step, found in enumerate(gradients):
+        batches = [batch for share in shares for batch in share[2 * step : 2 * step + 2]]
+        large = gradient(flat(batches))
+        torch.testing.assert_close(found, large, rtol=1e-12, atol=1e-14)
+        unweighted.append((torch.stack(list(map(gradient, batches))).mean(0) - large).abs().max())
+    assert max(unweighted) > 1e-4
+
+
+class Counting(list):
+    """A dataset with a state of its own: how many items this copy has loaded."""
+
+    loaded = 0
+
+    def __getitem__(self, index):
+        self.loaded += 1
+        return [self.loaded], index
+
+    def state_dict(self):
+        return {"loaded": self.loaded}
+
+    def load_state_dict(self, state):
+        self.loaded = state["loaded"]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_torchdata_resumes_the_datasets_own_state_too(workers):
+    need("torchdata")
+
+    def run(state=None):
+        names = {"dataset": Counting(ITEMS), "sampler": new_sampler(), "workers": workers}
+        loader = example("trainers.md", "torchdata", **names)["loader"]
+        if state:
+            loader.load_state_dict(state)
+        for _ in range(loader.epoch, 3):
+            for (counts, indices), _ in loader:
+                yield indices.tolist(), counts.tolist(), loader.state_dict()
+
+    whole = list(run())
+    assert [step[0] for step in whole] == expected()
+    resumed = list(run(whole[STEPS + 2][2]))
+    assert [step[:2] for step in resumed] == [step[:2] for step in whole[STEPS + 3 :]]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_sampler_with_a_rank_resumes_in_torchdatas_own_loader(workers):
+    stateful = need("torchdata.stateful_dataloader").StatefulDataLoader
+    first, second = (
+        stateful(
+            ITEMS,
+            batch_sampler=new_sampler(rank=RANK, world_size=WORLD),
+            collate_fn=pad_collate,
+            num_workers=workers,
+        )
+        for _ in range(2)
+    )
+    states = [first.state_dict() for _ in range(2) for _ in first]
+    second.load_state_dict(states[STEPS + 1])
+    assert indices_of(second) + indices_of(second) == expected()[STEPS + 2 :]
+
+
+def test_results_come_back_in_corpus_order():
+    def decode(batch, lengths):
+        return [f"{index}:{length}" for index, length in zip(batch[1], lengths[0], strict=True)]
+
+    names = example("loaders.md", "Evaluation", dataset=ITEMS, lengths=LENGTHS, decode=decode)
+    assert names["hypotheses"] == [f"{index}:{length}" for index, length in enumerate(LENGTHS)]
+
+
+def test_an_item_that_two_ranks_decoded_counts_once():
+    share = list(torch.utils.data.DistributedSampler(range(5), WORLD, RANK))
+    results = batching.OrderedResults(5)
+    results.add(torch.tensor(share), share)
+    assert results.gather() == [0, 1, 2, 3, 4]
+
+
+def test_agreeing_ranks_pass_the_check_and_a_later_epoch_does_not():
+    sampler = new_sampler(rank=RANK, world_size=WORLD)
+    example("trainers.md", "Checking that ranks agree", sampler=sampler)
+    sampler.set_epoch(RANK)
+    if WORLD > 1:
+        with pytest.raises(ValueError, match="epoch: 0 on rank 0, 1 on rank 1"):
+            check_ranks(sampler)
+
+
+@two_processes
+@pytest.mark.parametrize(
+    ("difference", "build"),
+    [
+        ("seed", lambda: new_sampler(seed=RANK)),
+        ("budget", lambda: new_sampler(budget=200 + RANK)),
+        ("lengths", lambda: batching.RandomBatchSampler(np.roll(LENGTHS, RANK), batch_size=4)),
+    ],
+)
+def test_a_loader_stops_on_every_rank_if_they_disagree(difference, build):
+    with pytest.raises(ValueError, match=f"samplers differ .{difference}: "):
+        next(iter(Loader(ITEMS, build())))
+
+
+@two_processes
+def test_wrong_shares_are_refused():
+    for sampler in new_sampler(), new_sampler(world_size=2), new_sampler(rank=RANK, world_size=3):
+        with pytest.raises(ValueError, match="its own rank"):
+            check_ranks(sampler)
+    with pytest.raises(ValueError, match="without rank and world_size"):
+        Loader(ITEMS, new_sampler(rank=RANK, world_size=4))
+
+
+@two_processes
+def test_a_bare_sampler_needs_a_rank_or_an_explicit_world_size_of_one():
+    with pytest.raises(RuntimeError, match=r"batching\.torch\.Loader"):
+        next(iter(DataLoader(ITEMS, batch_sampler=new_sampler(), collate_fn=pad_collate)))
+    whole = DataLoader(ITEMS, batch_sampler=new_sampler(world_size=1), collate_fn=pad_collate)
+    assert flat(indices_of(whole)) == list(range(len(ITEMS)))
+
+
+@two_processes
+def test_a_group_decides_the_share():
+    groups = [torch.distributed.new_group([rank]) for rank in range(WORLD)]
+    assert indices_of(Loader(ITEMS, new_sampler(), group=groups[RANK])) == new_sampler().plan(0)

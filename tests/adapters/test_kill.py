@@ -1,0 +1,77 @@
+"""The docs' training loop on two processes, killed from outside at random steps."""
+
+import contextlib
+import multiprocessing
+import os
+import random
+import signal
+import time
+
+from tests.adapters.model import Model, optimizer_of, torch
+from tests.adapters.support import ITEMS, example, loopback, new_sampler
+
+STEPS = 3 * len(new_sampler(budget=100, world_size=2))
+
+
+def run_rank(rank, folder, meeting, steps, limit):
+    os.setsid()  # so that one signal reaches its loader's workers too
+    os.environ.update(meeting)
+    multiprocessing.set_start_method("fork", force=True)
+    torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
+    model = Model()
+
+    def count(*_):
+        steps[rank] += 1
+        while steps[rank] > limit:  # a slow test must not let the run finish unkilled
+            time.sleep(1)
+
+    model.register_forward_hook(count)
+    example(
+        "trainers.md",
+        "PyTorch and torchrun",
+        model=torch.nn.parallel.DistributedDataParallel(model),
+        optimizer=optimizer_of(model),
+        dataset=ITEMS,
+        sampler=new_sampler(budget=100),
+        workers=1,
+        rank=rank,
+        checkpoint=folder / "last.pt",
+    )
+    torch.save(model.weight.detach(), folder / f"final{rank}.pt")
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
+
+
+def run(folder, kill_at=None):
+    """Train until the end or the kill, and return the number of steps that were begun."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch._dynamo", __name__])  # import once for all restarts
+    folder.mkdir(exist_ok=True)
+    steps = context.RawArray("i", 2)
+    shared = (folder, loopback(), steps, kill_at or STEPS)
+    ranks = [context.Process(target=run_rank, args=(rank, *shared)) for rank in range(2)]
+    for process in ranks:
+        process.start()
+    deadline = time.monotonic() + 180
+    while time.monotonic() < deadline and not (kill_at and steps[0] >= kill_at):
+        if all(p.exitcode == 0 for p in ranks) or any(p.exitcode for p in ranks):
+            break
+        time.sleep(0.002)
+    for process in ranks:
+        if process.is_alive():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    for process in ranks:
+        process.join()
+    assert ranks[0].exitcode == (-signal.SIGKILL if kill_at else 0)
+    return steps[0]
+
+
+def test_a_run_killed_at_random_steps_ends_with_the_same_weights(tmp_path):
+    assert run(tmp_path / "alone") == STEPS
+    kills = random.Random(0).choices(range(STEPS // 10, STEPS // 5), k=4)
+    assert [min(step, run(tmp_path / "killed", step)) for step in kills] == kills
+    assert run(tmp_path / "killed") <= STEPS - sum(kills) + len(kills)  # it did not start over
+    for name in "final0.pt", "final1.pt":
+        alone, killed = (torch.load(tmp_path / folder / name) for folder in ("alone", "killed"))
+        assert torch.equal(alone, killed) and not torch.equal(alone, Model().weight)

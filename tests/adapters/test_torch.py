@@ -1,0 +1,96 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.adapters.collate_checks import CollateChecks
+from tests.adapters.support import ITEMS, LENGTHS, Seen, example, expected, new_sampler
+from tests.support import need
+
+torch = need("torch")
+from batching.torch import Loader, StatefulLoader, pad_collate  # noqa: E402
+
+
+class TestCollate(CollateChecks):
+    collate = staticmethod(pad_collate)
+    to_numpy = staticmethod(np.asarray)
+
+    def test_the_docs_example(self):
+        assert example("loaders.md", "Padding")["batch"]["audio"].dtype == torch.float32
+
+    def test_tensors_keep_bfloat16_and_gradients(self):
+        items = [torch.ones(n, dtype=torch.bfloat16, requires_grad=True) for n in (1, 2)]
+        batch, _ = pad_collate(items, pad_value=-float("inf"))
+        batch[0, 0].backward()
+        assert batch.dtype == torch.bfloat16 and batch[0, 1].isinf() and items[0].grad == 1
+
+    def test_a_pad_value_must_fit_a_tensor(self):
+        with pytest.raises(ValueError, match="does not fit"):
+            pad_collate([torch.ones(2, dtype=torch.uint8)], pad_value=-100)
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"num_workers": 2, "multiprocessing_context": "fork"},
+        {"num_workers": 2, "multiprocessing_context": "fork", "persistent_workers": True},
+        {"num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True},
+    ],
+    ids=["no workers", "forked", "persistent", "spawned"],
+)
+def test_a_bare_sampler_gives_a_data_loader_one_epoch_a_pass(options):
+    seen = Seen()
+
+    def train_step(batch, lengths):
+        seen.note(batch[1])
+        assert lengths[0].tolist() == LENGTHS[seen[-1]].tolist()
+
+    names = {"lengths": LENGTHS, "dataset": ITEMS, "train_step": train_step}
+    example("loaders.md", "PyTorch", worker_options=options, **names)
+    assert seen == expected()
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options", "message"),
+    [
+        (ITEMS[1:], {}, "has 82 items, but the sampler has 83 lengths"),
+        (iter(ITEMS), {}, r"len\(\) and indexing"),
+        (ITEMS, {"shuffle": True}, "leave out shuffle"),
+        (ITEMS, {"in_order": False}, "in_order=False"),
+    ],
+)
+def test_a_loader_refuses_what_would_give_wrong_batches(dataset, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        Loader(dataset, new_sampler(), **options)
+
+
+def test_a_dataset_that_shrinks_later_is_noticed():
+    loader = Loader(dataset := list(ITEMS), new_sampler())
+    dataset.pop()
+    with pytest.raises(ValueError, match="has 82 items"):
+        next(iter(loader))
+
+
+def test_the_launchers_rank_counts_before_there_is_a_process_group(monkeypatch):
+    monkeypatch.setenv("RANK", "2")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    sampler = new_sampler()
+    next(iter(sampler))  # an abandoned pass counts
+    found = [batch[1].tolist() for batch, _ in Loader(ITEMS, sampler)]
+    assert found == new_sampler(rank=2, world_size=3).plan(1)
+
+
+def test_an_unknown_state_is_refused():
+    need("torchdata")
+    loader = StatefulLoader(ITEMS, new_sampler())
+    with pytest.raises(ValueError, match="it has version 2"):
+        loader.load_state_dict(loader.state_dict() | {"version": 2})
+
+
+def test_importing_needs_no_trainer():
+    others = {"accelerate", "lightning", "transformers", "torchdata", "lhotse", "mxnet"}
+    code = f"import sys, batching.torch; sys.exit(', '.join({others} & set(sys.modules)) or 0)"
+    subprocess.run([sys.executable, "-c", code], check=True)
