@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -231,6 +232,22 @@ def test_a_damaged_item_is_prepared_again_and_mended(tmp_path):
         assert cached[0] == items[0]
     assert cache([b"unread"], tmp_path)[0] == items[0]
     assert cached.usage() == usage
+
+
+def read_what_survives(items, folder):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert list(cache(items, folder)) == items
+
+
+@pytest.mark.parametrize("kept", [0.01, 0.3, 0.9])
+def test_a_file_cut_short_neither_crashes_nor_misleads(tmp_path, kept):
+    items = [bytes([index]) * 9000 for index in range(250)]
+    cached = cache(items, tmp_path)
+    list(cached)
+    path = cached.folder / "items.mdb"
+    os.truncate(path, int(kept * path.stat().st_size))
+    assert status(start("fork", read_what_survives, items, tmp_path)) == 0
 
 
 def test_foreign_files_and_versions_are_refused(tmp_path):

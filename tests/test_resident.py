@@ -8,8 +8,7 @@ from batching.timing import StallMeter
 from tests.support import need
 
 torch = need("torch")
-from batching.torch import pad_collate  # noqa: E402
-from batching.torch.resident import ResidentStore  # noqa: E402
+from batching.torch import ResidentStore, pad_collate  # noqa: E402
 
 
 def ragged(lengths, shape=(3,), dtype=torch.float32):

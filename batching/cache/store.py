@@ -148,6 +148,10 @@ class Store:
                 )
             except (lmdb.InvalidError, lmdb.VersionMismatchError, lmdb.CorruptedError) as error:
                 raise Damaged(str(error)) from error
+            # A power cut may leave the file short, and reading past its end is a bus error.
+            pages = self._environment.info()["last_pgno"] + 1
+            if path.stat().st_size < (size := pages * self._environment.stat()["psize"]):
+                os.truncate(path, size)
 
     @contextmanager
     def _locked(self, name: str, mode: int) -> Iterator[None]:

@@ -25,7 +25,7 @@ def calibration_batches(
     Every fourth is halved, which tells a step's fixed cost from its cost for each item.
     """
     shapes = whole("shapes", shapes, 4)
-    batches = []
+    batches: list[list[int]] = []
     for strategy, count in (
         (SortedBatchSampler, shapes - shapes // 3),
         (RandomBatchSampler, shapes // 3),

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from .._adapters.feed import Feed
 from ..core.checks import as_lengths
 from ..core.limits import columns
 from ..core.sampler import BatchSampler
@@ -71,7 +72,7 @@ class StallMeter(Generic[Batch]):
     Args:
         loader: A PyTorch or Gluon ``DataLoader``, or any iterable of batches.
         lengths: A function from a batch to its items' lengths, such as ``lambda batch:
-            batch[1]``. Not needed where the loader's ``batch_sampler`` is one of ours.
+            batch[1]``. Not needed where the loader, or its ``batch_sampler``, is one of ours.
         synchronize: Called after each step, to wait for a device that runs behind Python:
             ``torch.cuda.synchronize`` or ``mxnet.nd.waitall``.
         clock: Returns seconds.
@@ -111,6 +112,8 @@ class StallMeter(Generic[Batch]):
             self._waiting += arrived - asked
             if self._lengths:  # read now, since the step may change the batch
                 share = _padding(self._lengths(batch))
+            elif isinstance(self.loader, Feed):
+                share = _padding(self.loader.sampler.lengths[self.loader.indices])
             yield batch
             if self._synchronize:
                 self._synchronize()

@@ -49,10 +49,11 @@ class ResidentStore:
         pad_value: float = 0,
         pad_to_multiple: int | None = None,
     ) -> None:
-        self._count, self.device = len(features), torch.device(device)
+        self._count = len(features)
+        self.device = torch.device(device)
         if not self._count:
             raise ValueError("features is empty: there is nothing to store")
-        if not isinstance(pad_value, numbers.Real):
+        if not isinstance(pad_value, float | numbers.Real):
             raise TypeError(f"pad_value must be a number, got {pad_value!r}")
         self._multiple = 1 if pad_to_multiple is None else whole("pad_to_multiple", pad_to_multiple)
         self._pad_value, self._on_host = pad_value, self.device.type == "cpu"
@@ -116,7 +117,8 @@ class ResidentStore:
     def _gather(self, starts: Any, lengths: Any, width: int) -> torch.Tensor:
         shape = (len(starts), width, *self._row_shape)
         if self._on_host and self._row_bytes < _SMALL_ROW_BYTES and width > _LONG_RUN:
-            padding, parts = self._rows.new_full(shape[1:], self._pad_value), []
+            padding = self._rows.new_full(shape[1:], self._pad_value)
+            parts: list[torch.Tensor] = []
             for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
                 parts += self._rows[start : start + length], padding[length:]
             return torch.cat(parts).view(shape)
@@ -191,7 +193,7 @@ class ResidentLoader:
 
 def _as_tensor(value: Any, index: int) -> torch.Tensor:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-        value = torch.from_numpy(np.require(value, requirements="CW"))
+        value = torch.from_numpy(np.require(value, requirements=["C", "W"]))
     elif isinstance(value, list) and all(isinstance(each, numbers.Real) for each in value):
         value = torch.tensor(value, dtype=None if value else torch.int64)
     if not isinstance(value, torch.Tensor) or not value.ndim:

@@ -43,6 +43,15 @@ def test_finds_the_delays_around_a_torch_loader():
     check_against_delays(need("torch").utils.data.DataLoader)
 
 
+def test_finds_the_delays_around_our_own_loader():
+    need("torch")
+    from batching.torch import Loader
+
+    check_against_delays(
+        lambda dataset, batch_sampler: Loader(dataset, batch_sampler, collate_fn=np.array)
+    )
+
+
 def test_takes_lengths_from_the_batches_and_leaves_pauses_out():
     clock, batches = Clock(), [[1, 3], [0, 0]]
     meter = StallMeter(batches, lambda batch: batch, clock=clock)
