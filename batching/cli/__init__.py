@@ -50,8 +50,8 @@ def _fail(message: str) -> int:
 
 def _discard_output() -> None:
     """Or Python tries to flush it again on exit, and complains."""
-    if sys.stdout is not None and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if (stream := sys.__stdout__) and stream is sys.stdout:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class _Parser(argparse.ArgumentParser):
@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Try: batching compare chime4",
     )
     parser.add_argument("--version", action="version", version=f"batching {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="|".join(_COMMANDS))
     for name, module in _COMMANDS.items():
         command = commands.add_parser(
             name,

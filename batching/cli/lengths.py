@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 from ..core.arrays import blocks
 from ..corpora import Corpus
-from ..corpora.errors import printable
+from ..corpora.errors import printable, shown
 from .output import tell_source, write
 from .source import read_source
 
 SUMMARY = "write each item's id and length as TSV"
+# What reading a table tidies away or refuses, quoted or not.
+_FRAGILE = re.compile(r"\A\s|\s\Z|\r\n|\t[^\t\n]*\n|[\0\ufeff\ud800-\udfff]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +29,15 @@ def run(args: argparse.Namespace) -> None:
     """Read the corpus and write its table."""
     corpus = read_source(args)
     tell_source(corpus)
-    write(_rows(corpus, printable if sys.stdout and sys.stdout.isatty() else _cell))
+    fragile: list[str] = []
+    on_screen = sys.stdout is not None and sys.stdout.isatty()
+    write(_rows(corpus, printable if on_screen else partial(_cell, fragile=fragile)))
+    if fragile:
+        warnings.warn(
+            f"{len(fragile):,} ids, such as {shown(fragile[0])}, may change when this table is "
+            "read again; `batching plan` keeps every id exactly",
+            stacklevel=1,
+        )
 
 
 def _rows(corpus: Corpus, cell: Callable[[str], str]) -> Iterator[str]:
@@ -38,8 +51,10 @@ def _rows(corpus: Corpus, cell: Callable[[str], str]) -> Iterator[str]:
         )
 
 
-def _cell(text: str) -> str:
+def _cell(text: str, fragile: list[str]) -> str:
     """Quoted where needed, as spreadsheets and the ``csv`` module do it."""
     if text.isprintable() and '"' not in text and text == text.strip():
         return text
+    if _FRAGILE.search(text):
+        fragile.append(text)
     return '"' + text.replace('"', '""') + '"'

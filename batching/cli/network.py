@@ -42,7 +42,12 @@ def add_time_arguments(parser: argparse.ArgumentParser) -> None:
         ("--latency", "TIME", _TIMES, "of one message (default: 0)", "50us"),
         ("--overlap", "SHARE", {}, "of a step that can hide the exchange (default: 0)", "0.5"),
     ):
-        add(flag, type=_quantity(units, example), metavar=metavar, help=f"{what}, as {example}")
+        add(
+            flag,
+            type=_quantity(units, example),
+            metavar=metavar,
+            help=f"{what}; for example {example}",
+        )
     add("--all-reduce", choices=("ring", "halving"), help="the algorithm (default: ring)")
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any
 
 from ..corpora.errors import CorpusError, shown
 from ..corpora.text import TextFile
@@ -23,29 +25,45 @@ def batch_lines(batches: Iterable[list[int]], ids: Sequence[str]) -> Iterator[st
 
 def read_epochs(paths: Iterable[str | os.PathLike[str]], ids: Sequence[str]) -> list[Epoch]:
     """The epochs in some files, as indices into ``ids``. A file holds one or several."""
-    places: dict[str | int, int] = {name: place for place, name in enumerate(ids)}
+    places = {name: place for place, name in enumerate(ids)}
     # A bare number is an id where ids are numbers. Otherwise it can only be a position.
     numbered = any(name.isdigit() for name in ids)
     epochs = []
     for path in paths:
-        file = TextFile(Path(path), None, warnings.warn)
-        batches = [
-            _batch(line, f"{path}, line {number}", places, numbered)
-            for number, line in file.lines()
-        ]
+        entries = _entries(TextFile(Path(path), None, warnings.warn))
+        batches = [_batch(names, f"{path}, {place}", places, numbered) for place, names in entries]
         if not batches:
             raise CorpusError(f"{path}: no batches; expected {_FORMAT}")
         epochs += split_epochs(batches)
     return epochs
 
 
-def _batch(line: str, place: str, places: dict[str | int, int], numbered: bool) -> list[int]:
+def _entries(file: TextFile) -> Iterator[tuple[str, Any]]:
+    """Each batch with its place. One list of all batches, as ``json.dump`` writes it, works too."""
+    start = "".join(line[:99] for _, line in islice(file.lines(), 2))
+    if re.match(r"\s*\[\s*\[", start):
+        batches = _parsed(file.whole(), file.path, 1)
+        yield from ((f"batch {number}", names) for number, names in enumerate(batches, 1))
+    else:
+        yield from ((f"line {n}", _parsed(line, file.path, n)) for n, line in file.lines())
+
+
+def _parsed(text: str, path: Path, line: int) -> Any:
     try:
-        names = json.loads(line.strip())
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line, cause = (
+            line + error.lineno - 1,
+            f"{error.msg.removesuffix(' at')} at column {error.colno}",
+        )
     except (ValueError, RecursionError):
-        names = None
+        cause = "Too deeply nested, or too long a number"
+    raise CorpusError(f"{path}, line {line}: expected {_FORMAT}. {cause}")
+
+
+def _batch(names: Any, place: str, places: dict[str, int], numbered: bool) -> list[int]:
     if not isinstance(names, list) or not {str, int}.issuperset(map(type, names)):
-        raise CorpusError(f"{place}: expected {_FORMAT}, got {shown(line.strip())}")
+        raise CorpusError(f"{place}: expected {_FORMAT}, got {shown(names)}")
     if not names:
         raise CorpusError(f"{place}: the batch is empty")
     batch = []

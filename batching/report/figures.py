@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, Indices
 from ..core.plan import Plan
 from ..corpora.errors import printable
 from ..meter import Measurement
@@ -95,12 +95,12 @@ def _close_up(lengths: Floats, plan: Plan) -> tuple[Bars, Bars, Lines]:
     )
 
 
-def _edges(count: int) -> Floats:
+def _edges(count: int) -> Indices:
     columns = min(count, _COLUMNS)
     return np.arange(columns + 1) * count // columns
 
 
-def _means(values: Floats, edges: Floats) -> Floats:
+def _means(values: Floats, edges: Indices) -> Floats:
     return np.add.reduceat(values, edges[:-1]) / np.diff(edges)
 
 

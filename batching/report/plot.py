@@ -63,7 +63,7 @@ def _height(figure: Figure) -> float:
 def _figure(figure: Figure, part: Any) -> None:
     part.suptitle(figure.title, fontweight="bold")
     grid = part.subplots(len(figure.charts) // figure.columns, figure.columns, squeeze=False)
-    handles = {}
+    handles: dict[str, Any] = {}
     for chart, axes in zip(figure.charts, grid.flat, strict=True):
         _frame(chart, axes)
         handles |= {mark.label: _mark(mark, chart, axes) for mark in chart.marks}

@@ -65,17 +65,20 @@ class Subject:
         return self.corpus.ids if self.corpus else list(map(str, range(self.count)))
 
     def budget_for(self, batch_size: int) -> float | None:
-        """The budget under which sorted batches hold ``batch_size`` items on average."""
+        """The budget under which sorted batches hold ``batch_size`` items on average, if any."""
         lengths = self.sizes
-        longest = float(lengths.max())
-        if not longest or batch_size > len(lengths):
+        positive, longest = lengths[lengths > 0], float(lengths.max())
+
+        def too_small(budget: float) -> bool:
+            return bool((1 / np.floor(budget / positive)).sum() * batch_size > len(lengths))
+
+        # No budget may be below the longest item, and that may already hold more.
+        if batch_size > len(lengths) or not too_small(longest):
             return None
         low, high = longest, longest * (batch_size + 1)
-        positive = lengths[lengths > 0]
         for _ in range(20):
             middle = low * (high / low) ** 0.5
-            steps = (1 / np.floor(middle / positive)).sum()
-            low, high = (middle, high) if steps * batch_size > len(lengths) else (low, middle)
+            low, high = (middle, high) if too_small(middle) else (low, middle)
         return high
 
 

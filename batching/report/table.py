@@ -166,7 +166,7 @@ def number(value: float) -> str:
 
 def as_text(table: Table) -> str:
     """For a terminal: plain ASCII, unless names are not."""
-    aligned = []
+    aligned: list[list[str]] = []
     for column in table.columns:
         above, _, below = column.heading.partition(" ")
         cells = [above, below, *column.cells] if below else ["", above, *column.cells]

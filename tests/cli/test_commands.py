@@ -94,8 +94,15 @@ def test_odd_ids_come_back_from_lengths(run, tmp_path):
     assert run("lengths", "again.tsv").out == text
 
 
+def test_ids_that_a_table_cannot_keep_are_warned_of(run, tmp_path):
+    write_manifest(
+        tmp_path / "odd.jsonl", [*ODD_IDS, " lead", "end\n", "nul\0", "a\r\nb", "a\t\nb"]
+    )
+    assert "warning: 5 ids, such as ' lead'" in run("lengths", "odd.jsonl").err
+
+
 def test_odd_ids_come_back_from_plan(run, tmp_path):
-    ids = [*ODD_IDS, "nul\0", "dos\r\nend"]
+    ids = [*ODD_IDS, "nul\0", " dos\r\nend "]
     write_manifest(tmp_path / "odd.jsonl", ids)
     text = run("plan", "odd.jsonl", "--strategy", "sorted", "--batch-size", 5).out
     assert batches_of(text) == [ids[:5], ids[5:10], ids[10:]]

@@ -25,6 +25,8 @@ def read(tmp_path, content, ids=IDS):
         CLEAN.encode("utf-16"),
         gzip.compress(CLEAN.encode(), mtime=0),
         "[0, 2]\n[1]\n",
+        '[["a", "é"], ["b"]]',
+        "[\n [\n  0,\n  2\n ],\n [1]\n]\n",
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):

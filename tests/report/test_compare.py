@@ -52,6 +52,10 @@ def test_the_equivalent_budget_gives_as_many_steps(profile):
     assert len(sampler) == pytest.approx(comparison.rows[0].steps, rel=0.01)
 
 
+def test_no_budget_is_claimed_where_none_gives_as_many_steps():
+    assert compare([1] * 99 + [50], "random", batch_size=4).equivalent_budget is None
+
+
 def test_the_suggestion_follows_the_data(lengths):
     two = ["random", "sorted"]
     assert compare(lengths, two).suggested.strategy == "sorted"
