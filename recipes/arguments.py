@@ -23,7 +23,7 @@ def status_of(command: Callable[[], object]) -> int:
     """Run a command. An error is one line, unless ``RECIPES_TRACEBACK`` is set."""
     try:
         command()
-    except (ValueError, TypeError, OSError) as error:
+    except (ValueError, TypeError, OSError, ImportError) as error:
         if os.environ.get("RECIPES_TRACEBACK"):
             raise
         print(f"recipes: error: {error}", file=sys.stderr)

@@ -49,10 +49,20 @@ class TrainingSet:
         )
 
     def loader(
-        self, recogniser: Recogniser, sampler: batching.BatchSampler, runtime: Runtime, key: str
+        self, recogniser: Recogniser, sampler: batching.BatchSampler, runtime: Runtime
     ) -> Iterable[tuple[Any, Any]]:
-        """Padded features and their lengths, batch by batch. ``key`` names the features."""
-        return recogniser.loader(self.inputs, sampler, runtime.workers)
+        """Padded features and their lengths, batch by batch. Masks come later, and stay fresh."""
+        dataset: Any = self.inputs
+        if runtime.resident:
+            from batching.torch import ResidentStore
+
+            return ResidentStore(dataset, recogniser.device).loader(sampler)
+        if runtime.cache:
+            from batching.cache import CachedDataset
+
+            key = self.inputs.key
+            dataset = CachedDataset(dataset, runtime.cache, key=key, max_bytes=runtime.cache_bytes)
+        return recogniser.loader(dataset, sampler, runtime.workers)
 
     def batch(self, epoch: int, items: Sequence[int], features: Any) -> Batch:
         """Padded features, joined by their labels and masks."""

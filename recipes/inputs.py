@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,6 +38,13 @@ class Inputs:
         self.store, self.frontend = store, frontend
         self.rows = np.arange(len(store)) if rows is None else np.asarray(rows, np.int64)
         self.steps = -(-store.frames[self.rows] // frontend.stack)
+
+    @property
+    def key(self) -> str:
+        """Names these inputs in a cache: other features, rows or stacking give another key."""
+        parts = self.store.offsets, self.store.mean, self.frontend.mean, self.rows
+        digest = hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
+        return f"{self.store.path.parent.name} stack={self.frontend.stack} {digest}"
 
     def __len__(self) -> int:
         return len(self.rows)

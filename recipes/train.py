@@ -75,8 +75,7 @@ class Trainer:
         self.recogniser: Recogniser = load_framework(training.framework).Recogniser(
             initial_weights(model, inputs, outputs, training.seed), model.dropout, training.clip
         )
-        key = f"{sets['train'].store.path.parent.name} {model.stack} {model.tokens}"
-        self.loader = self.data.loader(self.recogniser, self.sampler, runtime, key)
+        self.loader = self.data.loader(self.recogniser, self.sampler, runtime)
         # One divisor for all batches: a label counts the same in a small batch as in a large one.
         self.weight = len(self.sampler) * ranks.world_size / sum(map(len, self.data.labels))
         self.progress = Progress()

@@ -137,7 +137,7 @@ class FrameworkChecks:
         lines = capsys.readouterr().out.splitlines()
         assert len(set(lines) & {f"{p}\t{t}" for p, t in zip(paths, test.texts, strict=True)}) >= 6
 
-    def test_loader_workers_and_a_cache_change_nothing(self, tmp_path):
+    def test_the_way_of_feeding_changes_nothing(self, tmp_path):
         flags = ["digits", *TINY, "--framework", self.framework, "--data", tmp_path / "data"]
         losses = []
         for number, extra in enumerate([[], *self.feeds(tmp_path)]):

@@ -8,6 +8,8 @@ import pytest
 from benchmarks import epoch_time
 from recipes.files import read_arrays
 from recipes.frameworks import load_framework
+from recipes.inputs import Inputs
+from recipes.train import Trainer
 from tests.recipes import checks
 from tests.recipes.support import TINY, results_of, run, settings
 from tests.support import ROOT, need
@@ -17,6 +19,22 @@ torch = need("torch")
 
 class TestTorch(checks.FrameworkChecks):
     framework = "torch"
+
+    def feeds(self, tmp_path):
+        cached = ["--cache", tmp_path / "cache", "--cache-bytes", 100_000]
+        return [["--resident"], [*cached, "--workers", 1], cached]
+
+
+def test_a_cache_serves_a_second_run_but_not_other_inputs(tmp_path, monkeypatch):
+    read, prepare = [], Inputs.__getitem__
+    monkeypatch.setattr(Inputs, "__getitem__", lambda *pair: read.append(1) or prepare(*pair))
+    monkeypatch.setattr(Trainer, "_try_worst_batches", lambda _: None)
+    counts = []
+    for flags in ([], ["--seed", 1], settings("model.stack=3")):
+        read.clear()
+        assert run("digits", *TINY, *flags, "--cache", tmp_path / "c", "--output", tmp_path) == 0
+        counts.append(len(read))
+    assert counts == [counts[1] + 16, counts[1], counts[1] + 16]
 
 
 def test_the_network_is_a_packed_blstm():
