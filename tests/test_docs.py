@@ -27,7 +27,11 @@ def test_readme():
 
 
 def test_docstrings():
-    names = ["batching.meter", *(module.name for module in STRATEGIES)]
+    names = [
+        "batching.meter.live",
+        "batching.meter.offline",
+        *(module.name for module in STRATEGIES),
+    ]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 10
     assert sum(result.failed for result in results) == 0

@@ -18,7 +18,7 @@ from ..core.arrays import Floats
 from ..core.checks import amount, as_lengths
 from ..core.limits import columns
 from ..core.plan import Plan
-from ..meter import _passes
+from ..meter.offline import passes_of
 
 _FORMAT, _VERSION = "batching cost model", 1
 _TERMS = ("fixed", "per_item", "per_length", "per_padded", "per_real", "per_squared")
@@ -129,7 +129,7 @@ def lengths_and_plan(
 ) -> tuple[Floats, Plan]:
     """The first column of the lengths, and anyone's batches, checked against it."""
     values = columns(as_lengths(lengths))[0]
-    return values, next(_passes(batches, 1, world_size, len(values)))
+    return values, next(passes_of(batches, 1, world_size, len(values)))
 
 
 def terms_of(lengths: Floats, plan: Plan) -> Floats:

@@ -1,0 +1,181 @@
+"""The figures, and how they follow from batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Floats, Indices
+from ..core.checks import as_labels, one_each
+from ..core.limits import columns
+from ..core.plan import Plan
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What some batches cost. Shares are fractions of 1; volumes are in the lengths' unit.
+
+    Over several epochs, volumes and counts are means for one epoch, and extremes are over all.
+    With rows of lengths, the figures are those of the first column.
+
+    Attributes:
+        padding: The share of the padded volume that holds no data.
+        real: The sum of the lengths drawn.
+        padded: The sum over batches of items times the longest.
+        batches: Their number, over all ranks.
+        steps: Their number on one rank.
+        items: The number of items drawn.
+        min_size: The fewest items in a batch.
+        mean_size: The mean.
+        max_size: The most.
+        largest: The largest padded batch.
+        missing: The most items that an epoch left out; ``None`` where indices are unknown.
+        repeated: The most draws in an epoch beyond an item's first.
+        repeat_rate: The share of an item's batch-mates that it meets again in another epoch;
+            ``None`` for one epoch, or without batch-mates.
+        straggler_waste: The share of rank time spent waiting for a step's largest batch.
+        column_padding: The padding of each column.
+        by_source: The sum of the lengths drawn from each source, where sources are given.
+    """
+
+    padding: float
+    real: float
+    padded: float
+    batches: float
+    steps: float
+    items: float
+    min_size: int
+    mean_size: float
+    max_size: int
+    largest: float
+    missing: int | None
+    repeated: int | None
+    repeat_rate: float | None
+    straggler_waste: float
+    column_padding: tuple[float, ...]
+    by_source: Mapping[Any, float]
+
+    def as_dict(self, prefix: str = "") -> dict[str, float]:
+        """The figures that are known, as a flat dict of numbers for any logger."""
+        flat = {field.name: getattr(self, field.name) for field in fields(self)}
+        paddings, sources = flat.pop("column_padding"), flat.pop("by_source")
+        if len(paddings) > 1:
+            flat |= {f"padding_{column}": share for column, share in enumerate(paddings)}
+        flat |= {f"real_{name}": volume for name, volume in sources.items()}
+        return {prefix + key: value for key, value in flat.items() if value is not None}
+
+    def __str__(self) -> str:
+        parts = [
+            f"padding {self.padding:.1%}",
+            f"{self.batches:,.0f} batches of {self.min_size} to {self.max_size} items",
+            f"largest {self.largest:,.6g}",
+        ]
+        if self.repeat_rate is not None:
+            parts.append(f"repeat rate {self.repeat_rate:.1%}")
+        if self.steps != self.batches:
+            parts.append(f"straggler waste {self.straggler_waste:.1%}")
+        if self.missing or self.repeated:
+            parts.append(f"{self.missing:,} items missing, {self.repeated:,} repeated")
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What is known of one epoch's batches."""
+
+    sizes: Indices
+    real: Floats  # one sum a column
+    longest: Floats  # a row a batch
+    plan: Plan | None
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Each item's source, to add up what was drawn from each."""
+
+    names: list[Any]
+    codes: Indices
+    lengths: Floats
+
+    @classmethod
+    def of(cls, sources: Any, lengths: Floats) -> Sources | None:
+        """Check what a user gave."""
+        if sources is None:
+            return None
+        names, codes = as_labels("sources", sources)
+        one_each("sources", codes, len(lengths))
+        return cls(names, codes, columns(lengths)[0])
+
+    def drawn(self, plans: list[Plan]) -> dict[Any, float]:
+        """The mean volume of each source over these epochs."""
+        indices = np.concatenate([plan.indices for plan in plans])
+        volumes = np.bincount(self.codes[indices], self.lengths[indices], len(self.names))
+        return dict(zip(self.names, (volumes / len(plans)).tolist(), strict=True))
+
+
+def summarise(
+    epochs: list[Tally],
+    count: int,
+    world_size: int,
+    sources: Sources | None,
+    past: Iterable[Plan] = (),
+) -> Measurement:
+    """The figures of some epochs over ``count`` items; ``past`` ones add to the repeat rate."""
+
+    def mean(value: int) -> float:
+        return value / len(epochs) if value % len(epochs) else value // len(epochs)
+
+    sizes = np.concatenate([epoch.sizes for epoch in epochs])
+    volumes = sizes[:, None] * np.concatenate([epoch.longest for epoch in epochs])
+    real, padded = np.sum([epoch.real for epoch in epochs], axis=0), volumes.sum(axis=0)
+    paddings = tuple(map(_unused, real.tolist(), padded.tolist()))
+    steps = volumes[: len(sizes) - len(sizes) % world_size, 0].reshape(-1, world_size)
+    plans = [epoch.plan for epoch in epochs if epoch.plan is not None]
+    distinct = [int(np.count_nonzero(np.bincount(plan.indices))) for plan in plans]
+    return Measurement(
+        padding=paddings[0],
+        real=float(real[0]) / len(epochs),
+        padded=float(padded[0]) / len(epochs),
+        batches=mean(len(sizes)),
+        steps=mean(len(steps)),
+        items=mean(int(sizes.sum())),
+        min_size=int(sizes.min()) if len(sizes) else 0,
+        mean_size=float(sizes.mean()) if len(sizes) else 0.0,
+        max_size=int(sizes.max(initial=0)),
+        largest=float(volumes[:, 0].max(initial=0)),
+        missing=count - min(distinct) if plans else None,
+        repeated=max(
+            (len(p.indices) - d for p, d in zip(plans, distinct, strict=True)), default=None
+        ),
+        repeat_rate=_repeat_rate(count, [*past, *plans]) if plans else None,
+        straggler_waste=_unused(float(steps.sum()), float(steps.max(axis=1).sum()) * world_size),
+        column_padding=paddings,
+        by_source=sources.drawn(plans) if sources and plans else {},
+    )
+
+
+def _unused(used: float, available: float) -> float:
+    # Sums in different orders differ in their last bits, which must not show as waste.
+    return share if available and (share := (available - used) / available) > 1e-13 else 0.0
+
+
+def _repeat_rate(count: int, plans: list[Plan]) -> float | None:
+    if len(plans) < 2:
+        return None
+    homes = []  # for each epoch, each item's batch; -1 for none
+    for plan in plans:
+        homes.append(np.full(count, -1))
+        homes[-1][plan.indices] = np.repeat(np.arange(len(plan)), plan.sizes)
+    rates = []
+    for first, second in combinations(homes, 2):
+        sizes = np.bincount(first[first >= 0])
+        if social := sizes[sizes > 1].sum():
+            both, stride = (first >= 0) & (second >= 0), max(1, second.max() + 1)
+            cells, together = np.unique(first[both] * stride + second[both], return_counts=True)
+            mates = np.maximum(sizes[cells // stride] - 1, 1)
+            rates.append((together * (together - 1) / mates).sum() / social)
+    return float(np.mean(rates)) if rates else None

@@ -1,0 +1,98 @@
+"""Measuring whole passes of a sampler, ours or anyone's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Floats, offsets_of
+from ..core.checks import as_array, as_lengths, whole
+from ..core.limits import columns
+from ..core.plan import Plan
+from ..core.sampler import BatchSampler
+from .measurement import Measurement, Sources, Tally, summarise
+
+
+def measure(
+    lengths: Any,
+    batches: Iterable[Any],
+    *,
+    epochs: int = 1,
+    world_size: int = 1,
+    sources: Any = None,
+) -> Measurement:
+    """Measure any iterable of index lists. A sampler of ours does not move.
+
+    Args:
+        lengths: One length, or one row of lengths, an item.
+        batches: A sampler from any library, or a list of batches.
+        epochs: How many passes to make. Two or more give the repeat rate.
+        world_size: Take the batches as those of all ranks, step by step and rank by rank. A
+            sampler of ours supplies the other ranks' batches itself.
+        sources: One label an item, to get the volume drawn from each.
+
+    >>> print(measure([1, 3, 4, 4], [[0, 1], [2, 3]]))
+    padding 14.3%, 2 batches of 2 to 2 items, largest 8
+    """
+    ours = isinstance(batches, BatchSampler)
+    table = lengths if ours and lengths is batches.lengths else as_lengths(lengths)  # type: ignore[attr-defined]
+    world_size = whole("world_size", world_size)
+    passes = []
+    for plan in passes_of(batches, whole("epochs", epochs), world_size, len(table)):
+        if len(plan) % world_size:
+            raise ValueError(f"{len(plan)} batches do not divide among {world_size} ranks")
+        passes.append(_epoch_of(table, plan))
+    return summarise(passes, len(table), world_size, Sources.of(sources, table))
+
+
+def passes_of(batches: Any, epochs: int, world_size: int, count: int) -> Iterator[Plan]:
+    """The plans of some passes over ``batches``, checked against a corpus of ``count`` items."""
+    if isinstance(batches, BatchSampler):
+        if len(batches.lengths) != count:
+            raise ValueError(
+                f"the sampler has {len(batches.lengths):,} items, lengths has {count:,}"
+            )
+        if world_size not in (1, batches.world_size):
+            raise ValueError(f"world_size is {world_size}, the sampler's is {batches.world_size}")
+        for epoch in range(batches.epoch, batches.epoch + epochs):
+            yield batches.plan(epoch, all_ranks=world_size > 1)
+        return
+    if epochs > 1 and isinstance(batches, Iterator):
+        raise ValueError(f"an iterator gives one pass, not {epochs}: pass the sampler itself")
+    for epoch in range(epochs):
+        if epochs > 1 and hasattr(batches, "set_epoch"):
+            batches.set_epoch(epoch)
+        yield as_plan(batches, count)
+
+
+def as_plan(batches: Iterable[Any], count: int, first: int = 0) -> Plan:
+    """Anyone's batches as a plan, checked against a corpus of ``count`` items."""
+    if isinstance(batches, Plan):
+        plan = batches
+    else:
+        # Copied at once, since a sampler may reuse its list.
+        lists = [
+            list(b) if isinstance(b, list) else as_array(f"batch {number}", b).tolist()
+            for number, b in enumerate(batches, first)
+        ]
+        for number, batch in enumerate(lists, first):
+            if not batch:
+                raise ValueError(f"batch {number} is empty")
+            for kind in set(map(type, batch)):
+                if kind is bool or not issubclass(kind, int | np.integer):
+                    raise TypeError(f"batch {number} holds a {kind.__name__}, not an index")
+        indices = np.fromiter(chain.from_iterable(lists), np.int64)
+        plan = Plan(indices, offsets_of([len(batch) for batch in lists]))
+    if len(bad := np.flatnonzero((plan.indices < 0) | (plan.indices >= count))):
+        number = first + plan.offsets.searchsorted(bad[0], "right") - 1
+        raise ValueError(f"batch {number} has index {plan.indices[bad[0]]}, of {count:,} lengths")
+    return plan
+
+
+def _epoch_of(lengths: Floats, plan: Plan) -> Tally:
+    real = np.array([plan.reduce(np.add, column).sum() for column in columns(lengths)])
+    longest = np.stack([plan.reduce(np.maximum, column) for column in columns(lengths)], axis=1)
+    return Tally(plan.sizes, real, longest, plan)
