@@ -24,7 +24,7 @@ def assert_same(ours, theirs):
 
 @settings(max_examples=150)
 @given(
-    lengths=st.lists(st.sampled_from([0, 1, 2, 5, 9, 1500]), min_size=1, max_size=8),
+    lengths=st.lists(st.sampled_from([0, 1, 2, 5, 9, 40]), min_size=1, max_size=8),
     shape=st.sampled_from([(), (3,), (4, 5)]),
     dtype=st.sampled_from([torch.float32, torch.bfloat16, torch.int64]),
     max_bytes=st.none() | st.integers(0, 400),
@@ -37,7 +37,8 @@ def test_batches_equal_those_of_pad_collate(
 ):
     items = ragged(lengths, shape, dtype)
     store = ResidentStore(items, max_bytes=max_bytes, **options)
-    store._on_host = not as_on_a_gpu  # a GPU's index arithmetic, here on the CPU
+    if as_on_a_gpu:
+        store._bytes = None  # a GPU's way of gathering, here on the CPU
     batch = data.draw(st.lists(st.integers(0, len(items) - 1), min_size=1, max_size=6))
     assert_same(store[batch], pad_collate([items[index] for index in batch], **options))
     assert max_bytes is None or store.nbytes <= max_bytes

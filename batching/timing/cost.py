@@ -81,7 +81,10 @@ class CostModel:
             raise ValueError(f"there are {len(terms)} batches, but {len(times)} figures of seconds")
         if len(np.unique(terms, axis=0)) < 2:
             raise ValueError("a cost model needs batches of at least two shapes")
-        weights, error = _fit_nonnegative(terms / times[:, None])
+        weights = _fit_nonnegative(terms / times[:, None])
+        # Relative errors favour the steps that noise made fast, but an epoch is a plain sum.
+        weights *= times.sum() / (terms @ weights).sum()
+        error = float(np.sqrt(np.mean((terms @ weights / times - 1) ** 2)))
         items, longest = ((float(column.min()), float(column.max())) for column in terms.T[1:3])
         fitted = dict(zip(_TERMS, weights.tolist(), strict=True))
         return cls(**fitted, unit=unit, error=error, items_range=items, length_range=longest)
@@ -139,8 +142,8 @@ def terms_of(lengths: Floats, plan: Plan) -> Floats:
     return np.stack([np.ones(len(plan)), items, longest, padded, real, padded * longest], axis=1)
 
 
-def _fit_nonnegative(terms: Floats) -> tuple[Floats, float]:
-    """Weights of at least 0 that bring each row's sum near 1, and the error that remains.
+def _fit_nonnegative(terms: Floats) -> Floats:
+    """Weights of at least 0 that bring each row's sum near 1.
 
     With six terms, trying every subset is exact and spares a dependency on SciPy. A further term
     must earn its place by the Bayesian information criterion, or noise would be extrapolated.
@@ -157,5 +160,5 @@ def _fit_nonnegative(terms: Floats) -> tuple[Floats, float]:
                 error = float(np.sqrt(np.mean((terms @ weights - 1) ** 2)))
                 # Rounded, so that the earlier of two terms that explain the same is taken.
                 score = round(2 * rows * np.log(max(error, 1e-9)) + size * np.log(rows), 6)
-                candidates.append((score, weights, error))
-    return min(candidates, key=lambda candidate: candidate[0])[1:]
+                candidates.append((score, weights))
+    return min(candidates, key=lambda candidate: candidate[0])[1]

@@ -6,6 +6,8 @@ import math
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,6 @@ from ..core.arrays import Indices
 from ..core.checks import amount, as_array, whole
 
 _UPLOAD_ITEMS = 256
-# On the CPU, gathering goes row by row. Long runs of small rows, as in audio, are faster to slice.
-_SMALL_ROW_BYTES, _LONG_RUN = 64, 1024
 
 
 class ResidentStore:
@@ -56,7 +56,7 @@ class ResidentStore:
         if not isinstance(pad_value, float | numbers.Real):
             raise TypeError(f"pad_value must be a number, got {pad_value!r}")
         self._multiple = 1 if pad_to_multiple is None else whole("pad_to_multiple", pad_to_multiple)
-        self._pad_value, self._on_host = pad_value, self.device.type == "cpu"
+        self._pad_value, self._padding = pad_value, b""
         first = _as_tensor(features[0], 0)
         self._row_shape, self._dtype = first.shape[1:], first.dtype
         self._row_bytes = math.prod(self._row_shape) * first.element_size()
@@ -70,6 +70,7 @@ class ResidentStore:
         self._lengths[: self._held] = [len(item) for item in items]
         self._starts = 1 + self._lengths.cumsum() - self._lengths  # row 0 is the padding
         self._rows = self._upload(items)
+        self._bytes = self._rows.ravel().view(torch.uint8).numpy() if self._rows.is_cpu else None
 
     @property
     def share(self) -> float:
@@ -107,29 +108,35 @@ class ResidentStore:
         items = np.array(indices) if type(indices) is list else as_array("a batch", indices)
         if items.ndim != 1 or not len(items) or items.dtype.kind not in "iu":
             raise TypeError(f"a batch must be a list of at least one index, got {indices!r}")
-        if len(bad := items[(items < 0) | (items >= self._count)]):
-            raise IndexError(f"no item {bad[0]} in a store of {self._count:,}")
+        plain = items.tolist()  # whose extremes come faster than an array's
+        if (bad := min(plain)) < 0 or (bad := max(plain)) >= self._count:
+            raise IndexError(f"no item {bad} in a store of {self._count:,}")
         return items
 
     def _width(self, lengths: Indices) -> int:
-        return -(-int(lengths.max()) // self._multiple) * self._multiple
+        return -(-max(lengths.tolist()) // self._multiple) * self._multiple
 
-    def _gather(self, starts: Any, lengths: Any, width: int) -> torch.Tensor:
+    def _gather(self, starts: Indices, lengths: Indices, width: int) -> torch.Tensor:
         shape = (len(starts), width, *self._row_shape)
-        if self._on_host and self._row_bytes < _SMALL_ROW_BYTES and width > _LONG_RUN:
-            padding = self._rows.new_full(shape[1:], self._pad_value)
-            parts: list[torch.Tensor] = []
-            for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
-                parts += self._rows[start : start + length], padding[length:]
-            return torch.cat(parts).view(shape)
-        time: Any
-        if self._on_host:  # NumPy starts a small operation several times faster
-            time = np.arange(width)
-        else:
-            time = torch.arange(width, device=self.device)
-            starts, lengths = self._send(torch.from_numpy(np.stack([starts, lengths])))
-        rows = (starts[:, None] + time) * (time < lengths[:, None])
-        return self._rows.index_select(0, torch.as_tensor(rows.ravel())).view(shape)
+        if self._bytes is not None and width and self._row_bytes:
+            joined = self._join(self._bytes.data, starts, lengths, width)
+            return torch.frombuffer(joined, dtype=self._dtype).view(shape)
+        first, count = self._send(torch.from_numpy(np.stack([starts, lengths])[:, :, None]))
+        time = torch.arange(width, device=self.device)
+        return self._rows.index_select(0, ((first + time) * (time < count)).ravel()).view(shape)
+
+    def _join(self, rows: memoryview, starts: Indices, lengths: Indices, width: int) -> bytearray:
+        """The CPU's gather. Copying whole runs of bytes is twice as fast there as row by row."""
+        size, padding = self._row_bytes, self._padding
+        if len(padding) < width * size:
+            padding = self._padding = bytes(rows[:size]) * width
+        first, used = starts * size, lengths * size
+        items = map(slice, first.tolist(), (first + used).tolist())
+        gaps = map(slice, used.tolist(), repeat(width * size))
+        runs: list[Any] = [None] * (2 * len(starts))
+        runs[0::2] = map(getitem, repeat(rows), items)
+        runs[1::2] = map(getitem, repeat(memoryview(padding)), gaps)
+        return bytearray().join(runs)
 
     def _send(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.device.type == "cuda" and tensor.is_cpu:  # pinned, or the copy waits for the GPU

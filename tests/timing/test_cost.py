@@ -62,6 +62,7 @@ def test_no_term_is_negative():
     model = CostModel.fit([1, 2, 3, 4], [[0], [1], [2], [3]], [4, 3, 2, 1])
     assert model.step_seconds([1000], [[0]])[0] > 0
     assert model.error > 0.3
+    assert model.step_seconds([1, 2, 3, 4], [[0], [1], [2], [3]]).sum() == pytest.approx(10)
 
 
 def test_lengths_in_another_unit_are_noticed():
