@@ -14,6 +14,7 @@ from ..core.checks import flag, whole
 from ..core.random import RandomSource
 from ..core.sampler import Budgets
 from ..stream import Batcher, Length, Strategy
+from .distributed import find_ranks, running
 
 _LOCAL_RANKS, _WORKERS = 64, 256  # the most processes that may share one stream's counters
 
@@ -81,7 +82,7 @@ class BatchedStream(IterableDataset[list[Any]]):
             self._source.set_epoch(epoch)
         items = iter(self._source if isinstance(self._source, Iterable) else self._source(epoch))
         if not self._sharded:
-            # By rank first, so that ranks with different numbers of workers still fit together.
+            # Ranks take turns item by item, so they may have different numbers of workers.
             items = islice(items, worker * world_size + rank, None, workers * world_size)
         return self._batcher.batches(items, RandomSource(self._seed, epoch, rank, worker))
 
@@ -94,7 +95,7 @@ class BatchedStream(IterableDataset[list[Any]]):
         self._epochs.share_memory_()  # a plain copy is private again
 
     def _process(self) -> tuple[int, int]:
-        return (dist.get_rank(), dist.get_world_size()) if _distributed() else self._inherited
+        return find_ranks() or self._inherited
 
     def _take_epoch(self, worker: int, workers: int) -> int:
         if workers > _WORKERS:
@@ -151,7 +152,7 @@ class EvenSteps:
 
     def __iter__(self) -> Iterator[tuple[Any, float]]:
         self.idle = 0
-        if not _distributed():
+        if not running():
             yield from ((batch, 1.0) for batch in self.loader)
             return
         if self._group is None:  # on the CPU, so that asking does not wait for the GPU's queue
@@ -173,7 +174,3 @@ class EvenSteps:
             first = False
             self.idle += not drawn
             yield held[0], len(drawn) * world_size / count
-
-
-def _distributed() -> bool:
-    return dist.is_available() and dist.is_initialized()
