@@ -17,8 +17,9 @@ from .output import tell_source, write
 from .source import read_source
 
 SUMMARY = "write each item's id and length as TSV"
-# What reading a table tidies away or refuses, quoted or not.
-_FRAGILE = re.compile(r"\A\s|\s\Z|\r\n|\t[^\t\n]*\n|[\0\ufeff\ud800-\udfff]")
+# What no text table keeps: Windows line ends, byte-order marks, bytes that are not text, and what
+# looks like the end of a row.
+_FRAGILE = re.compile(r"\r\n|\n\ufeff|[\0\ud800-\udfff]|\t[^\t\n]*\d[^\t\n]*\n")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

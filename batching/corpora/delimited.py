@@ -42,12 +42,14 @@ def read_delimited(file: TextFile, wanted: Iterable[str], surely: bool) -> Recor
     literal = delimiter == "|" and not headed
     if delimiter == "\t" and _LITERAL_QUOTES.intersection(names):
         literal = '"' not in dict(head)[top]
+    # `batching lengths` quotes an id only to protect it, so nothing inside is to be tidied.
+    exact = delimiter == "\t" and names == ["id", "length"]
     width = len(names)
     needed = max(i + 1 for i, name in enumerate(names) if name)
 
     def rows() -> Rows:
         lines = (row for row in file.lines(blank=True) if row[0] > top)
-        for number, cells in _split(lines, delimiter, width, literal):
+        for number, cells in _split(lines, delimiter, width, literal, exact):
             if isinstance(cells, BadRow):
                 yield number, cells
             elif len(cells) >= needed and not any(cells[needed:]):
@@ -123,9 +125,13 @@ def _has_number(cells: list[str]) -> bool:
 
 
 def _split(
-    lines: Lines, delimiter: str, width: int | None = None, literal: bool = False
+    lines: Lines,
+    delimiter: str,
+    width: int | None = None,
+    literal: bool = False,
+    exact: bool = False,
 ) -> Iterator[tuple[int, list[str] | BadRow]]:
-    """The stripped cells of each row that has any."""
+    """The stripped cells of each row that has any. With ``exact``, a quoted first one is kept."""
     source = iter(lines)
     again: list[tuple[int, str]] = []  # lines that an unclosed quote took, last first
     taken: list[tuple[int, str]] = []
@@ -144,8 +150,10 @@ def _split(
     while row := again.pop() if again else next(source, None):
         number, line = row
         cells = line.split(None if delimiter == " " else delimiter)
+        kept = exact and line.startswith('"')
         if '"' in line and not literal:
-            if delimiter == "\t" and _is_whole(cells, width, peek()):
+            unfinished = kept and not is_number(cells[-1].strip())
+            if delimiter == "\t" and not unfinished and _is_whole(cells, width, peek()):
                 cells = [_unquoted(cell.strip()) for cell in cells]
             else:
                 taken.clear()
@@ -162,9 +170,9 @@ def _split(
                         continue
                     yield number, BadRow(f"a quoted cell is not closed properly ({error})")
                     continue
-        cells = [cell.strip() for cell in cells]
-        if any(cells):
-            yield number, cells
+        stripped = [cell.strip() for cell in cells]
+        if any(stripped):
+            yield number, [cells[0], *stripped[1:]] if kept else stripped
 
 
 def _is_whole(cells: list[str], width: int | None, following: str | None) -> bool:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from random import Random
 
 import numpy as np
 import pytest
@@ -22,6 +23,9 @@ ODD_IDS = [
     "<b>",
     "007",
     "# hash",
+    " spaces ",
+    "end\n",
+    "tab\t\nline",
 ]
 
 
@@ -94,22 +98,29 @@ def test_odd_ids_come_back_from_lengths(run, tmp_path):
     assert run("lengths", "again.tsv").out == text
 
 
-def test_ids_that_a_table_cannot_keep_are_warned_of(run, tmp_path):
-    write_manifest(
-        tmp_path / "odd.jsonl", [*ODD_IDS, " lead", "end\n", "nul\0", "a\r\nb", "a\t\nb"]
-    )
-    assert "warning: 5 ids, such as ' lead'" in run("lengths", "odd.jsonl").err
+def test_any_id_comes_back_from_lengths_or_is_warned_of(run, tmp_path):
+    random, warned = Random(0), 0
+    for _ in range(150):
+        ids = ["u" + "".join(random.choices('a1,;|#""\t\t\n\n\r \x1b\ufeff', k=4)), " v"]
+        write_manifest(tmp_path / "odd.jsonl", ids)
+        result = run("lengths", "odd.jsonl")
+        (tmp_path / "again.tsv").write_bytes(result.out.encode())
+        if "may change" in result.err:
+            warned += 1
+        else:
+            assert batching.read_corpus("again.tsv").ids == ids
+    assert 0 < warned < 30
 
 
 def test_odd_ids_come_back_from_plan(run, tmp_path):
-    ids = [*ODD_IDS, "nul\0", " dos\r\nend "]
+    ids = [*ODD_IDS, "nul\0", "dos\r\nend"]
     write_manifest(tmp_path / "odd.jsonl", ids)
-    text = run("plan", "odd.jsonl", "--strategy", "sorted", "--batch-size", 5).out
-    assert batches_of(text) == [ids[:5], ids[5:10], ids[10:]]
+    text = run("plan", "odd.jsonl", "--strategy", "sorted", "--batch-size", 6).out
+    assert batches_of(text) == [ids[:6], ids[6:12], ids[12:]]
     assert text.replace("\n", "").isprintable()
     (tmp_path / "plan.jsonl").write_text(text)
     found = json.loads(run("compare", "odd.jsonl", "--batches", "plan.jsonl", "--json").out)
-    assert (found["strategies"][-1]["items"], found["strategies"][-1]["missing"]) == (15, 0)
+    assert (found["strategies"][-1]["items"], found["strategies"][-1]["missing"]) == (18, 0)
 
 
 def test_a_terminal_sees_control_characters_escaped(run, tmp_path, monkeypatch):
