@@ -47,6 +47,14 @@ class Loader(plain.Loader):
         if checkpoint:
             accelerator.register_for_checkpointing(self)
 
+    @property
+    def batch_sampler(self) -> Any:
+        """Refused: ``skip_first_batches`` asks for it to build a loader that bypasses this one."""
+        raise AttributeError(
+            "this loader needs no skip_first_batches: accelerator.load_state restores its "
+            "position, or else loader.sampler.seek(epoch, batches)"
+        )
+
     def _ranks(self) -> tuple[int, int]:
         return self._share
 

@@ -13,7 +13,7 @@ from ._adapters.feed import Upcoming, check_options
 from .core.guard import check_drawer
 from .core.sampler import BatchSampler
 from .strategies.registry import create
-from .torch.loader import NotForRebuilding, RankedFeed
+from .torch.loader import RankedFeed
 
 __all__ = ["CutSampler", "Loader"]
 
@@ -68,7 +68,7 @@ class Loader:
         options: For `DataLoader`.
     """
 
-    batch_sampler = NotForRebuilding()
+    batch_sampler = None  # Lightning reads it
 
     def __init__(self, dataset: Any, sampler: CutSampler, **options: Any) -> None:
         if not isinstance(sampler, CutSampler):

@@ -102,7 +102,7 @@ def _check_resume(loader: Loader, saved: dict[str, Any], trainer_batches: int) -
     batches = saved["epoch"] * len(loader) + saved["consumed"]
     if saved["world_size"] != loader.sampler.world_size or batches != trainer_batches:
         raise ValueError(
-            f"the checkpoint was saved after batch {saved['consumed']} of epoch {saved['epoch']} on "
-            f"{saved['world_size']} process(es), and the Trainer cannot continue there with another "
-            f"number of processes or of gradient_accumulation_steps: {way_out}"
+            f"the checkpoint was saved after batch {saved['consumed']} of epoch {saved['epoch']} "
+            f"on {saved['world_size']} process(es), and the Trainer cannot continue there with "
+            f"another number of processes or of gradient_accumulation_steps: {way_out}"
         )

@@ -87,7 +87,7 @@ class Collator:
             if lengths[place] and tuple(array.shape[1:]) != shape[1:]:
                 raise ValueError(
                     f"item {place}{field} of the batch has shape {tuple(array.shape)} and item "
-                    f"{longest}{field} has {shape}: only the first axis is padded, so put time first"
+                    f"{longest}{field} has {shape}: only axis 0 is padded, so put time first"
                 )
         step = 1 if multiple is None else whole(f"pad_to_multiple{field}", multiple)
         width = -(-shape[0] // step) * step

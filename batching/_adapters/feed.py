@@ -87,7 +87,8 @@ class Feed:
         self._begin_pass()
         self._meter.begin(self.sampler)
         # Strict also runs both to their ends, which is how each learns that the pass is over.
-        for batch, self.indices in zip(loaded, self.sampler, strict=True):
+        for batch, indices in zip(loaded, self.sampler, strict=True):
+            self.indices = indices
             self._meter.steps += 1
             yield batch
 

@@ -189,7 +189,7 @@ def _keys(sampler: BatchSampler, buckets: Any, batch_lengths: Any) -> list[int]:
     if buckets is None and (multiple := budget_multiple(sampler)):
         return list(range(multiple, top + multiple, multiple))
     if buckets is None or isinstance(buckets, numbers.Number):
-        count = _DEFAULT_KEYS if buckets is None else buckets
+        count = _DEFAULT_KEYS if buckets is None else whole("buckets", buckets)
         best = BucketBatchSampler(np.append(batch_lengths, top), buckets=count, batch_size=1024)
         return sorted({*(max(1, math.ceil(edge)) for edge in best.boundaries), top})
     keys = sorted({whole("a bucket key", key) for key in buckets})

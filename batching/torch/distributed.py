@@ -34,7 +34,7 @@ def gather(value: Any, group: Any = None) -> list[Any]:
 def check_ranks(sampler: Any, group: Any = None) -> None:
     """Raise on every rank unless all hold the same lengths, options, epoch and position.
 
-    It also finds a share of the batches that no rank takes, or more ranks than another.
+    It also refuses samplers without a rank, and ranks that leave a share of the batches out.
     Every rank of ``group`` must call it, with a sampler or a loader of this package. Without
     a process group it does nothing.
     """

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from torch.utils.data import DataLoader
 
@@ -28,21 +28,6 @@ class RankedFeed(Feed):
             self._compared = True
 
 
-class NotForRebuilding:
-    """Stands in for ``loader.batch_sampler``: a loader rebuilt on that would lose the position."""
-
-    def __iter__(self) -> NoReturn:
-        raise TypeError(
-            "a batching loader cannot be rebuilt around its batch_sampler, and needs no "
-            "skip_first_batches: it resumes from its state, or from sampler.seek(epoch, batches)"
-        )
-
-    __len__ = __iter__
-
-    def __bool__(self) -> bool:
-        return False
-
-
 class Loader(RankedFeed):
     """A `DataLoader` with the sampler's rank, position and padding meter taken care of.
 
@@ -56,7 +41,7 @@ class Loader(RankedFeed):
         options: For `DataLoader`. ``collate_fn`` is `pad_collate` unless given.
     """
 
-    batch_sampler = NotForRebuilding()
+    batch_sampler: Any = None  # Lightning reads it; a loader rebuilt on one would lose the position
 
     def __init__(
         self,

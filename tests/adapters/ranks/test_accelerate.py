@@ -3,7 +3,17 @@ import contextlib
 import pytest
 
 from tests.adapters.model import Model, everyone, optimizer_of, torch, two_processes
-from tests.adapters.support import ITEMS, RANK, WORLD, Crash, Seen, example, expected, new_sampler
+from tests.adapters.support import (
+    ITEMS,
+    RANK,
+    WORLD,
+    Crash,
+    Seen,
+    example,
+    expected,
+    flat,
+    new_sampler,
+)
 from tests.support import need
 
 accelerate = need("accelerate")
@@ -43,6 +53,14 @@ def test_three_epochs_and_a_resume(folder, workers, accumulate, stop):
     assert torch.equal(second.weight, whole.weight)
 
 
+def test_a_smaller_budget_finishes_the_epoch(folder):
+    first, accelerator = train(folder / "state", 0, 1, STEPS + 2), new_accelerator()
+    loader = Loader(accelerator, ITEMS, new_sampler(budget=120), new_limits=True)
+    accelerator.load_state(folder / "state")
+    seen = first.seen[STEPS:] + [batch[1].tolist() for batch, _ in loader]
+    assert flat(everyone(flat(seen))) == list(range(len(ITEMS)))
+
+
 def test_preparing_it_changes_nothing_and_accumulation_ends_with_the_epoch():
     accelerator = new_accelerator(gradient_accumulation_steps=STEPS + 1)
     loader, seen = accelerator.prepare(Loader(accelerator, ITEMS, new_sampler())), []
@@ -54,8 +72,8 @@ def test_preparing_it_changes_nothing_and_accumulation_ends_with_the_epoch():
 
 def test_wrong_set_ups_stop():
     accelerator = new_accelerator()
-    with pytest.raises(TypeError, match="needs no skip_first_batches"):
-        next(iter(accelerator.skip_first_batches(Loader(accelerator, ITEMS, new_sampler()), 2)))
+    with pytest.raises(AttributeError, match="needs no skip_first_batches"):
+        accelerator.skip_first_batches(Loader(accelerator, ITEMS, new_sampler()), 2)
     with pytest.raises(ValueError, match="without rank and world_size"):
         Loader(accelerator, ITEMS, new_sampler(world_size=3))
     split = accelerate.DataLoaderConfiguration(split_batches=True)

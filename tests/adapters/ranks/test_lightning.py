@@ -204,8 +204,10 @@ def test_cuts_are_not_sharded_twice():
     loader = torch.utils.data.DataLoader(
         ITEMS, sampler=CutSampler(ITEMS, new_sampler()), batch_size=None
     )
-    with pytest.raises(RuntimeError, match="use_distributed_sampler=False"):
+    with pytest.raises(RuntimeError) as stopped:
         lightning.Trainer(**OPTIONS, max_epochs=1).fit(Module(), loader)
+    # Lightning's teardown adds an error of its own on top.
+    assert "use_distributed_sampler=False" in f"{stopped.value} {stopped.value.__context__}"
 
 
 class Reporting(Module):

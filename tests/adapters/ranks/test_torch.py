@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 
 import numpy as np
@@ -103,6 +104,15 @@ def test_a_smaller_budget_on_other_ranks_finishes_the_epoch():
     rest = everyone(flat(indices_of(loader)))
     assert flat([*rest, *before.plan(1, all_ranks=True)[:6]]) == list(range(len(ITEMS)))
     assert loader.meter.result().items == len(flat(rest))
+
+
+def test_torchdatas_state_resumes_under_other_limits():
+    need("torchdata")
+    first = StatefulLoader(ITEMS, new_sampler(), num_workers=1)
+    seen = indices_of(itertools.islice(first, 3))
+    second = StatefulLoader(ITEMS, new_sampler(budget=120), num_workers=1)
+    second.load_state_dict(first.state_dict(), new_limits=True)
+    assert flat(everyone(flat(seen + indices_of(second)))) == list(range(len(ITEMS)))
 
 
 def test_the_meter_covers_all_ranks_and_the_batches_before_a_resume():
