@@ -47,7 +47,7 @@ def calibrate(
     budget: Budgets = None,
     load: Callable[[list[int]], Any] | None = None,
     shapes: int = 16,
-    repeats: int = 3,
+    repeats: int = 5,
     unit: str | None = None,
     synchronize: Callable[[], object] | None = None,
     clock: Clock = time.perf_counter,
@@ -63,7 +63,7 @@ def calibrate(
         budget: Likewise.
         load: Turns a list of indices into a batch, outside the timing.
         shapes: The number of batches to time.
-        repeats: How often, after one round to warm up. The median counts.
+        repeats: How often, after one round to warm up.
         unit: The unit of ``lengths``, to be stored with the model.
         synchronize: Waits for the device, such as ``torch.cuda.synchronize``.
         clock: Returns seconds.
@@ -83,4 +83,5 @@ def calibrate(
         start = now()
         step(batch)
         seconds[repeat, number] = now() - start
-    return CostModel.fit(lengths, batches, np.median(seconds[1:], axis=0), unit=unit)
+    # The mean, not the median: an epoch pays for its slow steps too.
+    return CostModel.fit(lengths, batches, seconds[1:].mean(axis=0), unit=unit)

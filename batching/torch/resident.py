@@ -6,8 +6,6 @@ import math
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -130,12 +128,10 @@ class ResidentStore:
         size, padding = self._row_bytes, self._padding
         if len(padding) < width * size:
             padding = self._padding = bytes(rows[:size]) * width
-        first, used = starts * size, lengths * size
-        items = map(slice, first.tolist(), (first + used).tolist())
-        gaps = map(slice, used.tolist(), repeat(width * size))
-        runs: list[Any] = [None] * (2 * len(starts))
-        runs[0::2] = map(getitem, repeat(rows), items)
-        runs[1::2] = map(getitem, repeat(memoryview(padding)), gaps)
+        gap = memoryview(padding)
+        runs: list[memoryview] = []
+        for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
+            runs += rows[start * size : (start + length) * size], gap[: (width - length) * size]
         return bytearray().join(runs)
 
     def _send(self, tensor: torch.Tensor) -> torch.Tensor:
