@@ -115,7 +115,7 @@ def report_cost(lengths: list[float], count: int, rounds: int) -> None:
         builders |= {p.name: partial(_usual, p, **limit) for p in peers_for(limit)}
         seconds = dict.fromkeys(builders, float("inf"))
         for build in builders.values():
-            _one_pass(build, many[:2000])  # imports
+            _one_pass(build, many[:10_000])  # imports
         for _ in range(rounds):
             for name, build in builders.items():
                 start = time.perf_counter()

@@ -130,7 +130,8 @@ class BatchedStream(IterableDataset[list[Any]]):
             if wrong:
                 raise ValueError(
                     f"{readers}, so items would be lost or doubled: pass a streaming set with "
-                    "sharded=True, after split_dataset_by_node(...) if there are several ranks"
+                    "sharded=True, after split_dataset_by_node(...) if there are several ranks; "
+                    "if each rank loaded files of its own, add rank=0, world_size=1"
                 )
 
 
