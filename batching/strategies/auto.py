@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import warnings
 from bisect import bisect_left
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _SAMPLE = 1 << 15  # calibrate a larger corpus on this many of its items
+_STAY = 2  # what those that wait may pad, relative to a bucket; 1 to 4 do almost as well
 _AIM = 0.96  # of max_padding: few epochs then need a second draw
 
 
@@ -55,7 +57,7 @@ class _Auto(Strategy):
             warnings.warn(
                 f"max_padding={target:g} cannot be met: even sorted batches pad {least:.2%}, so "
                 "they are what you get; raise max_padding or make batches smaller",
-                stacklevel=2,
+                stacklevel=_users_frame(),
             )
             return self
         return replace(self, width=_calibrate(sample, least, target))
@@ -97,8 +99,10 @@ def _pooled(items: Items, width: float, random: RandomSource) -> Indices:
         following, leaving = count, len(pool)
         if end < count:
             following = edge(end, 1.0)
-            staying = allowance(following - 1) / (key(following - 1) - key(end - 1))
+            staying = _STAY * allowance(following - 1) / (key(following - 1) - key(end - 1))
             leaving -= int(min(staying, leaving))
+            if size := items.fixed_size:  # whole batches, so that none spans two pools
+                leaving = min((leaving + size // 2) // size, len(pool) // size) * size
         order[done : done + leaving] = pool[:leaving]
         pool, done, start, end = pool[leaving:], done + leaving, end, following
     return order
@@ -137,6 +141,16 @@ def _calibrate(items: Items, least: float, target: float) -> float:
         if not low < width < high:
             width = math.sqrt(low * high) if low else high / 16
     return low
+
+
+def _users_frame() -> int:
+    """The ``stacklevel`` that points the caller's warning at the line that built the sampler."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("batching.", "functools")
+    ):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 class AutoBatchSampler(BatchSampler):

@@ -57,8 +57,9 @@ def test_random_batches_where_they_pad_little(lengths):
 
 def test_an_unreachable_target_warns_and_sorts():
     lengths = SHAPES["lognormal"][:320]
-    with pytest.warns(UserWarning, match="max_padding=0.01 cannot be met: even sorted"):
+    with pytest.warns(UserWarning, match="max_padding=0.01 cannot be met: even sorted") as caught:
         sampler = batching.AutoBatchSampler(lengths, batch_size=32, max_padding=0.01)
+    assert caught[0].filename == __file__
     least = batching.measure(lengths, batching.SortedBatchSampler(lengths, batch_size=32))
     assert batching.measure(lengths, sampler).padding == pytest.approx(least.padding)
 
