@@ -8,6 +8,7 @@ Trains the recipes' model on random features. With MXNet, its own bucketing runs
 from __future__ import annotations
 
 import argparse
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ STRATEGIES = ("random", "sorted", "bucket", "alternated", "auto:max_padding=0.05
 STEP_SECONDS = 0.03
 INPUTS, OUTPUTS = 240, 32
 CHARACTERS_PER_STEP = 0.45  # about 15 a second, as in CHiME-4
-TURNS = 8
+TURNS = 32
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Contestant:
     seconds: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
-        self.seconds = np.full(len(self.batches), np.inf)
+        self.seconds = np.full((2, len(self.batches)), np.inf)  # the step, and the loss alone
 
 
 class RandomCorpus:
@@ -55,48 +56,73 @@ class RandomCorpus:
         return Batch(features, steps, *pad(labels))
 
 
-def race(contestants: Sequence[Contestant], corpus: RandomCorpus, rounds: int) -> None:
+def loss_alone(framework: str, longest: int, batch_size: int) -> Callable[[Batch], object]:
+    """The CTC loss and its gradient. It stops at each utterance's end, so padding is free there."""
+    scores = np.random.RandomState(0).standard_normal((longest, batch_size, OUTPUTS))
+
+    def logits(batch: Batch) -> np.ndarray:
+        return scores[: batch.features.shape[1], : len(batch.frames)].astype(np.float32)
+
+    def in_torch(batch: Batch) -> None:
+        import torch
+
+        frames, labels, counts = map(torch.as_tensor, batch[1:4])
+        values = torch.tensor(logits(batch), requires_grad=True).log_softmax(2)
+        torch.nn.functional.ctc_loss(values, labels.long(), frames, counts).backward()
+
+    def in_mxnet(batch: Batch) -> None:
+        from mxnet import autograd, nd
+
+        from recipes.frameworks.mxnet import ctc_losses
+
+        values, *rest = map(nd.array, (logits(batch), *batch[1:4]))
+        values.attach_grad()
+        with autograd.record():
+            losses = ctc_losses(nd, values, *rest)
+        losses.backward()
+        nd.waitall()
+
+    return in_torch if framework == "torch" else in_mxnet
+
+
+def race(
+    contestants: Sequence[Contestant],
+    corpus: RandomCorpus,
+    loss: Callable[[Batch], object],
+    rounds: int,
+) -> None:
     """Take turns within each epoch, and keep each batch's best time: the machine is noisy."""
-    for _ in range(rounds):
-        for turn in range(TURNS):
-            for each in contestants:
-                for number in np.array_split(np.arange(len(each.batches)), TURNS)[turn]:
-                    start = time.perf_counter()
-                    each.step(corpus.batch(*each.batches[number]))
-                    each.seconds[number] = min(each.seconds[number], time.perf_counter() - start)
+    for _, turn, each in itertools.product(range(rounds), range(TURNS), contestants):
+        for number in range(turn, len(each.batches), TURNS):
+            batch = corpus.batch(*each.batches[number])
+            for best, work in zip(each.seconds, (each.step, loss), strict=True):
+                start = time.perf_counter()
+                work(batch)
+                best[number] = min(best[number], time.perf_counter() - start)
 
 
 def report(contestants: Sequence[Contestant], steps: np.ndarray) -> None:
-    """An epoch that leaves items out is scaled up to the whole."""
-    print("| Batches | Steps | Padding | Seconds | Saved | Predicted | Saved / predicted |")
-    print("|---|---|---|---|---|---|---|")
+    """Savings are against the first. An epoch that leaves items out is scaled up to the whole."""
+    columns = (
+        "Batches, Padding, Seconds, In the loss, Saved, Predicted, Ratio, Ratio outside the loss"
+    )
+    print(f"| {columns.replace(',', ' |')} |\n{'|---' * 8}|")
     first = None
     for each in contestants:
         real = sum(steps[list(items)].sum() for items, _ in each.batches)
         padded = sum(len(items) * width for items, width in each.batches)
-        costs = np.array([each.seconds.sum(), padded]) * steps.sum() / real
+        seconds, loss = each.seconds.sum(axis=1) * steps.sum() / real
+        costs = np.array([seconds, seconds - loss, padded / real])
         first = costs if first is None else first
-        saved, predicted = 1 - costs / first
-        gains = f"{saved:.1%} | {predicted:.1%} | {saved / predicted:.0%}" if predicted else "| |"
-        figures = f"{len(each.batches)} | {1 - real / padded:.1%} | {costs[0]:.1f}"
-        print(f"| {each.name} | {figures} | {gains} |")
+        saved, saved_outside, predicted = 1 - costs / first
+        cells = [each.name, f"{1 - real / padded:.1%}", f"{seconds:.1f}", f"{loss:.1f}"]
+        if predicted:
+            cells += [f"{saved:.1%}", f"{predicted:.1%}"]
+            cells += [f"{saved / predicted:.0%}", f"{saved_outside / predicted:.0%}"]
+        print("|", " | ".join(cells + [""] * (8 - len(cells))), "|")
+    for each in contestants:
         if left_out := len(steps) - sum(len(items) for items, _ in each.batches):
-            note = (
-                f"{each.name} leaves out {left_out} utterances; it took {each.seconds.sum():.1f} s"
-            )
-            print(f"\n{note}, scaled up above to all of the speech.")
-
-
-def explain(contestants: Sequence[Contestant]) -> None:
-    """Padding predicts time only where a batch's cost is its volume. Fit what else it pays for."""
-    shapes = [(len(items), width) for each in contestants for items, width in each.batches]
-    terms = np.array([(1, width, size * width) for size, width in shapes], float)
-    seconds = np.concatenate([each.seconds for each in contestants])
-    fixed, serial, volume = np.linalg.lstsq(terms, seconds, rcond=None)[0]
-    print(
-        f"\nA batch takes about {1e3 * fixed:.1f} ms + {1e6 * serial:.0f} us x width "
-        f"+ {1e6 * volume:.1f} us x items x width."
-    )
+            print(f"\n{each.name} leaves out {left_out} utterances; its time is scaled up.")
 
 
 def main(words: Sequence[str] | None = None) -> None:
@@ -136,9 +162,9 @@ def main(words: Sequence[str] | None = None) -> None:
         contestants.append(
             Contestant(f"`BucketingModule`, {len(widths)} buckets", baseline, batches)
         )
-    race(contestants, RandomCorpus(steps), arguments.rounds)
+    loss = loss_alone(arguments.framework, int(steps.max()), arguments.batch_size)
+    race(contestants, RandomCorpus(steps), loss, arguments.rounds)
     report(contestants, steps)
-    explain([each for each in contestants if each.step is step])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -53,12 +54,10 @@ def test_the_network_is_a_packed_blstm():
     np.testing.assert_allclose(logits[real], expected[real], atol=1e-5)
 
 
-def test_two_ranks_under_torchrun_train_like_one_with_twice_the_batch(tmp_path):
-    flags = ["digits", *TINY, "--strategy", "sorted", "--data", tmp_path / "data"]
+def on_two_ranks(*words):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
-    launch += ["--local-addr=127.0.0.1", "-m", "recipes", *flags, "--output", tmp_path / "two"]
     launched = subprocess.run(
-        list(map(str, launch)),
+        [*launch, "--local-addr=127.0.0.1", "-m", "recipes", *map(str, words)],
         cwd=ROOT,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
@@ -67,6 +66,20 @@ def test_two_ranks_under_torchrun_train_like_one_with_twice_the_batch(tmp_path):
     )
     assert launched.returncode == 0, launched.stderr
     assert launched.stdout.count("word error rate") == 1
+    return launched.stdout
+
+
+def test_one_process_is_resumed_mid_epoch_by_two(tmp_path, monkeypatch):
+    flags = ["digits", *TINY, "--checkpoint-seconds", 0, "--output", tmp_path]
+    monkeypatch.setattr(Trainer, "_step", Mock(side_effect=[1.0, 1.0, KeyboardInterrupt]))
+    assert run(*flags) == 130
+    assert "resuming after 0 epochs and 2 steps" in on_two_ranks(*flags)
+    assert [epoch["steps"] for epoch in results_of(tmp_path)["history"]] == [2 + 1, 2]
+
+
+def test_two_ranks_under_torchrun_train_like_one_with_twice_the_batch(tmp_path):
+    flags = ["digits", *TINY, "--strategy", "sorted", "--data", tmp_path / "data"]
+    on_two_ranks(*flags, "--output", tmp_path / "two")
     assert run(*flags, *settings("training.batch_size=8"), "--output", tmp_path / "one") == 0
     one, two = (results_of(tmp_path / name) for name in ("one", "two"))
     assert (one["world_size"], two["world_size"]) == (1, 2)
