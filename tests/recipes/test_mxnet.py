@@ -7,7 +7,7 @@ from recipes.frameworks import load_framework
 from tests.recipes import checks
 from tests.support import ROOT, need
 
-pytestmark = pytest.mark.mxnet
+pytestmark = [pytest.mark.mxnet, pytest.mark.filterwarnings("ignore:Please import `csr_matrix`")]
 need("mxnet")
 
 

@@ -90,6 +90,7 @@ def test_two_ranks_under_torchrun_train_like_one_with_twice_the_batch(tmp_path):
         np.testing.assert_allclose(weights[1][name], values, atol=1e-4, err_msg=name)
 
 
+@pytest.mark.filterwarnings("ignore:max_padding=0.05 cannot be met")
 def test_the_epoch_benchmark_reports_each_strategy(capsys):
     epoch_time.main(["chime4", "--utterances=12", "--batch-size=4", "--hidden=4", "--rounds=1"])
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| `")]
