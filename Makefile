@@ -40,7 +40,7 @@ lint: .venv/dev-installed
 .venv-mxnet/tried: pyproject.toml constraints.txt
 	mkdir -p .venv-mxnet && rm -f .venv-mxnet/installed
 	( $(MXNET_PYTHON) -m venv .venv-mxnet \
-		&& .venv-mxnet/bin/python $(INSTALL) --only-binary mxnet,numpy -e ".[mxnet,recipes,test]" \
+		&& .venv-mxnet/bin/python $(INSTALL) --only-binary mxnet,numpy -e ".[mxnet,recipes,cache,test]" \
 		&& .venv-mxnet/bin/python -c "import mxnet" \
 		&& touch .venv-mxnet/installed ) > .venv-mxnet/log 2>&1 || tail -n 5 .venv-mxnet/log
 	mv .venv-mxnet/log $@

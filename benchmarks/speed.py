@@ -66,10 +66,12 @@ def million(strategies: list[str], rounds: int) -> None:
 
 
 def start_up(rounds: int) -> None:
-    code = "import numpy, time; t = time.perf_counter(); import batching; "
-    code += "print(time.perf_counter() - t)"
-    imports = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(rounds)]
-    print(f"import batching, after NumPy: {min(imports) * 1000:.0f} ms")
+    for line in "import batching", "from batching import AutoBatchSampler":
+        code = (
+            f"import numpy, time; t = time.perf_counter(); {line}; print(time.perf_counter() - t)"
+        )
+        runs = [subprocess.check_output([sys.executable, "-c", code]) for _ in range(rounds)]
+        print(f"{line}, after NumPy: {min(map(float, runs)) * 1000:.1f} ms")
     times = []
     for _ in range(rounds):
         start = time.perf_counter()

@@ -18,6 +18,7 @@ DELIMITERS = ("\t", ";", ",", "|", " ")
 # Common Voice and fairseq write quotes as they are, balanced or not.
 _LITERAL_QUOTES = {"client_id", "n_frames", "src_n_frames"}
 _QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
+_CELL_LINES = 200  # the most that a quoted cell may span
 Lines = Iterable[tuple[int, str]]
 
 
@@ -138,14 +139,17 @@ def _split(
 
     def continued(first: str) -> Iterator[str]:
         yield first + "\n"
-        while len(taken) < 200 and (row := again.pop() if again else next(source, None)):
+        while len(taken) < _CELL_LINES and (row := again.pop() if again else next(source, None)):
             taken.append(row)
             yield row[1] + "\n"
 
     def peek() -> str | None:
-        if not again and (row := next(source, None)):
-            again.append(row)
-        return again[-1][1] if again else None
+        """The next line that is not empty: an empty one may lie inside a quoted cell."""
+        while len(again) < _CELL_LINES and not any(line for _, line in again):
+            if not (row := next(source, None)):
+                break
+            again.insert(0, row)
+        return next((line for _, line in reversed(again) if line), None)
 
     while row := again.pop() if again else next(source, None):
         number, line = row

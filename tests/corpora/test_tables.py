@@ -63,6 +63,12 @@ def test_blocks_may_end_anywhere(way, block, monkeypatch):
     assert read("a.csv", SAVED[way]).texts == ["café", "b", "c"]
 
 
+@pytest.mark.parametrize("cell", ["x\n\n# x", "x\n\n\nx"])
+def test_a_quoted_last_cell_may_hold_empty_lines(cell):
+    content = f'id\tduration\ttext\na\t1\t"{cell}"\nb\t2\ty\n'
+    assert read("a.tsv", content.encode()).texts == [cell, "y"]
+
+
 CELL = st.text("ab7 ,;\t\"'\n|é\u2028#", min_size=1, max_size=6).map(lambda cell: f"x{cell}x")
 
 
