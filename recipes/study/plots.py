@@ -31,6 +31,7 @@ def plot(rows: Rows, target: float, path: Path) -> None:
 
 
 def _error_against_time(axes: Axes, rows: Rows, target: float) -> None:
+    axes.set_yscale("symlog", linthresh=1)  # an error of 0 has no logarithm
     for number, row in enumerate(rows):
         curves = np.array(row["curves"]) * [1, 100]
         seconds, errors = curves[:, :, 0].mean(axis=0), curves[:, :, 1]
@@ -39,7 +40,6 @@ def _error_against_time(axes: Axes, rows: Rows, target: float) -> None:
         band = errors.min(axis=0), errors.max(axis=0)
         axes.fill_between(seconds, *band, color=colour, alpha=0.12, linewidth=0)
     axes.axhline(100 * target, color="grey", linestyle=":", label="target")
-    axes.set_yscale("symlog", linthresh=1)  # an error of 0 has no logarithm
     low, high = axes.get_ylim()
     ticks = [tick for tick in (0, 1, 2, 3, 5, 10, 15, 20, 30, 50, 100) if low <= tick <= high]
     axes.set_yticks(ticks, [str(tick) for tick in ticks])
