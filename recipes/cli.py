@@ -12,8 +12,9 @@ from typing import Any
 
 from recipes import arguments as shared
 from recipes.decode import TrainedModel
-from recipes.frameworks import FRAMEWORKS
+from recipes.frameworks import FRAMEWORKS, require_framework
 from recipes.pipeline import STAGES, Run
+from recipes.probe import report_budget, save_cost_model
 from recipes.study.command import study
 
 
@@ -35,6 +36,9 @@ def train(words: Sequence[str]) -> None:
     parser.add_argument("--seed", type=int, metavar="N")
     parser.add_argument("--until", choices=STAGES, default="score", help="stop after this stage")
     parser.add_argument("--show-config", action="store_true", help="list what --set can change")
+    add = parser.add_argument_group("try the step instead of training").add_argument
+    add("--calibrate", type=Path, metavar="FILE", help="time it, and save a cost model")
+    add("--find-budget", type=shared.positive, metavar="BYTES", help="the largest that fits")
     arguments = parser.parse_args(words)
     config = shared.varied(shared.config_of(arguments), arguments.strategy, arguments.seed)
     if arguments.show_config:
@@ -45,7 +49,14 @@ def train(words: Sequence[str]) -> None:
     run = Run(config, arguments.corpus, output, data, runtime, os.environ.get("RANK", "0") == "0")
     if arguments.corpus is None:
         run.say(shared.SYNTHETIC_NOTICE)
-    if results := run.execute(arguments.until):
+    if arguments.calibrate or arguments.find_budget:
+        require_framework(config.training.framework)
+        run.execute("features")
+        if arguments.calibrate:
+            save_cost_model(run, arguments.calibrate)
+        if arguments.find_budget:
+            report_budget(run, arguments.find_budget)
+    elif results := run.execute(arguments.until):
         print(_report(results, output))
 
 

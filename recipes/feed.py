@@ -8,7 +8,7 @@ from typing import Any
 import batching
 from recipes.augment import spec_masks
 from recipes.config import Config, Runtime
-from recipes.frameworks import Batch, Recogniser
+from recipes.frameworks import Batch, Recogniser, initial_weights, load_framework
 from recipes.inputs import Frontend, Inputs, pad
 from recipes.prepare import PreparedSet
 from recipes.text import Vocabulary, frames_needed
@@ -34,13 +34,22 @@ class TrainingSet:
         if not any(map(len, self.labels)):
             raise ValueError("every utterance is too short for its transcript: lower model.stack")
         self.inputs = Inputs(store, self.frontend, rows)
+        self.seconds = self.inputs.steps * (config.features.hop * config.model.stack)
+
+    def recogniser(self) -> Recogniser:
+        """An untrained model for these inputs and labels."""
+        model, training = self.config.model, self.config.training
+        inputs, outputs = self.config.features.mels * model.stack, len(self.vocabulary)
+        return load_framework(training.framework).Recogniser(
+            initial_weights(model, inputs, outputs, training.seed), model.dropout, training.clip
+        )
 
     def sampler(self, rank: int = 0, world_size: int = 1) -> batching.BatchSampler:
         """The config's strategy, over the seconds that the model computes on."""
-        config, training = self.config, self.config.training
+        training = self.config.training
         return batching.create(
             training.strategy,
-            self.inputs.steps * (config.features.hop * config.model.stack),
+            self.seconds,
             batch_size=training.batch_size,
             budget=training.budget,
             seed=training.seed,
@@ -63,6 +72,10 @@ class TrainingSet:
             key = self.inputs.key
             dataset = CachedDataset(dataset, runtime.cache, key=key, max_bytes=runtime.cache_bytes)
         return recogniser.loader(dataset, sampler, runtime.workers)
+
+    def load(self, epoch: int, items: Sequence[int]) -> Batch:
+        """A batch, read without a loader."""
+        return self.batch(epoch, items, pad([self.inputs[item] for item in items])[0])
 
     def batch(self, epoch: int, items: Sequence[int], features: Any) -> Batch:
         """Padded features, joined by their labels and masks."""

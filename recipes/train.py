@@ -21,8 +21,8 @@ from recipes.config import Config, Runtime, Training
 from recipes.decode import TrainedModel, decode
 from recipes.feed import TrainingSet
 from recipes.files import read_arrays, write_arrays, write_json, write_text
-from recipes.frameworks import Batch, Ranks, Recogniser, initial_weights, load_framework
-from recipes.inputs import Inputs, pad
+from recipes.frameworks import Batch, Ranks
+from recipes.inputs import Inputs
 from recipes.prepare import PreparedSet
 from recipes.score import pooled, score
 
@@ -70,11 +70,7 @@ class Trainer:
         self.data = TrainingSet(config, sets["train"])
         self.dev = [each for name, each in sets.items() if name.startswith("dev")]
         self.sampler = self.data.sampler(ranks.rank, ranks.world_size)
-        model, training = config.model, config.training
-        inputs, outputs = config.features.mels * model.stack, len(self.data.vocabulary)
-        self.recogniser: Recogniser = load_framework(training.framework).Recogniser(
-            initial_weights(model, inputs, outputs, training.seed), model.dropout, training.clip
-        )
+        self.recogniser = self.data.recogniser()
         self.loader = self.data.loader(self.recogniser, self.sampler, runtime)
         # One divisor for all batches: a label counts the same in a small batch as in a large one.
         self.weight = len(self.sampler) * ranks.world_size / sum(map(len, self.data.labels))
@@ -110,8 +106,7 @@ class Trainer:
         """Run out of memory in the first minute, if at all."""
         start, batches = self.recogniser.state(), self.sampler.worst_batches()
         for items in batches:
-            features, _ = pad([self.data.inputs[item] for item in items])
-            self.recogniser.step(self.data.batch(0, items, features))
+            self.recogniser.step(self.data.load(0, items))
         self.recogniser.load_state(start)
 
     def _resume(self) -> None:

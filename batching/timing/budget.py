@@ -68,7 +68,7 @@ def find_budget(
         len(lengths) if batch_size is None else min(whole("batch_size", batch_size), len(lengths))
     )
     peak_of: Callable[[list[list[int]]], int | None]
-    if str(device) == "cpu":
+    if str(device).startswith("cpu"):  # also "cpu:0", and MXNet's "cpu(0)"
         peak_of = partial(process_peak, step, max_bytes=max_bytes, start_method=start_method)
     elif str(device).startswith("cuda"):
         peak_of = partial(cuda_peak, step, device=device)

@@ -1,12 +1,14 @@
 """What must hold in both frameworks. Each framework's test file inherits these."""
 
 import json
+import re
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import soundfile
 
+from batching.timing import CostModel
 from recipes.config import Model
 from recipes.data.digits import Digits
 from recipes.files import read_arrays
@@ -45,6 +47,15 @@ class FrameworkChecks:
 
     def recogniser(self, **options):
         return load_framework(self.framework).Recogniser(example_weights(), **options)
+
+    def test_the_step_can_be_timed_and_sized_without_training(self, tmp_path, capsys):
+        flags = ["--calibrate", tmp_path / "cost.json", "--find-budget", 10**10]
+        assert (
+            run("digits", *TINY, *flags, "--framework", self.framework, "--output", tmp_path) == 0
+        )
+        assert CostModel.load(tmp_path / "cost.json").unit == "seconds"
+        assert re.search(r"take [\d,]+ MB at --budget \d", capsys.readouterr().out)
+        assert not list(tmp_path.glob("train-*"))
 
     def test_output_and_loss_do_not_depend_on_batch_mates_or_padding(self):
         recogniser, batch = self.recogniser(dropout=0.5), example_batch()
