@@ -58,4 +58,4 @@ def report_budget(run: Run, max_bytes: int) -> None:
     """Find the largest budget whose worst batches fit, and say how to use it."""
     step = Step(run)
     found = find_budget(step, step.data.seconds, max_bytes, device=step.recogniser.device)
-    run.say(f"the worst batches take {found.peak / 1e6:,.0f} MB at --budget {found.budget!r}")
+    run.say(f"the worst batches take {found.peak / 1e6:,.0f} MB at --budget {found.budget:.6g}")
