@@ -18,7 +18,7 @@ def test_finds_the_budget_that_fills_a_fresh_process():
     ballast = b"x" * (200 << 20)  # this process's memory must not count
     idle = process_peak(len, [[0]], 1e12, "spawn")
     assert idle < len(ballast)
-    limit = idle + (100 << 20)
+    limit = idle + (90 << 20)  # clear of the batches of 80 and 100 MiB, as the idle size varies
     found = find_budget(steps.Hungry(lengths), lengths, limit, precision=0.5)
     assert 100 / 1.5 <= found.budget < 100 <= found.too_large <= 1.5 * found.budget
     assert idle + (60 << 20) < found.peak <= limit
