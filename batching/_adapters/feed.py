@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from ..core.limits import columns
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from ..meter import Measurement, PaddingMeter
@@ -138,8 +139,7 @@ class _PlanMeter(PaddingMeter):
 
     def __init__(self, sampler: BatchSampler, rounding: Callable[[float], float] | None) -> None:
         super().__init__(sampler.lengths)
-        lengths = sampler.lengths
-        self._first_column = lengths if lengths.ndim == 1 else lengths[:, 0]
+        self._first_column = columns(sampler.lengths)[0]
         self._rounding = rounding
         self._batches: Plan | list[list[int]] = []
         self._counted = self.steps = 0

@@ -53,11 +53,9 @@ class Items:
             return self.take(picks.astype(np.int64)).sample(count)
         return self.take(self.ascending[(2 * np.arange(count) + 1) * len(self) // (2 * count)])
 
-    @property
+    @cached_property
     def by_first_column(self) -> Items:
-        """The same items, to be sorted by their first length alone."""
-        if self.lengths.ndim == 1:
-            return self
+        """The same rows of lengths, to be sorted by their first length alone."""
         return replace(self, key=np.ascontiguousarray(self.lengths[:, 0]))
 
     @cached_property

@@ -63,8 +63,8 @@ class Plan(Sequence[list[int]]):
     def __getitem__(self, which: slice) -> Plan: ...
     def __getitem__(self, which: int | slice) -> list[int] | Plan:
         if isinstance(which, slice):
-            numbers = np.arange(*which.indices(len(self)))
-            return self if which.indices(len(self)) == (0, len(self), 1) else self.take(numbers)
+            span = which.indices(len(self))
+            return self if span == (0, len(self), 1) else self.take(np.arange(*span))
         if not -len(self) <= which < len(self):
             raise IndexError(f"no batch {which} in a plan of {len(self)}")
         which %= len(self)

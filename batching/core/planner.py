@@ -161,7 +161,6 @@ class Planner:
     def _fix_count(self) -> int:
         """A number of batches that most draws stay within, and one probe is known to."""
         first = self._order(self._parts, 0)
-        self._first = None if self.slots.fill else first
         steady = self.setup.strategy.sorts_fully or all(i.fixed_size for _, i, _ in self._parts)
         steady = steady and not self.slots.fill
         probes = 1 if steady or len(first) > 10_000 else 3 if len(first) > 2_000 else 7
@@ -177,8 +176,8 @@ class Planner:
             self._reserve = counts.index(min(counts))
         elif (fewest := len(self._tightest(self._parts))) > count:
             raise self._no_plan(items, fewest, "of an epoch", "or set drop_last")
-        if len(first) > count:
-            self._first = None
+        if len(first) <= count and not self.slots.fill:
+            self._first = first  # the probe is epoch 0 itself
         return count
 
     def _full_batches(self) -> dict[int, int]:

@@ -264,15 +264,19 @@ class BatchSampler:
         return states.identify(self._setup)
 
     def _move(self, position: Position) -> None:
-        self._share(position, all_ranks=False)  # an impossible position fails here, not mid-run
+        # An impossible position fails here, not mid-run.
+        _checked(position.consumed, self._epoch_at(position), self._layout)
         self._next, self._pass, self._previous = position, None, None
 
-    def _share(self, position: Position, all_ranks: bool) -> Plan:
+    def _epoch_at(self, position: Position) -> Epoch:
         start = replace(position, consumed=0)
         if not self._planned or self._planned[0] != start:
             self._planned = None  # frees its memory first
             self._planned = start, self._replay(start)
-        epoch = self._planned[1]
+        return self._planned[1]
+
+    def _share(self, position: Position, all_ranks: bool) -> Plan:
+        epoch = self._epoch_at(position)
         done = _checked(position.consumed, epoch, self._layout)
         return epoch.take(
             slice(done, None) if all_ranks else slice(done + self.rank, None, self.world_size)

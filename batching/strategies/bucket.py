@@ -35,8 +35,8 @@ class _Bucket(Strategy):
         return True
 
     def batches(self, items: Items, random: RandomSource) -> Draft:
-        if self.boundaries is not None:  # in the user's unit, so of the first column
-            items = items.by_first_column
+        if self.boundaries is not None and items.lengths.ndim > 1:
+            items = items.by_first_column  # given boundaries are in that column's unit
         ascending, edges = items.ascending, _edges(items, self.found)
         order = np.empty_like(ascending)
         for start, end in pairwise([0, *edges, len(order)]):

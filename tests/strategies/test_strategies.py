@@ -135,3 +135,9 @@ def test_a_spec_may_hold_a_list(text):
 def test_a_bad_spec_is_named(spec, message):
     with pytest.raises((ValueError, TypeError), match=message):
         batching.create(spec, LENGTHS, batch_size=4)
+
+
+def test_given_boundaries_apply_to_the_first_column():
+    rows = np.c_[LENGTHS, speech(seed=1)]
+    both, one = (batching.create("bucket:boundaries=1/8", x, batch_size=7) for x in (rows, LENGTHS))
+    assert [both.plan(epoch) for epoch in range(3)] == [one.plan(epoch) for epoch in range(3)]
