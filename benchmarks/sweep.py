@@ -1,18 +1,18 @@
-"""Judging any sampler by `batching.measure`, and sweeping a peer over its setting."""
+"""Judging any sampler by our meter, and sweeping a peer over its setting."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import math
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
-import batching
 from batching._files import atomic_path
+from batching.core.checks import as_lengths
+from batching.meter.offline import as_plan, measure_plans
 
 from .rivals import Epochs, Peer
 
@@ -33,20 +33,9 @@ class Point:
     counts: list[int]  # of batches, for each epoch
 
 
-class _Replay:
-    def __init__(self, epochs: list[list[list[int]]]) -> None:
-        self.epochs = epochs
-
-    def set_epoch(self, epoch: int) -> None:
-        self.batches = self.epochs[epoch]
-
-    def __iter__(self) -> Iterator[list[int]]:
-        return iter(self.batches)
-
-
 def judge(lengths: list[float], sampler: Epochs, setting: float, budget: float | None) -> Point:
     epochs = [list(sampler(epoch)) for epoch in range(EPOCHS)]
-    found = batching.measure(lengths, _Replay(epochs), epochs=EPOCHS)
+    found = measure_plans(as_lengths(lengths), [as_plan(each, len(lengths)) for each in epochs])
     costs = [len(b) * max(map(lengths.__getitem__, b)) for batches in epochs for b in batches]
     return Point(
         setting,

@@ -40,12 +40,20 @@ def measure(
     ours = isinstance(batches, BatchSampler)
     table = lengths if ours and lengths is batches.lengths else as_lengths(lengths)  # type: ignore[attr-defined]
     world_size = whole("world_size", world_size)
+    plans = passes_of(batches, whole("epochs", epochs), world_size, len(table))
+    return measure_plans(table, plans, world_size, sources)
+
+
+def measure_plans(
+    lengths: Floats, plans: Iterable[Plan], world_size: int = 1, sources: Any = None
+) -> Measurement:
+    """`measure` for checked lengths, and epochs that are already plans."""
     passes = []
-    for plan in passes_of(batches, whole("epochs", epochs), world_size, len(table)):
+    for plan in plans:
         if len(plan) % world_size:
             raise ValueError(f"{len(plan)} batches do not divide among {world_size} ranks")
-        passes.append(_epoch_of(table, plan))
-    return summarise(passes, len(table), world_size, Sources.of(sources, table))
+        passes.append(_epoch_of(lengths, plan))
+    return summarise(passes, len(lengths), world_size, Sources.of(sources, lengths))
 
 
 def passes_of(batches: Any, epochs: int, world_size: int, count: int) -> Iterator[Plan]:

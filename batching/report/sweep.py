@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..meter import Measurement
+from ..meter import Measurement, measure
+from ..strategies.registry import create
 from .subject import Subject
-from .trial import measure_spec, progress
+from .trial import progress
 
 SETTINGS = {"bucket": "buckets", "alternated": "bins", "auto": "max_padding"}
 Sweeps = dict[str, dict[str, Measurement]]
@@ -22,7 +23,12 @@ def sweep(names: Iterable[str], subject: Subject, options: Mapping[str, Any]) ->
     sweeps: Sweeps = {name: {} for name in names if name in SETTINGS}
     if not sweeps:
         return sweeps
-    least, most = (measure_spec(name, subject, 1, options)[1] for name in ("sorted", "random"))
+
+    def figures(spec: str, epochs: int) -> Measurement:
+        sampler = create(spec, subject.lengths, **options)
+        return measure(sampler.lengths, sampler, epochs=epochs, world_size=sampler.world_size)
+
+    least, most = figures("sorted", 1), figures("random", 1)
     # From twice what sorting pads, which no target can go below.
     start = max(2 * least.padding, most.padding / 100, 1e-4)
     targets = np.geomspace(start, max(start, most.padding * 0.8), 7)
@@ -36,5 +42,5 @@ def sweep(names: Iterable[str], subject: Subject, options: Mapping[str, Any]) ->
         warnings.filterwarnings("ignore", "max_padding")  # nobody asked for these targets
         for name, spec in progress(list(dict.fromkeys(specs)), "sweeping", subject):
             with suppress(ValueError):  # so few items that this setting has no plan for the ranks
-                sweeps[name][spec] = measure_spec(spec, subject, 2, options)[1]
+                sweeps[name][spec] = figures(spec, 2)
     return sweeps

@@ -6,16 +6,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ..core.arrays import offsets_of
 from ..core.checks import as_array
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
-from ..meter import Measurement, measure
+from ..meter import Measurement
+from ..meter.offline import as_plan, measure_plans
 from ..strategies.registry import SAMPLERS, create, parse
 from .batch_files import Epoch, read_epochs
 from .subject import Subject
@@ -49,14 +48,6 @@ def progress(work: list[T], doing: str, subject: Subject) -> Iterable[T]:
     return tqdm(work, doing, unit="sampler", leave=False, delay=1, disable=None)
 
 
-def measure_spec(
-    spec: str, subject: Subject, epochs: int, options: Mapping[str, Any]
-) -> tuple[BatchSampler, Measurement]:
-    """A strategy's sampler for the measured lengths, and its figures."""
-    sampler = create(spec, subject.lengths, **options)
-    return sampler, measure(sampler.lengths, sampler, epochs=epochs, world_size=sampler.world_size)
-
-
 def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str, Any]) -> Trial:
     """Measure a strategy. On a sample, bins keep their size, which decides their padding."""
     name, settings = parse(spec)
@@ -66,7 +57,9 @@ def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str,
     if name == "alternated" and type(bins) is int and bins > _ENOUGH_BINS:
         fewer = max(_ENOUGH_BINS, round(bins / subject.scale))
     tried = spec if fewer == bins else re.sub(r"bins\s*=[^,]*", f"bins={fewer}", spec)
-    sampler, measurement = measure_spec(tried, subject, epochs, options)
+    sampler = create(tried, subject.lengths, **options)
+    plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(epochs)]
+    measurement = measure_plans(sampler.lengths, plans, sampler.world_size)
     call = repr(sampler).replace(f" bins={fewer},", f" bins={bins},")
     if name not in SAMPLERS:  # a registered function has no name that is valid here
         given = [(k, v) for k, v in options.items() if v and (k, v) != ("world_size", 1)]
@@ -75,7 +68,7 @@ def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str,
     code = code.replace("Budget(", "batching.Budget(")
     # What a sampler derives from a sample is not what it would derive from the whole.
     resolved = sampler.spec if subject.scale == 1 and name in SAMPLERS else spec
-    return Trial(spec, resolved, code, measurement, sampler.plan(all_ranks=True))
+    return Trial(spec, resolved, code, measurement, plans[0])
 
 
 def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size: int) -> Trial:
@@ -84,24 +77,24 @@ def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size
     try:
         if not all(passes):
             raise ValueError("an epoch has no batches")
-        result = measure(subject.lengths, _Replay(passes), epochs=len(passes))
+        plans = [as_plan(batches, len(subject.lengths)) for batches in passes]
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name}: {error}") from None
-    said = [f"{len(passes)} epochs" if passes[1:] else "one epoch, so no repeat rate"]
+    result = measure_plans(subject.lengths, plans)
+    said = [f"{len(plans)} epochs" if plans[1:] else "one epoch, so no repeat rate"]
     if result.missing:
         said.append(f"leaves out {result.missing:,} of {subject.count:,} items an epoch")
     if result.repeated:
         said.append(f"repeats {result.repeated:,} item{'s' * (result.repeated > 1)} in an epoch")
     if world_size > 1:
-        full = [batches[: len(batches) - len(batches) % world_size] for batches in passes]
+        full = [plan[: len(plan) - len(plan) % world_size] for plan in plans]
         if not all(full):
             raise ValueError(f"{name}: an epoch has fewer batches than the {world_size} ranks")
-        ranks = measure(subject.lengths, _Replay(full), epochs=len(full), world_size=world_size)
-        steps = float(np.mean([-(-len(batches) // world_size) for batches in passes]))
+        ranks = measure_plans(subject.lengths, full, world_size)
+        steps = float(np.mean([-(-len(plan) // world_size) for plan in plans]))
         result = replace(result, steps=steps, straggler_waste=ranks.straggler_waste)
-        said.append("dealt to the ranks in turn" + ", with a short last step" * (full != passes))
-    plan = Plan(np.concatenate(passes[0]), offsets_of([len(batch) for batch in passes[0]]))
-    return Trial(name, name, None, result, plan, [f"{name}: {'; '.join(said)}."])
+        said.append("dealt to the ranks in turn" + ", with a short last step" * (full != plans))
+    return Trial(name, name, None, result, plans[0], [f"{name}: {'; '.join(said)}."])
 
 
 def _passes(given: Any, subject: Subject, epochs: int) -> list[Epoch]:
@@ -117,13 +110,3 @@ def _passes(given: Any, subject: Subject, epochs: int) -> list[Epoch]:
                 set_epoch(epoch)
         passes.append([as_array("a batch", batch).tolist() for batch in given])
     return passes
-
-
-class _Replay:
-    """Gives the next recorded epoch on each pass, as a sampler would."""
-
-    def __init__(self, epochs: list[Epoch]) -> None:
-        self._epochs = cycle(epochs)
-
-    def __iter__(self) -> Iterator[list[int]]:
-        return iter(next(self._epochs))
