@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from ..corpora.options import UNSTATED
 from ..timing import AllReduce, CostModel, EpochTime, predict_epoch
+from ..timing.epoch import DOUBTFUL
 from .subject import Subject
 from .trial import Trial
-
-_DOUBTFUL = 0.05  # the share of extrapolated batches from which the reader is told
 
 
 def checked_model(model: CostModel | str | os.PathLike[str], subject: Subject) -> CostModel:
@@ -39,7 +38,7 @@ def forecast(
             f"{trial.spec}: {time.extrapolated:.0%} of its batches are unlike those that the "
             "cost model was fitted to."
         )
-        notes = [*trial.notes, doubt] if time.extrapolated >= _DOUBTFUL else trial.notes
+        notes = [*trial.notes, doubt] if time.extrapolated >= DOUBTFUL else trial.notes
         timed.append(replace(trial, predicted=time, notes=notes))
     return timed
 

@@ -91,17 +91,11 @@ class CostModel:
 
     def step_seconds(self, lengths: Any, batches: Iterable[Any]) -> Floats:
         """The predicted seconds of each batch. A sampler of ours does not move."""
-        weights = np.array([getattr(self, name) for name in _TERMS])
-        return terms_of(*lengths_and_plan(lengths, batches)) @ weights
+        return seconds_of(self, terms_of(*lengths_and_plan(lengths, batches)))
 
     def extrapolates(self, lengths: Any, batches: Iterable[Any]) -> NDArray[np.bool_]:
         """For each batch, whether its size or its length is far from all that were timed."""
-        terms = terms_of(*lengths_and_plan(lengths, batches))
-        outside = np.zeros(len(terms), bool)
-        for values, ends in zip(terms.T[1:3], (self.items_range, self.length_range), strict=True):
-            if ends:
-                outside |= (values < ends[0] / _REACH) | (values > ends[1] * _REACH)
-        return outside
+        return beyond_reach(self, terms_of(*lengths_and_plan(lengths, batches)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON."""
@@ -140,6 +134,20 @@ def terms_of(lengths: Floats, plan: Plan) -> Floats:
     items, longest = plan.sizes, plan.reduce(np.maximum, lengths)
     real, padded = plan.reduce(np.add, lengths), items * longest
     return np.stack([np.ones(len(plan)), items, longest, padded, real, padded * longest], axis=1)
+
+
+def seconds_of(model: CostModel, terms: Floats) -> Floats:
+    """The predicted seconds for each row of terms."""
+    return terms @ np.array([getattr(model, name) for name in _TERMS])
+
+
+def beyond_reach(model: CostModel, terms: Floats) -> NDArray[np.bool_]:
+    """For each row of terms, whether it is far from all the shapes that were timed."""
+    outside = np.zeros(len(terms), bool)
+    for values, ends in zip(terms.T[1:3], (model.items_range, model.length_range), strict=True):
+        if ends:
+            outside |= (values < ends[0] / _REACH) | (values > ends[1] * _REACH)
+    return outside
 
 
 def _fit_nonnegative(terms: Floats) -> Floats:

@@ -10,7 +10,9 @@ import numpy as np
 
 from ..core.checks import amount, whole
 from ..core.sampler import BatchSampler
-from .cost import CostModel, lengths_and_plan
+from .cost import CostModel, beyond_reach, lengths_and_plan, seconds_of, terms_of
+
+DOUBTFUL = 0.05  # the share of extrapolated batches from which the reader is told
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class EpochTime:
                 f"{self.compute:,.2f} s computing, {self.stragglers:,.2f} s stragglers, "
                 f"{self.all_reduce:,.2f} s all-reduce"
             )
-        if self.extrapolated >= 0.05:
+        if self.extrapolated >= DOUBTFUL:
             text += f" ({self.extrapolated:.0%} of the batches are unlike those timed)"
         return text
 
@@ -130,7 +132,8 @@ def predict_epoch(
         raise ValueError("there are no batches")
     if len(plan) % world_size:
         raise ValueError(f"{len(plan)} batches do not divide among {world_size} ranks")
-    seconds = model.step_seconds(lengths, plan).reshape(-1, world_size)
+    terms = terms_of(lengths, plan)
+    seconds = seconds_of(model, terms).reshape(-1, world_size)
     starts = np.arange(0, len(seconds), accumulate)
     steps = np.add.reduceat(seconds, starts)
     slowest, exchanging = steps.max(axis=1), 0.0
@@ -144,5 +147,5 @@ def predict_epoch(
         all_reduce=exchanging,
         steps=len(steps),
         world_size=world_size,
-        extrapolated=float(model.extrapolates(lengths, plan).mean()),
+        extrapolated=float(beyond_reach(model, terms).mean()),
     )
