@@ -171,9 +171,8 @@ class _PlanMeter(PaddingMeter):
 
 def budget_multiple(sampler: BatchSampler) -> int | None:
     """The ``pad_to_multiple`` of the sampler's first budget."""
-    budget = sampler.state_dict()["budget"]
-    budget = budget[0] if isinstance(budget, list) else budget
-    return budget["pad_to_multiple"] if isinstance(budget, dict) else None
+    budget = sampler._layout.limits.budgets[0]
+    return budget.pad_to_multiple if budget else None
 
 
 def check_options(options: Mapping[str, Any]) -> None:
