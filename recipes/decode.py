@@ -63,12 +63,12 @@ def decode(recogniser: Recogniser, vocabulary: Vocabulary, inputs: Inputs) -> li
     """A hypothesis for each utterance, in their order."""
     if not len(inputs):
         return []
-    hypotheses: dict[int, str] = {}
+    hypotheses = batching.OrderedResults(len(inputs))
     budget = max(DECODING_STEPS, int(inputs.steps.max()))
     for batch in batching.SortedBatchSampler(inputs.steps, budget=budget, batch_size=64):
         texts = _best_paths(recogniser, vocabulary, [inputs[index] for index in batch])
-        hypotheses.update(zip(batch, texts, strict=True))
-    return [hypotheses[index] for index in range(len(inputs))]
+        hypotheses.add(batch, texts)
+    return hypotheses.gather(local=True)
 
 
 def _best_paths(
