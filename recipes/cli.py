@@ -14,6 +14,7 @@ from recipes import arguments as shared
 from recipes.decode import TrainedModel
 from recipes.frameworks import FRAMEWORKS, require_framework
 from recipes.pipeline import STAGES, Run
+from recipes.prepare import Preparation
 from recipes.probe import report_budget, save_cost_model
 from recipes.study.command import study
 
@@ -46,7 +47,8 @@ def train(words: Sequence[str]) -> None:
         return
     output = arguments.output or Path("exp", arguments.recipe, shared.run_name(config))
     runtime, data = shared.runtime_of(arguments, config), shared.data_folder(arguments)
-    run = Run(config, arguments.corpus, output, data, runtime, os.environ.get("RANK", "0") == "0")
+    preparation = Preparation(config, arguments.corpus, data, output)
+    run = Run(config, preparation, output, runtime, os.environ.get("RANK", "0") == "0")
     if arguments.corpus is None:
         run.say(shared.SYNTHETIC_NOTICE)
     if arguments.calibrate or arguments.find_budget:

@@ -23,17 +23,15 @@ STAGES = ("prepare", "features", "train", "decode", "score")
 
 @dataclass
 class Run:
-    """One config, trained in ``output``. Runs that share ``data`` share their features."""
+    """One config, trained in ``output``. Runs may share their ``preparation``."""
 
     config: Config
-    corpus: Path | None
+    preparation: Preparation
     output: Path
-    data: Path
     runtime: Runtime
     leading: bool = True
 
     def __post_init__(self) -> None:
-        self.preparation = Preparation(self.config, self.corpus, self.data, self.output)
         settings = self.config.settings("model", "augment", "training")
         self.training = Stage(self.output, "train", settings, after=self.preparation.features)
         self.decoding = Stage(self.output, "decode", {}, after=self.training)
@@ -102,7 +100,7 @@ class Run:
             for key, role in (("wer", "test"), ("dev_wer", "dev"))
         }
         summary = read_json(self.training.folder / "summary.json")
-        details = {"synthetic": self.corpus is None, "settings": self.scoring.settings}
+        details = {"synthetic": self.preparation.corpus is None, "settings": self.scoring.settings}
         write_json(folder / "results.json", {**rates, **summary, "sets": scores, **details})
 
     def _publish(self) -> dict[str, Any]:

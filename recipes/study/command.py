@@ -13,6 +13,7 @@ from recipes.config import Config
 from recipes.files import read_json
 from recipes.frameworks import require_framework
 from recipes.pipeline import Run
+from recipes.prepare import Preparation
 
 STRATEGIES = (
     "random",
@@ -40,10 +41,8 @@ def study(words: Sequence[str]) -> None:
         raise ValueError(f"--target-wer is a fraction of 1, got {arguments.target_wer}")
     output = arguments.output or Path("exp", arguments.recipe, f"study-{base.training.framework}")
     runtime, data = shared.runtime_of(arguments, base), shared.data_folder(arguments)
-    runs = [
-        Run(each, arguments.corpus, output / shared.run_name(each), data, runtime)
-        for each in configs
-    ]
+    preparation = Preparation(base, arguments.corpus, data, output)
+    runs = [Run(each, preparation, output / shared.run_name(each), runtime) for each in configs]
     if arguments.corpus is None:
         print(shared.SYNTHETIC_NOTICE)
     if not arguments.gather:

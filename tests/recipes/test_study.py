@@ -3,7 +3,8 @@ import json
 import pytest
 
 from recipes.study.summary import apart, common_target, spread, time_to
-from tests.recipes.support import TINY, results_of, run
+from tests.corpora.trees import librispeech_tree
+from tests.recipes.support import SMALL_MODEL, TINY, results_of, run
 from tests.support import need
 
 need("torch")
@@ -58,3 +59,12 @@ def test_a_difference_counts_only_where_the_seeds_do_not_overlap():
     assert apart(spread([1, 2]), spread([3, 4])) and apart(spread([3, 4]), spread([1, 2]))
     assert not apart(spread([1, 3]), spread([2, 9]))
     assert not apart(spread([1]), spread([5, 6]))
+
+
+def test_a_study_inside_its_corpus_does_not_take_its_own_runs_for_an_edit(tmp_path, capfd):
+    librispeech_tree(tmp_path, ["any"])
+    flags = ["study", "custom", "--corpus", tmp_path, "--output", tmp_path / "out", *SMALL_MODEL]
+    flags += ["--strategy", "random", "--strategy", "sorted", "--seeds", 1]
+    assert run(*flags) == 0
+    assert run(*flags, "--gather") == 0
+    assert "Incomplete" not in capfd.readouterr().out
