@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .core.checks import whole
+from .core.checks import check_int
 
 __all__ = ["OrderedResults"]
 
@@ -25,7 +25,7 @@ class OrderedResults:
     """
 
     def __init__(self, count: int) -> None:
-        self._count = whole("count", count, 0)
+        self._count = check_int("count", count, 0)
         self._results: dict[int, Any] = {}
 
     def add(self, indices: Any, results: Iterable[Any]) -> None:
@@ -38,7 +38,7 @@ class OrderedResults:
             raise ValueError(f"the batch has {len(indices)} items, but {len(results)} results")
         new: dict[int, Any] = {}
         for index, result in zip(indices, results, strict=True):
-            if whole("an index", index, 0) >= self._count:
+            if check_int("an index", index, 0) >= self._count:
                 raise ValueError(f"there is no item {index} among {self._count:,}")
             if index in self._results or index in new:
                 raise ValueError(f"item {index} has a result already: use a new OrderedResults")

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .core.checks import as_lengths, whole
+from .core.checks import as_lengths, check_int
 from .core.limits import Limits
 from .core.random import RandomSource
 from .core.sampler import BatchSampler, Budgets
@@ -54,7 +54,7 @@ def batch_stream(
     """
     batcher = Batcher.of(length, strategy, batch_size, budget, buffer_size)
     return batcher.batches(
-        iter(items), RandomSource(whole("seed", seed, 0), whole("epoch", epoch, 0))
+        iter(items), RandomSource(check_int("seed", seed, 0), check_int("epoch", epoch, 0))
     )
 
 
@@ -81,7 +81,7 @@ class Batcher:
             raise TypeError(f"length must be a function of an item, or a key; got {length!r}")
         columns = len(budget) if isinstance(budget, tuple | list) else 1
         limits = Limits.of(batch_size, budget, columns)
-        size, buffer_size = limits.batch_size or 1, whole("buffer_size", buffer_size)
+        size, buffer_size = limits.batch_size or 1, check_int("buffer_size", buffer_size)
         if buffer_size < size:
             raise ValueError(f"buffer_size={buffer_size} cannot hold a batch of {size} items")
         build = strategy if callable(strategy) else partial(create, strategy)

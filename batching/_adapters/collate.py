@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.checks import whole
+from ..core.checks import check_int
 
 # One value for all fields, or a dict or tuple, shaped like an item, with one for each.
 PerField = float | Mapping[Any, Any] | Sequence[Any] | None
@@ -89,7 +89,7 @@ class Collator:
                     f"item {place}{field} of the batch has shape {tuple(array.shape)} and item "
                     f"{longest}{field} has {shape}: only axis 0 is padded, so put time first"
                 )
-        step = 1 if multiple is None else whole(f"pad_to_multiple{field}", multiple)
+        step = 1 if multiple is None else check_int(f"pad_to_multiple{field}", multiple)
         width = -(-shape[0] // step) * step
         return self.join(arrays, (len(arrays), width, *shape[1:]), value, field), self.wrap(lengths)
 

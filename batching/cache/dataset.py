@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.checks import amount
+from ..core.checks import check_number
 from . import codec as plain
 from .store import FAILURES, Damaged, Store
 
@@ -71,7 +71,10 @@ class CachedDataset:
         if not (hasattr(codec, "dumps") and hasattr(codec, "loads")):
             raise TypeError(f"codec must have dumps and loads, got {codec!r}")
         self.dataset = dataset
-        self._length, self._max_bytes = len(dataset), amount("max_bytes", max_bytes, zero=True)
+        self._length, self._max_bytes = (
+            len(dataset),
+            check_number("max_bytes", max_bytes, zero=True),
+        )
         self._dumps, self._loads = codec.dumps, codec.loads  # a module would not pickle
         self._filling, self._warned = True, False
         name = None if codec is plain else getattr(codec, "__name__", type(codec).__name__)

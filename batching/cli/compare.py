@@ -10,7 +10,7 @@ from itertools import chain
 from ..report import compare
 from ..report.build import DEFAULT_EPOCHS, DEFAULT_SAMPLE, DEFAULT_STRATEGIES
 from ..report.comparison import FIGURES
-from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole
+from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole_number
 from .network import add_time_arguments, time_options
 from .output import tell_source, write
 from .source import read_source
@@ -37,14 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--epochs",
-        type=whole(1),
+        type=whole_number(1),
         default=DEFAULT_EPOCHS,
         metavar="N",
         help="how many to measure (default: %(default)s)",
     )
     add(
         "--sample",
-        type=whole(1),
+        type=whole_number(1),
         default=DEFAULT_SAMPLE,
         metavar="N",
         help="judge a larger corpus by this many items (default: %(default)s)",

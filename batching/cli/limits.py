@@ -16,7 +16,7 @@ from ..report.build import DEFAULT_BATCH_SIZE
 SPEC_HELP = "random, sorted, bucket, alternated or auto, with options as in alternated:bins=12"
 
 
-def whole(least: int) -> Callable[[str], int]:
+def whole_number(least: int) -> Callable[[str], int]:
     """An argument's type: a whole number of at least ``least``."""
 
     def parse(text: str) -> int:
@@ -45,7 +45,7 @@ def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("batches").add_argument
     add(
         "--batch-size",
-        type=whole(1),
+        type=whole_number(1),
         metavar="N",
         help=f"the most items in a batch (default without --budget: {DEFAULT_BATCH_SIZE})",
     )
@@ -55,8 +55,10 @@ def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="the most that items times the longest item may be, in the unit of the lengths",
     )
-    add("--world-size", type=whole(1), default=1, metavar="N", help="the number of ranks")
-    add("--seed", type=whole(0), default=0, metavar="N", help="picks the epochs (default: 0)")
+    add("--world-size", type=whole_number(1), default=1, metavar="N", help="the number of ranks")
+    add(
+        "--seed", type=whole_number(0), default=0, metavar="N", help="picks the epochs (default: 0)"
+    )
 
 
 def sampler_options(args: argparse.Namespace, corpus: Corpus) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import argparse
 from ..report.batch_files import batch_lines
 from ..report.build import DEFAULT_BATCH_SIZE
 from ..strategies.registry import create
-from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole
+from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole_number
 from .output import tell, tell_source, write
 from .source import read_source
 
@@ -18,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that pick an epoch and a rank."""
     add = parser.add_argument
     add("--strategy", required=True, metavar="SPEC", help=SPEC_HELP)
-    add("--epoch", type=whole(0), default=0, metavar="N", help="which epoch (default: 0)")
+    add("--epoch", type=whole_number(0), default=0, metavar="N", help="which epoch (default: 0)")
     add(
         "--rank",
-        type=whole(0),
+        type=whole_number(0),
         metavar="N",
         help="only this rank's batches (default: all, step by step and rank by rank)",
     )

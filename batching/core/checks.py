@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .arrays import Floats
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
+def check_int(name: str, value: Any, least: int = 1) -> int:
     """``value`` as an int of at least ``least``. NumPy integers count; ``True`` does not."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
@@ -23,7 +23,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def amount(name: str, value: Any, *, zero: bool = False) -> float:
+def check_number(name: str, value: Any, *, zero: bool = False) -> float:
     """``value`` as a finite float above 0, or also 0 itself with ``zero``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
@@ -33,7 +33,7 @@ def amount(name: str, value: Any, *, zero: bool = False) -> float:
     return float(value)
 
 
-def flag(name: str, value: Any) -> bool:
+def check_bool(name: str, value: Any) -> bool:
     """``value`` as a bool. The text ``"false"`` would otherwise count as true."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, got {value!r}")
@@ -110,7 +110,7 @@ def as_labels(name: str, values: Any) -> tuple[list[Any], NDArray[np.int64]]:
     return list(seen), codes
 
 
-def one_each(name: str, values: NDArray[Any], count: int) -> None:
+def check_count(name: str, values: NDArray[Any], count: int) -> None:
     """Refuse ``values`` unless there is one for each of ``count`` items."""
     if len(values) != count:
         raise ValueError(f"{name} has {len(values):,} entries, but there are {count:,} lengths")

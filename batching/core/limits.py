@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Floats, Indices, blocks
-from .checks import amount, flag, whole
+from .checks import check_bool, check_int, check_number
 from .plan import Plan
 
 
@@ -32,12 +32,12 @@ class Budget:
 
     def __post_init__(self) -> None:
         checked = vars(self)
-        checked["limit"] = amount("budget", self.limit)
-        checked["padded"] = flag("padded", self.padded)
+        checked["limit"] = check_number("budget", self.limit)
+        checked["padded"] = check_bool("padded", self.padded)
         if self.pad_to_multiple is not None:
-            checked["pad_to_multiple"] = whole("pad_to_multiple", self.pad_to_multiple)
+            checked["pad_to_multiple"] = check_int("pad_to_multiple", self.pad_to_multiple)
         if self.quadratic is not None:
-            checked["quadratic"] = amount("quadratic", self.quadratic)
+            checked["quadratic"] = check_number("quadratic", self.quadratic)
 
     def cost(self, lengths: Floats) -> Floats:
         """What one item of each length costs."""
@@ -72,7 +72,7 @@ class Limits:
         budgets = tuple(map(_as_budget, given))
         if batch_size is None and not any(budgets):
             raise ValueError("give batch_size (items a batch), budget (items x longest), or both")
-        return cls(None if batch_size is None else whole("batch_size", batch_size), budgets)
+        return cls(None if batch_size is None else check_int("batch_size", batch_size), budgets)
 
     def to_json(self) -> dict[str, Any]:
         """Both limits as plain values."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from . import state as states
 from .arrays import Floats
-from .checks import as_lengths, flag, one_each, whole
+from .checks import as_lengths, check_bool, check_count, check_int
 from .guard import check_drawer
 from .limits import Budget, Limits, columns
 from .plan import Plan
@@ -84,11 +84,11 @@ class BatchSampler:
     ) -> None:
         lengths = as_lengths(lengths)
         selectors, steps = _sort_pieces(using)
-        seed, drop_last = whole("seed", seed, 0), flag("drop_last", drop_last)
+        seed, drop_last = check_int("seed", seed, 0), check_bool("drop_last", drop_last)
         self._setup = Setup(lengths, strategy, seed, drop_last, selectors)
         limits = Limits.of(batch_size, budget, len(columns(lengths)))
-        self._layout = Layout(limits, whole("world_size", world_size), steps)
-        self._rank, self._ranked = whole("rank", rank, 0), not isinstance(world_size, _Unset)
+        self._layout = Layout(limits, check_int("world_size", world_size), steps)
+        self._rank, self._ranked = check_int("rank", rank, 0), not isinstance(world_size, _Unset)
         if rank >= world_size:
             raise ValueError(f"rank must be below world_size={world_size}, got {rank}")
         self._next = Position(0)
@@ -148,7 +148,7 @@ class BatchSampler:
 
     def plan(self, epoch: int = 0, *, all_ranks: bool = False) -> Plan:
         """This rank's batches in ``epoch``; with ``all_ranks`` everyone's, step by step."""
-        return self._share(Position(whole("epoch", epoch, 0)), all_ranks)
+        return self._share(Position(check_int("epoch", epoch, 0)), all_ranks)
 
     def upcoming(self, *, all_ranks: bool = False) -> Plan:
         """The batches that the next pass yields: after a resume, the rest of its epoch."""
@@ -156,13 +156,13 @@ class BatchSampler:
 
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass. A position loaded for that epoch stays."""
-        if whole("epoch", epoch, 0) != self.epoch:
+        if check_int("epoch", epoch, 0) != self.epoch:
             self._next = Position(int(epoch))
         self._pass = None
 
     def seek(self, epoch: int, consumed: int) -> None:
         """Start the next pass after ``consumed`` batches of ``epoch``, with no state to check."""
-        self._move(Position(whole("epoch", epoch, 0), whole("consumed", consumed, 0)))
+        self._move(Position(check_int("epoch", epoch, 0), check_int("consumed", consumed, 0)))
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """Where the run stands, as a small JSON dict that is the same on every rank.
@@ -174,7 +174,7 @@ class BatchSampler:
         if consumed is None:
             consumed = current.drawn if current and not current.finished else 0
             current = current if consumed else None
-        elif whole("consumed", consumed, 0):
+        elif check_int("consumed", consumed, 0):
             current = self._previous
             if consumed > (drawn := current.drawn if current else 0):
                 raise ValueError(f"consumed is {consumed}, but this pass has drawn {drawn} batches")
@@ -200,7 +200,7 @@ class BatchSampler:
         sizes: Any = plan.sizes
         if counts is not None:
             counts = as_lengths(counts)
-            one_each("counts", counts, len(self.lengths))
+            check_count("counts", counts, len(self.lengths))
             sizes = plan.reduce(np.add, counts)
         steps = sizes.reshape(-1, self._layout.multiple)
         means = steps.mean(axis=1, keepdims=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Floats, Indices
-from .checks import flag, whole
+from .checks import check_bool, check_int
 from .random import RandomSource
 
 
@@ -26,8 +26,8 @@ class Steps:
 
     def __post_init__(self) -> None:
         checked = vars(self)
-        checked["balance"] = flag("balance", self.balance)
-        checked["accumulate"] = whole("accumulate", self.accumulate)
+        checked["balance"] = check_bool("balance", self.balance)
+        checked["accumulate"] = check_int("accumulate", self.accumulate)
 
 
 def balanced(costs: Floats, longest: Floats, world_size: int, random: RandomSource) -> Indices:

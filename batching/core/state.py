@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import planner
-from .checks import digest, whole
+from .checks import check_int, digest
 from .limits import Limits, columns
 from .planner import Layout, Setup
 from .shard import Steps
@@ -77,10 +77,10 @@ def load(
         if not isinstance(state["earlier"], list):
             raise TypeError(f"the state's earlier must be a list, got {state['earlier']!r}")
         legs = [
-            (_layout_from(leg, setup), whole("the state's consumed", leg["consumed"], 0))
+            (_layout_from(leg, setup), check_int("the state's consumed", leg["consumed"], 0))
             for leg in [*state["earlier"], state]
         ]
-        epoch = whole("the state's epoch", state["epoch"], 0)
+        epoch = check_int("the state's epoch", state["epoch"], 0)
     except KeyError as error:
         raise ValueError(f"not a whole sampler state: it lacks {error}") from None
     legs = [(old, done) for old, done in legs if done]
@@ -116,6 +116,6 @@ def _layout_json(layout: Layout) -> dict[str, Any]:
 def _layout_from(saved: Mapping[str, Any], setup: Setup) -> Layout:
     return Layout(
         Limits.of(saved["batch_size"], saved["budget"], len(columns(setup.lengths))),
-        whole("the state's world_size", saved["world_size"]),
+        check_int("the state's world_size", saved["world_size"]),
         Steps(saved["balance"], saved["accumulate"]),
     )

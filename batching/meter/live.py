@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Indices, offsets_of
-from ..core.checks import amount, as_lengths, whole
+from ..core.checks import as_lengths, check_int, check_number
 from ..core.plan import Plan
 from .measurement import Measurement, Sources, Tally, summarise
 from .offline import as_plan
@@ -33,7 +33,7 @@ class PaddingMeter:
         if lengths is None and sources is not None:
             raise ValueError("sources needs the corpus's lengths too")
         self._lengths = None if lengths is None else as_lengths(lengths)
-        self._world_size = whole("world_size", world_size)
+        self._world_size = check_int("world_size", world_size)
         self._sources = None if self._lengths is None else Sources.of(sources, self._lengths)
         self._past: list[Plan] = []
         self._start()
@@ -50,7 +50,7 @@ class PaddingMeter:
         rows = rows.reshape(len(rows), -1)
         longest = rows.max(axis=0)
         if padded_to is not None:
-            if amount("padded_to", padded_to, zero=True) < longest[0]:
+            if check_number("padded_to", padded_to, zero=True) < longest[0]:
                 raise ValueError(f"padded_to is {padded_to}, but an item has length {longest[0]:g}")
             longest[0] = padded_to
         self._sizes.append(len(rows))

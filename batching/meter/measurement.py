@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, Indices
-from ..core.checks import as_labels, one_each
+from ..core.checks import as_labels, check_count
 from ..core.limits import columns
 from ..core.plan import Plan
 
@@ -107,7 +107,7 @@ class Sources:
         if sources is None:
             return None
         names, codes = as_labels("sources", sources)
-        one_each("sources", codes, len(lengths))
+        check_count("sources", codes, len(lengths))
         return cls(names, codes, columns(lengths)[0])
 
     def drawn(self, plans: list[Plan]) -> dict[Any, float]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, offsets_of
-from ..core.checks import as_array, as_lengths, whole
+from ..core.checks import as_array, as_lengths, check_int
 from ..core.limits import columns
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
@@ -39,8 +39,8 @@ def measure(
     """
     ours = isinstance(batches, BatchSampler)
     table = lengths if ours and lengths is batches.lengths else as_lengths(lengths)  # type: ignore[attr-defined]
-    world_size = whole("world_size", world_size)
-    plans = passes_of(batches, whole("epochs", epochs), world_size, len(table))
+    world_size = check_int("world_size", world_size)
+    plans = passes_of(batches, check_int("epochs", epochs), world_size, len(table))
     return measure_plans(table, plans, world_size, sources)
 
 

@@ -12,7 +12,7 @@ import mxnet as mx
 import numpy as np
 
 from .._adapters.feed import Feed, Upcoming, budget_multiple
-from ..core.checks import whole
+from ..core.checks import check_int
 from ..core.limits import columns
 from ..core.sampler import BatchSampler
 from ..strategies.bucket import BucketBatchSampler
@@ -189,10 +189,10 @@ def _keys(sampler: BatchSampler, buckets: Any, batch_lengths: Any) -> list[int]:
     if buckets is None and (multiple := budget_multiple(sampler)):
         return list(range(multiple, top + multiple, multiple))
     if buckets is None or isinstance(buckets, numbers.Number):
-        count = _DEFAULT_KEYS if buckets is None else whole("buckets", buckets)
+        count = _DEFAULT_KEYS if buckets is None else check_int("buckets", buckets)
         best = BucketBatchSampler(np.append(batch_lengths, top), buckets=count, batch_size=1024)
         return sorted({*(max(1, math.ceil(edge)) for edge in best.boundaries), top})
-    keys = sorted({whole("a bucket key", key) for key in buckets})
+    keys = sorted({check_int("a bucket key", key) for key in buckets})
     if not keys or keys[-1] < top:
         raise ValueError(f"buckets {keys} have no key for the longest item, of {top} steps")
     return keys

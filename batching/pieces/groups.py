@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..core.checks import as_labels, digest, one_each
+from ..core.checks import as_labels, check_count, digest
 from ..core.select import Selector, Slots
 
 
@@ -25,7 +25,7 @@ class Groups(Selector):
 
     def select(self, slots: Slots, seed: int) -> Slots:
         """The slots, with each item's group."""
-        one_each("the labels of Groups", self._codes, len(slots.corpus))
+        check_count("the labels of Groups", self._codes, len(slots.corpus))
         return replace(slots, groups=self._codes)
 
     def to_json(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import amount, as_array, digest, one_each
+from ..core.checks import as_array, check_count, check_number, digest
 from ..core.limits import columns
 from ..core.select import Selector, Slots
 
@@ -26,8 +26,12 @@ class Keep(Selector):
     def __init__(
         self, *, min_length: float | None = None, max_length: float | None = None, mask: Any = None
     ) -> None:
-        self._low = None if min_length is None else amount("min_length", min_length, zero=True)
-        self._high = None if max_length is None else amount("max_length", max_length, zero=True)
+        self._low = (
+            None if min_length is None else check_number("min_length", min_length, zero=True)
+        )
+        self._high = (
+            None if max_length is None else check_number("max_length", max_length, zero=True)
+        )
         self._mask = None if mask is None else as_array("mask", mask).copy()
         if self._mask is not None and (self._mask.dtype != bool or self._mask.ndim != 1):
             raise TypeError(f"mask must hold one bool an item, got {self._mask.dtype} values")
@@ -39,7 +43,7 @@ class Keep(Selector):
         if self._high is not None:
             wanted &= lengths <= self._high
         if self._mask is not None:
-            one_each("the mask of Keep", self._mask, len(lengths))
+            check_count("the mask of Keep", self._mask, len(lengths))
             wanted &= self._mask
         kept = np.flatnonzero(wanted)
         if not len(kept):

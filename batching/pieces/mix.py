@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Indices, offsets_of, total
-from ..core.checks import amount, as_labels, digest, one_each
+from ..core.checks import as_labels, check_count, check_number, digest
 from ..core.limits import columns
 from ..core.random import RandomSource
 from ..core.select import Selector, Slots
@@ -51,22 +51,26 @@ class Mix(Selector):
         if by not in ("length", "items"):
             raise ValueError(f"by must be 'length' or 'items', got {by!r}")
         self._weights = None if weights is None else self._listed(weights)
-        self._temperature = None if temperature is None else amount("temperature", temperature)
-        self._by, self._size = by, None if size is None else amount("size", size)
+        self._temperature = (
+            None if temperature is None else check_number("temperature", temperature)
+        )
+        self._by, self._size = by, None if size is None else check_number("size", size)
 
     def _listed(self, weights: Mapping[Any, float]) -> list[float]:
         if not isinstance(weights, Mapping):
             raise TypeError(f"weights must map each source to its share, got {weights!r}")
         if odd := [n for n in [*self._names, *weights] if n not in weights or n not in self._names]:
             raise ValueError(f"{odd[0]!r} must be in both sources and weights, but is in only one")
-        listed = [amount(f"weights[{name!r}]", weights[name], zero=True) for name in self._names]
+        listed = [
+            check_number(f"weights[{name!r}]", weights[name], zero=True) for name in self._names
+        ]
         if not any(listed):
             raise ValueError("every weight is 0: there is nothing to draw")
         return listed
 
     def select(self, slots: Slots, seed: int) -> Slots:
         """For each source, as many slots as its share takes."""
-        one_each("the sources of Mix", self._codes, len(slots.corpus))
+        check_count("the sources of Mix", self._codes, len(slots.corpus))
         items = slots.examples()
         codes = self._codes[items]
         sources = [np.flatnonzero(codes == code) for code in range(len(self._names))]

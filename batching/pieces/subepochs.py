@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Indices, offsets_of
-from ..core.checks import whole
+from ..core.checks import check_int
 from ..core.random import RandomSource
 from ..core.select import Selector, Slots, within
 
@@ -28,7 +28,7 @@ class SubEpochs(Selector):
     stage = 3
 
     def __init__(self, parts: int) -> None:
-        self._parts = whole("parts", parts)
+        self._parts = check_int("parts", parts)
 
     def select(self, slots: Slots, seed: int) -> Slots:
         """One slot for every ``parts`` neighbours in length."""

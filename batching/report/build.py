@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..core.checks import whole
+from ..core.checks import check_int
 from ..core.sampler import Budgets
 from .comparison import Comparison, Row
 from .subject import Subject
@@ -58,10 +58,10 @@ def compare(
         raise ValueError("there is nothing to compare: give strategies or batches")
     if unlimited := batch_size is None and budget is None:
         batch_size = DEFAULT_BATCH_SIZE
-    epochs, world_size = whole("epochs", epochs), whole("world_size", world_size)
+    epochs, world_size = check_int("epochs", epochs), check_int("world_size", world_size)
     if all_reduce is not None and (cost_model is None or world_size == 1):
         raise ValueError("all_reduce needs a cost_model and a world_size above 1")
-    most = None if sample is None or batches else whole("sample", sample)
+    most = None if sample is None or batches else check_int("sample", sample)
     subject = Subject.of(lengths, most, batch_size, budget)
     model = None
     if cost_model is not None:

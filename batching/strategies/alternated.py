@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import sort_rows_by, total
-from ..core.checks import flag, whole
+from ..core.checks import check_bool, check_int
 from ..core.draft import Draft
 from ..core.items import Items
 from ..core.random import RandomSource
@@ -91,8 +91,8 @@ class AlternatedBatchSampler(BatchSampler):
         if bins is not None and bin_size is not None:
             raise ValueError(f"give bins or bin_size, not both: got {bins} and {bin_size}")
         strategy = _Alternated(
-            None if bins is None else whole("bins", bins),
-            None if bin_size is None else whole("bin_size", bin_size),
-            flag("shuffle_batches", shuffle_batches),
+            None if bins is None else check_int("bins", bins),
+            None if bin_size is None else check_int("bin_size", bin_size),
+            check_bool("shuffle_batches", shuffle_batches),
         )
         super().__init__(lengths, strategy, **options)

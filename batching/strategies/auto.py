@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import Indices, sort_by, total
-from ..core.checks import amount
+from ..core.checks import check_number
 from ..core.draft import Draft
 from ..core.items import Items
 from ..core.limits import columns
@@ -171,7 +171,7 @@ class AutoBatchSampler(BatchSampler):
     def __init__(
         self, lengths: Any, *, max_padding: float = DEFAULT_PADDING, **options: Unpack[Options]
     ) -> None:
-        if amount("max_padding", max_padding, zero=True) > 1:
+        if check_number("max_padding", max_padding, zero=True) > 1:
             raise ValueError(
                 f"max_padding is a share of 1, such as 0.05 for 5 %; got {max_padding}"
             )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ..core.arrays import total
-from ..core.checks import amount, as_array, whole
+from ..core.checks import as_array, check_int, check_number
 from ..core.draft import Draft
 from ..core.items import Items
 from ..core.random import RandomSource
@@ -97,14 +97,14 @@ class BucketBatchSampler(BatchSampler):
                 boundaries if np.isscalar(boundaries) else as_array("boundaries", boundaries)
             )
             tops = tuple(
-                amount(f"boundaries[{i}]", b, zero=True) for i, b in enumerate(given.tolist())
+                check_number(f"boundaries[{i}]", b, zero=True) for i, b in enumerate(given.tolist())
             )
             for place, (low, high) in enumerate(pairwise(tops), 1):
                 if high <= low:
                     raise ValueError(
                         f"boundaries must rise, but boundaries[{place}] is {high} after {low}"
                     )
-        count = None if buckets is None else whole("buckets", buckets)
+        count = None if buckets is None else check_int("buckets", buckets)
         super().__init__(lengths, _Bucket(count, tops), **options)
 
     @property

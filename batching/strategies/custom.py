@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.checks import as_array, flag
+from ..core.checks import as_array, check_bool
 from ..core.draft import Draft
 from ..core.items import Items
 from ..core.random import RandomSource
@@ -74,7 +74,7 @@ class CustomBatchSampler(BatchSampler):
     ) -> None:
         if not callable(order):
             raise TypeError(f"order must be a function of (lengths, random), got {order!r}")
-        strategy = _Custom(order, flag("shuffle_batches", shuffle_batches), _label(order))
+        strategy = _Custom(order, check_bool("shuffle_batches", shuffle_batches), _label(order))
         super().__init__(lengths, strategy, **options)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..core.checks import flag
+from ..core.checks import check_bool
 from ..core.draft import Draft
 from ..core.items import Items
 from ..core.random import RandomSource
@@ -52,5 +52,7 @@ class SortedBatchSampler(BatchSampler):
         shuffle_batches: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        strategy = _Sorted(flag("descending", descending), flag("shuffle_batches", shuffle_batches))
+        strategy = _Sorted(
+            check_bool("descending", descending), check_bool("shuffle_batches", shuffle_batches)
+        )
         super().__init__(lengths, strategy, **options)

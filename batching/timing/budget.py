@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.checks import amount, as_lengths, whole
+from ..core.checks import as_lengths, check_int, check_number
 from .memory import Step, cuda_peak, process_peak
 
 _SIZES = 4  # batch sizes tried, from the fewest to the most that a budget allows
@@ -58,14 +58,16 @@ def find_budget(
         start_method: How CPU trials start. ``"spawn"`` needs a step that pickles; ``"fork"`` takes
             any, but can hang once a framework has started its threads.
     """
-    lengths, max_bytes = as_lengths(lengths), amount("max_bytes", max_bytes)
-    precision = amount("precision", precision)
+    lengths, max_bytes = as_lengths(lengths), check_number("max_bytes", max_bytes)
+    precision = check_number("precision", precision)
     if lengths.ndim != 1 or not lengths.any():
         raise ValueError("find_budget needs one length an item, and one above 0")
     if not callable(step):
         raise TypeError(f"step must be a function of a list of indices, got {step!r}")
     most = (
-        len(lengths) if batch_size is None else min(whole("batch_size", batch_size), len(lengths))
+        len(lengths)
+        if batch_size is None
+        else min(check_int("batch_size", batch_size), len(lengths))
     )
     peak_of: Callable[[list[list[int]]], int | None]
     if str(device).startswith("cpu"):  # also "cpu:0", and MXNet's "cpu(0)"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import whole
+from ..core.checks import check_int
 from ..core.limits import columns
 from ..core.sampler import Budgets
 from ..strategies.random import RandomBatchSampler
@@ -24,7 +24,7 @@ def calibration_batches(
 
     Every fourth is halved, which tells a step's fixed cost from its cost for each item.
     """
-    shapes = whole("shapes", shapes, 4)
+    shapes = check_int("shapes", shapes, 4)
     batches: list[list[int]] = []
     for strategy, count in (
         (SortedBatchSampler, shapes - shapes // 3),
@@ -69,7 +69,7 @@ def calibrate(
         clock: Returns seconds.
     """
     batches = calibration_batches(lengths, batch_size=batch_size, budget=budget, shapes=shapes)
-    seconds = np.empty((1 + whole("repeats", repeats), len(batches)))
+    seconds = np.empty((1 + check_int("repeats", repeats), len(batches)))
 
     def now() -> float:
         if synchronize:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .._files import atomic_path
 from ..core.arrays import Floats
-from ..core.checks import amount, as_lengths
+from ..core.checks import as_lengths, check_number
 from ..core.limits import columns
 from ..core.plan import Plan
 from ..meter.offline import passes_of
@@ -59,7 +59,7 @@ class CostModel:
     def __post_init__(self) -> None:
         checked = vars(self)
         for name in (*_TERMS, *([] if self.error is None else ["error"])):
-            checked[name] = amount(name, checked[name], zero=True)
+            checked[name] = check_number(name, checked[name], zero=True)
         if not any(checked[name] for name in _TERMS):
             raise ValueError(f"a cost model needs a term above 0, among {', '.join(_TERMS)}")
         if not isinstance(self.unit, str | None):
@@ -68,7 +68,7 @@ class CostModel:
             if (ends := checked[name]) is not None:
                 if not isinstance(ends, tuple | list) or len(ends) != 2:
                     raise TypeError(f"{name} must be a pair or None, got {ends!r}")
-                checked[name] = tuple(amount(name, end, zero=True) for end in ends)
+                checked[name] = tuple(check_number(name, end, zero=True) for end in ends)
 
     @classmethod
     def fit(
@@ -76,7 +76,7 @@ class CostModel:
     ) -> CostModel:
         """Fit to index lists that you have timed yourself, with one figure of ``seconds`` each."""
         terms = terms_of(*lengths_and_plan(lengths, batches))
-        times = np.array([amount(f"seconds[{n}]", each) for n, each in enumerate(seconds)])
+        times = np.array([check_number(f"seconds[{n}]", each) for n, each in enumerate(seconds)])
         if len(times) != len(terms):
             raise ValueError(f"there are {len(terms)} batches, but {len(times)} figures of seconds")
         if len(np.unique(terms, axis=0)) < 2:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from ..core.checks import amount, whole
+from ..core.checks import check_int, check_number
 from ..core.sampler import BatchSampler
 from .stalls import Clock
 
@@ -63,10 +63,10 @@ class Diagnosis:
             cache_share: The share of the cold data that a cache would hold.
             speedup: How many times faster the step would be.
         """
-        workers = self.workers if workers is None else whole("workers", workers, 0)
-        if amount("cache_share", cache_share, zero=True) > 1:
+        workers = self.workers if workers is None else check_int("workers", workers, 0)
+        if check_number("cache_share", cache_share, zero=True) > 1:
             raise ValueError(f"cache_share is a share, so at most 1, got {cache_share}")
-        computing = self.ready / amount("speedup", speedup)
+        computing = self.ready / check_number("speedup", speedup)
         loading = self.prepare + self.fetch * (1 - cache_share)
         return max(computing, loading / workers) if workers else computing + loading
 
@@ -109,7 +109,7 @@ def diagnose(
         synchronize: Waits for the device, such as ``torch.cuda.synchronize``.
         clock: Returns seconds.
     """
-    chosen = _choose(batches, 2 * whole("steps", steps, 2))
+    chosen = _choose(batches, 2 * check_int("steps", steps, 2))
     # Data is cold only once, so one half times the loader alone, and the other with the step.
     alone, together = chosen[0::2], chosen[1::2]
     cold_loader, make_warm = make_loader(alone), make_cached or make_loader

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import amount, whole
+from ..core.checks import check_int, check_number
 from ..core.sampler import BatchSampler
 from .cost import CostModel, beyond_reach, lengths_and_plan, seconds_of, terms_of
 
@@ -37,7 +37,7 @@ class AllReduce:
     def __post_init__(self) -> None:
         checked = vars(self)
         for name in ("gradient_bytes", "bandwidth", "latency", "overlap"):
-            checked[name] = amount(name, checked[name], zero=name != "bandwidth")
+            checked[name] = check_number(name, checked[name], zero=name != "bandwidth")
         if self.overlap > 1:
             raise ValueError(f"overlap is a share, so at most 1, got {self.overlap}")
         if self.algorithm not in ("ring", "halving"):
@@ -45,7 +45,7 @@ class AllReduce:
 
     def seconds(self, world_size: int) -> float:
         """One exchange among ``world_size`` ranks."""
-        others = whole("world_size", world_size) - 1
+        others = check_int("world_size", world_size) - 1
         messages = 2 * (others if self.algorithm == "ring" else others.bit_length())
         sent = 2 * others / world_size * self.gradient_bytes
         return messages * self.latency + sent / self.bandwidth
@@ -126,7 +126,10 @@ def predict_epoch(
         raise TypeError(f"model must be a CostModel (see CostModel.load), got {model!r}")
     if world_size is None:
         world_size = batches.world_size if isinstance(batches, BatchSampler) else 1
-    world_size, accumulate = whole("world_size", world_size), whole("accumulate", accumulate)
+    world_size, accumulate = (
+        check_int("world_size", world_size),
+        check_int("accumulate", accumulate),
+    )
     lengths, plan = lengths_and_plan(lengths, batches, world_size)
     if not plan:
         raise ValueError("there are no batches")

@@ -13,7 +13,7 @@ import torch
 
 from .._adapters.collate import check_pad_value
 from ..core.arrays import Indices
-from ..core.checks import amount, as_array, whole
+from ..core.checks import as_array, check_int, check_number
 
 _UPLOAD_ITEMS = 256
 
@@ -53,7 +53,9 @@ class ResidentStore:
             raise ValueError("features is empty: there is nothing to store")
         if not isinstance(pad_value, float | numbers.Real):
             raise TypeError(f"pad_value must be a number, got {pad_value!r}")
-        self._multiple = 1 if pad_to_multiple is None else whole("pad_to_multiple", pad_to_multiple)
+        self._multiple = (
+            1 if pad_to_multiple is None else check_int("pad_to_multiple", pad_to_multiple)
+        )
         self._pad_value, self._padding = pad_value, b""
         first = _as_tensor(features[0], 0)
         self._row_shape, self._dtype = first.shape[1:], first.dtype
@@ -141,7 +143,7 @@ class ResidentStore:
 
     def _limit(self, max_bytes: float | None) -> float:
         if max_bytes is not None:
-            return amount("max_bytes", max_bytes, zero=True)
+            return check_number("max_bytes", max_bytes, zero=True)
         if self.device.type != "cuda":
             return math.inf
         with torch.cuda.device(self.device):

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import IterableDataset, get_worker_info
 
-from ..core.checks import flag, whole
+from ..core.checks import check_bool, check_int
 from ..core.random import RandomSource
 from ..core.sampler import Budgets
 from ..stream import Batcher, Length, Strategy
@@ -56,11 +56,11 @@ class BatchedStream(IterableDataset[list[Any]]):
             )
         self._source = source
         self._batcher = Batcher.of(length, strategy, batch_size, budget, buffer_size)
-        self._seed = whole("seed", seed, 0)
-        self._sharded = None if sharded is None else flag("sharded", sharded)
+        self._seed = check_int("seed", seed, 0)
+        self._sharded = None if sharded is None else check_bool("sharded", sharded)
         self._given: tuple[int, int] | None = None
         if rank is not None or world_size is not None:
-            self._given = whole("rank", rank, 0), whole("world_size", world_size)
+            self._given = check_int("rank", rank, 0), check_int("world_size", world_size)
             if self._given[0] >= self._given[1]:
                 raise ValueError(f"rank must be below world_size={world_size}, got {rank}")
         self._inherited = 0, 1
@@ -70,7 +70,7 @@ class BatchedStream(IterableDataset[list[Any]]):
 
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass. It reaches persistent workers too."""
-        self._epochs.fill_(whole("epoch", epoch, 0))
+        self._epochs.fill_(check_int("epoch", epoch, 0))
 
     def __iter__(self) -> Iterator[list[Any]]:
         info = get_worker_info()
