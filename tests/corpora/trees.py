@@ -101,3 +101,27 @@ def librispeech_tree(root, splits=("train-clean-100", "dev-clean", "test-clean")
     for name in ("README.TXT", "SPEAKERS.TXT", "CHAPTERS.TXT", "BOOKS.TXT", "LICENSE.TXT"):
         write(root / name, "; about the corpus\n")
     return expected
+
+
+def sphinx_tree(root, speakers=(3, 2), per_speaker=2, suffix=".wav"):
+    """Write a corpus like AN4, with these numbers of training and test speakers.
+
+    Returns ``{id: (seconds, text)}``.
+    """
+    root, expected = Path(root), {}
+    for split, count in zip(("train", "test"), speakers, strict=True):
+        names, lines = [], []
+        for n in range(count * per_speaker):
+            speaker = f"{split[:2]}{n // per_speaker}"
+            key, seconds, text = f"an{n}-{speaker}-b", 0.6 + 0.1 * (n % 7), SENTENCES[n % 5]
+            names.append(f"an4_{split}/{speaker}/{key}\n")
+            lines.append(f"<s> {text} </s> ({key})\n" if split == "train" else f"{text} ({key})\n")
+            path = write_audio(root / "wav" / f"{names[-1].strip()}.wav", seconds)
+            if suffix != ".wav":
+                kind = {".sph": "NIST", ".flac": "FLAC"}[suffix]
+                soundfile.write(path.with_suffix(suffix), *soundfile.read(path), format=kind)
+                path.unlink()
+            expected[key] = seconds, text
+        write(root / f"etc/an4_{split}.fileids", "".join(names))
+        write(root / f"etc/an4_{split}.transcription", "".join(lines))
+    return expected

@@ -18,6 +18,7 @@ from . import (
     numbers,
     plain_text,
     speechbrain,
+    sphinx,
     table,
     wenet,
 )
@@ -28,6 +29,7 @@ FORMATS: dict[str, ModuleType] = {
     "npy": npy,
     "chime4": chime4,
     "kaldi": kaldi,
+    "sphinx": sphinx,
     "espnet": espnet,
     "fairseq": fairseq,
     "lhotse": lhotse,
