@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,45 @@ from numpy.typing import NDArray
 from ..core.checks import check_int
 
 # One value for all fields, or a dict or tuple, shaped like an item, with one for each.
-PerField = float | Mapping[Any, Any] | Sequence[Any] | None
+PerField = float | str | Mapping[Any, Any] | Sequence[Any] | None
 _OBJECT = "an object"
+
+
+@dataclass(frozen=True)
+class Padding:
+    """The options of ``pad_collate``, for one field of the items."""
+
+    value: Any = 0
+    to_multiple: Any = None
+    side: Any = "right"
+    axis: Any = 0
+    field: str = ""  # the way to that field within an item, for messages
+
+    def for_fields(self, keys: list[Any]) -> dict[Any, Padding]:
+        """The options of each of the fields within this one."""
+        options = {
+            name: _for_each(f"pad_{name}{self.field}", getattr(self, name), keys, default)
+            for name, default in vars(Padding()).items()
+            if name != "field"
+        }
+        return {
+            key: Padding(
+                **{n: each[key] for n, each in options.items()}, field=f"{self.field}[{key!r}]"
+            )
+            for key in keys
+        }
+
+    def fill(self, batch: Any, arrays: list[Any]) -> Any:
+        """Copy each array into its row of ``batch``."""
+        for row, array in enumerate(arrays):
+            if not array.shape:
+                batch[row] = array
+            elif 0 not in array.shape:
+                axis = self.axis % len(array.shape)
+                length = array.shape[axis]
+                place = slice(-length, None) if self.side == "left" else slice(length)
+                batch[(row, *[slice(None)] * axis, place)] = array
+        return batch
 
 
 class Collator:
@@ -23,19 +61,18 @@ class Collator:
         """A finished array as the framework's."""
         return array
 
-    def join(self, arrays: list[Any], shape: tuple[int, ...], value: Any, field: str) -> Any:
-        """One array of ``shape`` that holds ``arrays``, and ``value`` everywhere else."""
+    def join(self, arrays: list[Any], shape: tuple[int, ...], padding: Padding) -> Any:
+        """One array of ``shape`` that holds ``arrays``, and the pad value everywhere else."""
         arrays = [a.asnumpy() if hasattr(a, "asnumpy") else np.asarray(a) for a in arrays]
-        dtype = np.result_type(*dtypes(arrays))
-        if dtype.kind != "f" and len(shape) > 1:
+        dtype, value = np.result_type(*dtypes(arrays)), padding.value
+        if dtype.kind != "f":
             with np.errstate(all="ignore"):
-                check_pad_value(value, np.array(value).astype(dtype).item(), dtype, field)
-        return self.wrap(fill(np.full(shape, value if shape[1:] else 0, dtype), arrays))
+                check_pad_value(value, np.array(value).astype(dtype).item(), dtype, padding.field)
+        return self.wrap(padding.fill(np.full(shape, value, dtype), arrays))
 
-    def __call__(
-        self, items: Sequence[Any], value: PerField, multiple: PerField, field: str = ""
-    ) -> tuple[Any, Any]:
-        """The batch and its lengths; ``field`` is the way to these values within an item."""
+    def __call__(self, items: Sequence[Any], padding: Padding) -> tuple[Any, Any]:
+        """The batch and its lengths."""
+        field = padding.field
         if not len(items):
             raise ValueError("there are no items to collate")
         given, items = items, [_plain(item, f"item {n}{field}") for n, item in enumerate(items)]
@@ -49,59 +86,54 @@ class Collator:
                     f"item {place}{field} of the batch is {kind}, but item 0{field} is {kinds[0]}"
                 )
         if isinstance(first, Mapping | tuple):
-            return self._fields(items, value, multiple, field)
+            return self._fields(items, padding)
         # By itself, 1 among floats would make them all float64.
         if all(isinstance(item, list | int | float) for item in given) and len(dtypes(items)) > 1:
             kind = "float32" if np.dtype("float32") in dtypes(items) else "int64"
             items = [item.astype(kind) for item in items]
         if not first.shape:
-            return self.join(items, (len(items),), 0, field), None
-        return self._sequences(items, value, multiple, field)
+            return self.join(items, (len(items),), Padding(field=field)), None
+        return self._sequences(items, padding)
 
-    def _fields(
-        self, items: list[Any], value: PerField, multiple: PerField, field: str
-    ) -> tuple[Any, Any]:
+    def _fields(self, items: list[Any], padding: Padding) -> tuple[Any, Any]:
         first = items[0]
         keys = list(first) if isinstance(first, Mapping) else list(range(len(first)))
-        values = _for_each("pad_value", value, keys, 0, field)
-        multiples = _for_each("pad_to_multiple", multiple, keys, None, field)
         batch, lengths = {}, {}
-        for key in keys:
-            batch[key], lengths[key] = self(
-                [item[key] for item in items], values[key], multiples[key], f"{field}[{key!r}]"
-            )
+        for key, inner in padding.for_fields(keys).items():
+            batch[key], lengths[key] = self([item[key] for item in items], inner)
         if isinstance(first, Mapping):
             return batch, {key: found for key, found in lengths.items() if found is not None}
         make = getattr(first, "_make", tuple)  # a named tuple stays one
         return make(batch.values()), make(lengths.values())
 
-    def _sequences(
-        self, arrays: list[Any], value: PerField, multiple: PerField, field: str
-    ) -> tuple[Any, Any]:
-        if not isinstance(value, numbers.Real | np.bool_):
-            raise TypeError(f"pad_value{field} must be a number, got {value!r}")
-        lengths = np.array([array.shape[0] for array in arrays], np.int64)
-        longest = int(lengths.argmax())
-        shape = tuple(arrays[longest].shape)
-        for place, array in enumerate(arrays):
-            if lengths[place] and tuple(array.shape[1:]) != shape[1:]:
+    def _sequences(self, arrays: list[Any], padding: Padding) -> tuple[Any, Any]:
+        field, multiple = padding.field, padding.to_multiple
+        if not isinstance(padding.value, numbers.Real | np.bool_):
+            raise TypeError(f"pad_value{field} must be a number, got {padding.value!r}")
+        if padding.side not in ("left", "right"):
+            raise ValueError(f"pad_side{field} must be 'left' or 'right', got {padding.side!r}")
+        shapes = [tuple(array.shape) for array in arrays]
+        axes = max(map(len, shapes))
+        if check_int(f"pad_axis{field}", padding.axis, -axes) >= axes:
+            raise ValueError(
+                f"pad_axis is {padding.axis}, but item{field} has only {axes} axis(es): give each "
+                "field its own in a dict or tuple, or -1 for the last"
+            )
+        axis = padding.axis % axes
+        # An empty list does not know its other axes, so its shape is not held against it.
+        lengths = np.array([s[axis] if len(s) == axes else 0 for s in shapes], np.int64)
+        longest = int(lengths.argmax()) if lengths.any() else shapes.index(max(shapes, key=len))
+        before, after = shapes[longest][:axis], shapes[longest][axis + 1 :]
+        for place, shape in enumerate(shapes):
+            if (lengths[place] or 0 not in shape) and shape != (*before, lengths[place], *after):
                 raise ValueError(
-                    f"item {place}{field} of the batch has shape {tuple(array.shape)} and item "
-                    f"{longest}{field} has {shape}: only axis 0 is padded, so put time first"
+                    f"item {place}{field} of the batch has shape {shape} and item {longest}{field} "
+                    f"has {shapes[longest]}: only axis {axis} is padded, so put time first or name "
+                    "its axis with pad_axis"
                 )
         step = 1 if multiple is None else check_int(f"pad_to_multiple{field}", multiple)
-        width = -(-shape[0] // step) * step
-        return self.join(arrays, (len(arrays), width, *shape[1:]), value, field), self.wrap(lengths)
-
-
-def fill(batch: Any, arrays: list[Any]) -> Any:
-    """Copy each array to the start of its row."""
-    for row, array in enumerate(arrays):
-        if not array.shape:
-            batch[row] = array
-        elif len(array):
-            batch[row, : len(array)] = array
-    return batch
+        width = -(-int(lengths[longest]) // step) * step
+        return self.join(arrays, (len(arrays), *before, width, *after), padding), self.wrap(lengths)
 
 
 def dtypes(arrays: list[Any]) -> set[Any]:
@@ -154,11 +186,11 @@ def _kind(value: Any) -> str:
     return _OBJECT
 
 
-def _for_each(name: str, option: Any, keys: list[Any], default: Any, field: str) -> dict[Any, Any]:
+def _for_each(name: str, option: Any, keys: list[Any], default: Any) -> dict[Any, Any]:
     if isinstance(option, tuple | list):
         option = dict(enumerate(option))
     if not isinstance(option, Mapping):
         return dict.fromkeys(keys, option)
     if unknown := [key for key in option if key not in keys]:
-        raise ValueError(f"{name}{field} names the fields {unknown}, but an item has {keys}")
+        raise ValueError(f"{name} names the fields {unknown}, but an item has {keys}")
     return {key: default if option.get(key) is None else option[key] for key in keys}

@@ -8,7 +8,7 @@ from typing import Any
 import mxnet as mx
 from numpy.typing import NDArray
 
-from .._adapters.collate import Collator, PerField
+from .._adapters.collate import Collator, Padding, PerField
 
 
 class _NDArrays(Collator):
@@ -20,11 +20,16 @@ class _NDArrays(Collator):
 
 
 def pad_collate(
-    items: Sequence[Any], *, pad_value: PerField = 0, pad_to_multiple: PerField = None
+    items: Sequence[Any],
+    *,
+    pad_value: PerField = 0,
+    pad_to_multiple: PerField = None,
+    pad_side: PerField = "right",
+    pad_axis: PerField = 0,
 ) -> tuple[Any, Any]:
-    """Pad items along their first axis, and return ``(batch, lengths)``. A ``batchify_fn``.
+    """Pad items along one axis, and return ``(batch, lengths)``. A ``batchify_fn``.
 
     The twin of `batching.torch.pad_collate`: it takes the same items and options, and gives
     NDArrays.
     """
-    return _NDArrays()(items, pad_value, pad_to_multiple)
+    return _NDArrays()(items, Padding(pad_value, pad_to_multiple, pad_side, pad_axis))

@@ -9,29 +9,34 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from .._adapters.collate import Collator, PerField, check_pad_value, dtypes, fill
+from .._adapters.collate import Collator, Padding, PerField, check_pad_value, dtypes
 
 
 class _Tensors(Collator):
     def wrap(self, array: NDArray[Any]) -> torch.Tensor:
         return torch.from_numpy(array)
 
-    def join(self, arrays: list[Any], shape: tuple[int, ...], value: Any, field: str) -> Any:
+    def join(self, arrays: list[Any], shape: tuple[int, ...], padding: Padding) -> Any:
         # Tensors stay out of NumPy, which has no bfloat16, devices or gradients.
         like = next((array for array in arrays if isinstance(array, torch.Tensor)), None)
         if like is None:
-            return super().join(arrays, shape, value, field)
+            return super().join(arrays, shape, padding)
         tensors = [a if isinstance(a, torch.Tensor) else torch.tensor(a) for a in arrays]
-        dtype = reduce(torch.promote_types, dtypes(tensors))
+        dtype, value = reduce(torch.promote_types, dtypes(tensors)), padding.value
         if not dtype.is_floating_point:
-            check_pad_value(value, torch.tensor(value).to(dtype).item(), dtype, field)
-        return fill(like.new_full(shape, value, dtype=dtype), tensors)
+            check_pad_value(value, torch.tensor(value).to(dtype).item(), dtype, padding.field)
+        return padding.fill(like.new_full(shape, value, dtype=dtype), tensors)
 
 
 def pad_collate(
-    items: Sequence[Any], *, pad_value: PerField = 0, pad_to_multiple: PerField = None
+    items: Sequence[Any],
+    *,
+    pad_value: PerField = 0,
+    pad_to_multiple: PerField = None,
+    pad_side: PerField = "right",
+    pad_axis: PerField = 0,
 ) -> tuple[Any, Any]:
-    """Pad items along their first axis, and return ``(batch, lengths)``. A ``collate_fn``.
+    """Pad items along one axis, and return ``(batch, lengths)``. A ``collate_fn``.
 
     An item is an array, a tensor, a list of numbers, or a tuple or dict of fields; ``batch``
     and ``lengths`` are then tuples or dicts too. Single numbers are stacked, and text or
@@ -41,9 +46,11 @@ def pad_collate(
         items: What the dataset gave.
         pad_value: What fills the padding; or a dict or tuple with a value for some fields.
         pad_to_multiple: Round the padded length up to a multiple of this; also per field.
+        pad_side: ``"left"`` puts the padding first, as generation needs; also per field.
+        pad_axis: The items' axis of varying length, such as -1 for mels by time; also per field.
 
     >>> pad_collate([[1, 2, 3], [4]])
     (tensor([[1, 2, 3],
             [4, 0, 0]]), tensor([3, 1]))
     """
-    return _Tensors()(items, pad_value, pad_to_multiple)
+    return _Tensors()(items, Padding(pad_value, pad_to_multiple, pad_side, pad_axis))

@@ -49,6 +49,29 @@ class CollateChecks:
         assert self.to_numpy(batch["in"]["weight"]).dtype == "float32"
         assert list(lengths) == ["in"] and self.plain(lengths["in"]["tokens"]) == [0, 1]
 
+    @pytest.mark.parametrize("side", ["left", "right"])
+    @pytest.mark.parametrize("axis", [0, 1, 2, -1, -3])
+    @pytest.mark.parametrize("native", [False, True])
+    def test_any_side_and_axis_pad_as_numpy_does(self, side, axis, native):
+        arrays = [np.moveaxis(np.arange(6.0 * n).reshape(n, 2, 3), 0, axis) for n in (3, 1, 5)]
+        items = [self.collate([array])[0][0] for array in arrays] if native else arrays
+        options = {"pad_side": side, "pad_axis": axis, "pad_value": -1, "pad_to_multiple": 4}
+        batch, lengths = map(self.to_numpy, self.collate([*items, []], **options))
+        assert lengths.tolist() == [3, 1, 5, 0] and (batch[3] == -1).all()
+        for row, array in zip(batch, arrays, strict=False):
+            gap, widths = 8 - array.shape[axis], [(0, 0)] * 3
+            widths[axis] = (gap, 0) if side == "left" else (0, gap)
+            assert np.array_equal(row, np.pad(array, widths, constant_values=-1))
+
+    def test_each_field_has_its_own_side_and_axis(self):
+        items = [
+            {"mels": [[1, 2]], "prompt": [3], "n": 1},
+            {"mels": [[4]], "prompt": [5, 6], "n": 2},
+        ]
+        batch, _ = self.collate(items, pad_axis={"mels": 1}, pad_side={"prompt": "left"})
+        assert self.plain(batch["mels"]) == [[[1, 2]], [[4, 0]]]
+        assert self.plain(batch["prompt"]) == [[0, 3], [5, 6]]
+
     def test_mixed_types_lose_nothing(self):
         batch, _ = self.collate([[1, 2], [0.5]])
         assert self.plain(batch) == [[1, 2], [0.5, 0]] and self.to_numpy(batch).dtype == "float32"
@@ -67,6 +90,10 @@ class CollateChecks:
             ([[1]], {"pad_value": 0.5}, "does not fit"),
             ([[1]], {"pad_value": "0"}, "must be a number"),
             ([[1]], {"pad_to_multiple": 0}, "at least 1"),
+            ([[1]], {"pad_side": "both"}, "'left' or 'right'"),
+            ([{"a": [1]}], {"pad_axis": 1}, r"item\['a'\] has only 1 axis"),
+            ([[1]], {"pad_axis": -2}, "at least -1"),
+            ([np.ones((2, 3)), np.ones(3)], {"pad_axis": -1}, r"item 1 of the batch has shape"),
         ],
     )
     def test_bad_input_names_the_cause(self, items, options, message):
