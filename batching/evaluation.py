@@ -42,7 +42,7 @@ class OrderedResults:
                 raise ValueError(f"there is no item {index} among {self._count:,}")
             if index in self._results or index in new:
                 raise ValueError(f"item {index} has a result already: use a new OrderedResults")
-            new[int(index)] = result
+            new[int(index)] = _own_memory(result)
         self._results |= new
 
     def gather(self, group: Any = None, *, local: bool = False) -> list[Any]:
@@ -63,3 +63,14 @@ class OrderedResults:
                 f"{missing[0]}: finish the pass, on a sampler that leaves nothing out"
             )
         return [merged[index] for index in range(self._count)]
+
+
+def _own_memory(result: Any) -> Any:
+    """``result`` with its tensors copied: a row would keep and pickle its whole batch."""
+    if hasattr(result, "untyped_storage"):
+        return result.detach().clone()
+    if type(result) is dict:
+        return {key: _own_memory(value) for key, value in result.items()}
+    if type(result) in (list, tuple) or hasattr(result, "_make"):
+        return getattr(result, "_make", type(result))(map(_own_memory, result))
+    return result

@@ -1,8 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
 
 import batching
 from tests.adapters.support import LENGTHS
+from tests.support import need
 
 
 def test_results_of_sorted_batches_come_back_in_corpus_order():
@@ -30,3 +33,13 @@ def test_a_wrong_batch_is_refused_whole(indices, found, message):
         results.add(indices, found)
     with pytest.raises(ValueError, match="2 of 3 items have no result, the first being item 1"):
         results.gather(local=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("nest", [lambda row: row, lambda row: {"scores": (row, 1)}])
+def test_a_row_of_a_tensor_travels_without_its_batch(nest):
+    batch, results = need("torch").rand(64, 3000), batching.OrderedResults(64)
+    results.add(range(64), map(nest, batch))
+    rows = results.gather(local=True)
+    assert len(pickle.dumps(rows)) < 1.1 * batch.numel() * 4
+    assert repr(rows[5]) == repr(nest(batch[5]))
