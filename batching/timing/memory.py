@@ -17,6 +17,18 @@ from typing import Any
 
 Step = Callable[[list[int]], object]
 _OVER_LIMIT = 86  # the exit status of a trial that stopped itself
+# How PyTorch and its libraries report a batch that is too large. cuDNN calls it unsupported, or
+# finds no algorithm, when a workspace does not fit or a tensor outgrows its 32-bit indices.
+_TOO_LARGE = (
+    "out of memory",
+    "can't allocate memory",
+    "alloc_failed",
+    "allocation_failed",
+    "cudnn_status_not_supported",
+    "unable to find a valid cudnn algorithm",
+    "unable to find an engine",
+    "canuse32bitindexmath",
+)
 _SPAWN_ADVICE = (
     "define the step at the top level of a module, call find_budget under "
     '`if __name__ == "__main__":`, or pass start_method="fork"'
@@ -111,5 +123,4 @@ def _own_peak() -> int:
 
 
 def _out_of_memory(error: Exception) -> bool:
-    signs = ("out of memory", "can't allocate memory", "alloc_failed")
-    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in _TOO_LARGE)

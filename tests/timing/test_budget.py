@@ -30,10 +30,18 @@ def test_running_out_of_memory_means_too_large(step):
     assert 3 / 1.1 <= found.budget < 3 <= found.too_large
 
 
-def test_many_short_items_can_be_the_limit():
+@pytest.mark.parametrize(
+    "message",
+    [
+        "DefaultCPUAllocator: can't allocate memory",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "cuDNN error: CUDNN_STATUS_NOT_SUPPORTED. This error may appear if you passed in a ...",
+    ],
+)
+def test_many_short_items_can_be_the_limit(message):
     def step(batch):
         if len(batch) > 30:
-            raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+            raise RuntimeError(message)
 
     assert 31 / 1.05 <= find_budget(step, [1] * 99 + [10] * 9, 1e12, **FORK).budget < 31
 
