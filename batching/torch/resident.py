@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import math
 import numbers
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -15,7 +17,9 @@ from .._adapters.collate import check_pad_value
 from ..core.arrays import Indices
 from ..core.checks import as_array, check_int, check_number
 
-_UPLOAD_ITEMS = 256
+_UPLOAD_BYTES = 1 << 24
+# PyTorch cannot index into these types, but the same bits as signed numbers will do.
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 class ResidentStore:
@@ -63,13 +67,16 @@ class ResidentStore:
         if not first.is_floating_point():
             stored = torch.tensor(pad_value).to(first.dtype).item()
             check_pad_value(pad_value, stored, first.dtype, "")
-        items = self._first_items(features, first, self._limit(max_bytes))
-        self._held = len(items)
+        # The size is known only once every item is read. Until then a file holds them, so that
+        # neither the host nor the device needs room for a second copy.
+        with io.BytesIO() if self.device.type == "cpu" else tempfile.TemporaryFile() as spool:
+            held = self._spool(features, first, self._limit(max_bytes), spool)
+            self._rows = self._upload(spool, 1 + sum(held))
+        self._held = len(held)
         self._source = features if self._held < self._count else None
         self._lengths = np.zeros(self._count, np.int64)  # 0 for the items that are not held
-        self._lengths[: self._held] = [len(item) for item in items]
+        self._lengths[: self._held] = held
         self._starts = 1 + self._lengths.cumsum() - self._lengths  # row 0 is the padding
-        self._rows = self._upload(items)
         self._bytes = self._rows.ravel().view(torch.uint8).numpy() if self._rows.is_cpu else None
 
     @property
@@ -101,7 +108,7 @@ class ResidentStore:
         padded = self._gather(starts, held, width)
         place, time = np.nonzero(np.arange(width) < lengths[places, None])
         rows = self._send(torch.from_numpy(places[place] * width + time))
-        padded.flatten(0, 1)[rows] = self._send(torch.cat(streamed))
+        _signed(padded).flatten(0, 1)[rows] = self._send(torch.cat([*map(_signed, streamed)]))
         return padded, torch.from_numpy(lengths)
 
     def _checked(self, indices: Any) -> Indices:
@@ -123,7 +130,8 @@ class ResidentStore:
             return torch.frombuffer(joined, dtype=self._dtype).view(shape)
         first, count = self._send(torch.from_numpy(np.stack([starts, lengths])[:, :, None]))
         time = torch.arange(width, device=self.device)
-        return self._rows.index_select(0, ((first + time) * (time < count)).ravel()).view(shape)
+        rows = ((first + time) * (time < count)).ravel()
+        return _signed(self._rows).index_select(0, rows).view(self._dtype).view(shape)
 
     def _join(self, rows: memoryview, starts: Indices, lengths: Indices, width: int) -> bytearray:
         """The CPU's gather. Copying whole runs of bytes is twice as fast there as row by row."""
@@ -149,25 +157,29 @@ class ResidentStore:
         with torch.cuda.device(self.device):
             return torch.cuda.mem_get_info()[0] / 2
 
-    def _first_items(self, features: Any, first: torch.Tensor, room: float) -> list[torch.Tensor]:
-        items = []
+    def _spool(
+        self, features: Any, first: torch.Tensor, room: float, spool: IO[bytes]
+    ) -> list[int]:
+        """Write a row of padding and the items that fit ``room``; return their lengths."""
+        spool.write(_raw(torch.full(self._row_shape, self._pad_value, dtype=self._dtype)))
+        lengths = []
         for index in range(self._count):
             item = self._alike(features[index], index) if index else first
             if (room := room - len(item) * self._row_bytes) < 0:
                 break
-            items.append(item)
-        return items
+            spool.write(_raw(item))
+            lengths.append(len(item))
+        return lengths
 
-    def _upload(self, items: list[torch.Tensor]) -> torch.Tensor:
-        """Empties ``items`` as it goes, so that the corpus is never in memory twice."""
-        end = 1 + int(self._lengths.sum())
-        rows = torch.empty((end, *self._row_shape), dtype=self._dtype, device=self.device)
-        rows[0] = self._pad_value
-        while items:
-            block = torch.cat(items[-_UPLOAD_ITEMS:])
-            rows[end - len(block) : end] = block
-            end -= len(block)
-            del items[-_UPLOAD_ITEMS:]
+    def _upload(self, spool: IO[bytes], count: int) -> torch.Tensor:
+        """Move ``count`` rows to the device, last piece first, shrinking ``spool`` as they go."""
+        rows = torch.empty((count, *self._row_shape), dtype=self._dtype, device=self.device)
+        target = rows.view(-1).view(torch.uint8)
+        for start in reversed(range(0, len(target), _UPLOAD_BYTES)):
+            spool.seek(start)
+            piece = torch.frombuffer(bytearray(spool.read()), dtype=torch.uint8)
+            target[start : start + len(piece)] = piece
+            spool.truncate(start)
         return rows
 
     def _alike(self, value: Any, index: int) -> torch.Tensor:
@@ -194,6 +206,15 @@ class ResidentLoader:
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         return map(self.store.__getitem__, self.batch_sampler)
+
+
+def _signed(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view(_SIGNED[tensor.dtype]) if tensor.dtype in _SIGNED else tensor
+
+
+def _raw(tensor: torch.Tensor) -> Any:
+    """The bytes of a tensor, as an array on the CPU."""
+    return tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy() if tensor.numel() else b""
 
 
 def _as_tensor(value: Any, index: int) -> torch.Tensor:

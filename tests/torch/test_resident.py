@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -26,9 +28,9 @@ def assert_same(ours, theirs):
 @given(
     lengths=st.lists(st.sampled_from([0, 1, 2, 5, 9, 40]), min_size=1, max_size=8),
     shape=st.sampled_from([(), (3,), (4, 5)]),
-    dtype=st.sampled_from([torch.float32, torch.bfloat16, torch.int64]),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16, torch.int64, torch.uint16]),
     max_bytes=st.none() | st.integers(0, 400),
-    options=st.sampled_from([{}, {"pad_value": -1}, {"pad_to_multiple": 4}]),
+    options=st.sampled_from([{}, {"pad_value": 7}, {"pad_to_multiple": 4}]),
     as_on_a_gpu=st.booleans(),
     data=st.data(),
 )
@@ -44,9 +46,25 @@ def test_batches_equal_those_of_pad_collate(
     assert max_bytes is None or store.nbytes <= max_bytes
 
 
-def test_an_upload_in_several_blocks_keeps_the_order():
+def test_an_upload_in_several_blocks_keeps_the_order(monkeypatch):
+    monkeypatch.setattr("batching.torch.resident._UPLOAD_BYTES", 1001)
     items = ragged([1, 2, 3] * 250)
     assert_same(ResidentStore(items)[range(750)], pad_collate(items))
+
+
+def test_the_host_never_holds_what_goes_to_a_device():
+    class Source:
+        def __len__(self):
+            return 100
+
+        def __getitem__(self, index):
+            return np.ones((1000, 250), "float32")  # 1 MB, which tracemalloc sees
+
+    tracemalloc.start()
+    store = ResidentStore(Source(), "meta")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert store.nbytes == 100e6 and peak < 60e6
 
 
 def test_only_items_beyond_the_limit_are_read_again():
