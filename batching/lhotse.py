@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from lhotse import CutSet
+from lhotse.dataset.sampling.base import SamplingDiagnostics
 from torch.utils.data import DataLoader
 
 from ._adapters.feed import Upcoming, check_options
@@ -17,18 +18,28 @@ from .torch.loader import RankedFeed
 
 __all__ = ["CutSampler", "Loader"]
 
+# What every loader offers, and this one takes from its sampler.
+_SHARED_MEMBERS = ("epoch", "set_epoch", "meter", "indices", "weight", "ends_step", "accumulate")
+
 
 class _CutSets(Upcoming):
     def __init__(self, cuts: list[Any], sampler: BatchSampler) -> None:
         super().__init__(sampler)
         self._cuts = cuts
+        self.transforms: list[Callable[[Any], Any]] = []
 
     def __iter__(self) -> Iterator[Any]:
-        return (CutSet.from_cuts(self._cuts[i] for i in batch) for batch in super().__iter__())
+        return map(self._cut_set, super().__iter__())
+
+    def _cut_set(self, batch: list[int]) -> Any:
+        cuts = CutSet.from_cuts(self._cuts[index] for index in batch)
+        for transform in self.transforms:
+            cuts = transform(cuts)
+        return cuts
 
 
 class CutSampler(RankedFeed):
-    """Yields a ``CutSet`` a batch, in place of Lhotse's samplers.
+    """Yields a ``CutSet`` a batch, in place of Lhotse's samplers or within those that combine.
 
     Args:
         cuts: A finite ``CutSet``. A lazy one is read once, and its manifests stay in memory.
@@ -37,6 +48,10 @@ class CutSampler(RankedFeed):
         group: The data-parallel process group, if that is not all processes.
         options: With a strategy, those of its sampler, such as ``budget`` in seconds.
     """
+
+    remaining_cuts = remaining_duration = None  # Lhotse's word for "not known"
+    _pass: Iterator[Any] | None = None
+    _loaded: _CutSets
 
     def __init__(
         self, cuts: Iterable[Any], sampler: str | BatchSampler, *, group: Any = None, **options: Any
@@ -49,9 +64,44 @@ class CutSampler(RankedFeed):
         self.group = group
         super().__init__(cuts, sampler)
         self._loaded = _CutSets(cuts, sampler)
-        self._has_loader = False
+        self._has_loader, self.num_cuts = False, len(cuts)
+        self.diagnostics = SamplingDiagnostics()
+
+    def map(self, fn: Callable[[Any], Any]) -> CutSampler:
+        """Apply ``fn`` to each batch's ``CutSet``. The budget holds for the cuts before it."""
+        if not callable(fn):
+            raise TypeError(f"map takes a function from a CutSet to a CutSet, got {fn!r}")
+        self._loaded.transforms.append(fn)
+        return self
+
+    def filter(self, predicate: Callable[[Any], bool]) -> CutSampler:
+        """Refused: the batches are planned already."""
+        raise TypeError(
+            "the batches are planned ahead, so give CutSampler cuts.filter(...) instead"
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        """Select the epoch of the next pass. A position loaded for that epoch stays."""
+        super().set_epoch(epoch)
+        self.diagnostics.set_epoch(epoch)
+
+    def allow_iter_to_reset_state(self) -> None:
+        """Do nothing. Lhotse calls it on the samplers within one of its own."""
 
     def __iter__(self) -> Iterator[Any]:
+        self._pass = self._batches()
+        return self._pass
+
+    def __next__(self) -> Any:
+        # Lhotse's samplers are their own iterators, and those that combine others rely on it.
+        cuts = next(self._pass or iter(self))
+        self.diagnostics.keep(cuts)
+        return cuts
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_pass": None}
+
+    def _batches(self) -> Iterator[Any]:
         check_drawer(sys._getframe(1), self.sampler.world_size, chosen=True)
         # icefall scans the sampler for its worst batches after loading a position into it.
         yield from self._loaded if self._has_loader else super().__iter__()
@@ -86,9 +136,14 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         return self.sampler._deliver(self._loaded)
 
-    def state_dict(self) -> dict[str, Any]:
-        """The sampler's position after the latest batch."""
-        return self.sampler.state_dict()
+    def __getattr__(self, name: str) -> Any:
+        if name in _SHARED_MEMBERS:
+            return getattr(self.sampler, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
+        """The position after the latest batch, or after ``consumed`` batches of this pass."""
+        return self.sampler.state_dict(consumed)
 
     def load_state_dict(self, state: dict[str, Any], *, new_limits: bool = False) -> None:
         """Make the next pass continue where `state_dict` was called."""

@@ -1,3 +1,4 @@
+import gc
 import os
 import warnings
 from datetime import timedelta
@@ -8,10 +9,22 @@ from tests.adapters.support import WORLD
 from tests.support import need
 
 
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.slow)  # all of them import a framework
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _process_group():
     if WORLD > 1:
         need("torch.distributed").init_process_group("gloo", timeout=timedelta(seconds=120))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """Trainers collect garbage at each start, which would scan all that the imports made."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

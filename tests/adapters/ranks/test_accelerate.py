@@ -5,6 +5,7 @@ import pytest
 from tests.adapters.model import Model, everyone, optimizer_of, torch, two_processes
 from tests.adapters.support import (
     ITEMS,
+    LENGTHS,
     RANK,
     WORLD,
     Crash,
@@ -68,6 +69,48 @@ def test_preparing_it_changes_nothing_and_accumulation_ends_with_the_epoch():
         with accelerator.accumulate():
             seen.append((batch[1].tolist(), accelerator.sync_gradients))
     assert seen == [(batch, n == STEPS) for n, batch in enumerate(expected(epochs=1), 1)]
+
+
+def test_it_trains_and_evaluates_as_a_stock_loader_does_on_the_same_batches():
+    runs = []
+    for ours in True, False:
+        accelerator = new_accelerator(gradient_accumulation_steps=4)
+        accelerator.even_batches, model, history = False, Model(), []
+        optimizer = optimizer_of(model)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.1, 20)
+        prepared, optimizer, schedule = accelerator.prepare(model, optimizer, schedule)
+        loader = Loader(accelerator, ITEMS, new_sampler())
+        for epoch in range(2):
+            if not ours:
+                batches = list(new_sampler(world_size=WORLD).plan(epoch, all_ranks=True))
+                stock = torch.utils.data.DataLoader(
+                    ITEMS, batch_sampler=batches, collate_fn=pad_collate
+                )
+                loader = accelerator.prepare(stock)
+            for batch in loader:
+                with accelerator.accumulate(prepared):
+                    accelerator.backward(prepared(*batch))
+                    optimizer.step()
+                    schedule.step()
+                    optimizer.zero_grad()
+                history.append((accelerator.sync_gradients, schedule.get_last_lr()))
+        runs.append((model.weight.tolist(), model.seen, history))
+    assert runs[0] == runs[1]
+    names = {"accelerator": accelerator, "dataset": ITEMS, "lengths": LENGTHS}
+    names["decode"] = lambda batch, _: (batch[0].double() @ model.weight).sum(1)
+    found = example("trainers.md", "Evaluation in Accelerate", **names)["hypotheses"]
+    alone = [(torch.tensor(features).double() @ model.weight).sum() for features, _ in ITEMS]
+    torch.testing.assert_close(found, alone)
+
+
+def test_the_dataset_learns_the_epoch_after_a_resume_too():
+    class Items(list):
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+    loader = Loader(new_accelerator(), Items(ITEMS), new_sampler())
+    loader.load_state_dict(new_sampler(world_size=WORLD).state_dict() | {"epoch": 2, "consumed": 1})
+    assert [{loader.dataset.epoch for _ in loader} for _ in range(2)] == [{2}, {3}]
 
 
 def test_wrong_set_ups_stop():

@@ -1,4 +1,7 @@
 import contextlib
+import itertools
+import operator
+import pickle
 
 import numpy as np
 import pytest
@@ -94,3 +97,51 @@ def test_wrong_set_ups_stop(cuts):
         CutSampler(cuts, new_sampler(), budget=3)
     with pytest.raises(TypeError, match="must be a CutSampler"):
         Loader(new_dataset(), new_sampler())
+    with pytest.raises(TypeError, match=r"cuts\.filter"):
+        CutSampler(cuts, new_sampler()).filter(bool)
+
+
+def ids_in(cut_sets):
+    return [sorted(int(cut.id) for cut in each) for each in cut_sets]
+
+
+def test_the_loader_has_the_members_of_every_loader(cuts):
+    loader = Loader(new_dataset(), CutSampler(cuts, "alternated", budget=BUDGET))
+    loader.set_epoch(1)
+    assert loader.epoch == 1
+    for batch, wanted in zip(loader, BATCHES[len(loader) :], strict=False):
+        assert sorted(loader.indices) == indices_in(batch) == wanted
+    assert loader.meter.result().missing == 0 and loader.epoch == 2
+
+
+def test_mapped_batches_reach_the_dataset_and_the_sampler_pickles_in_mid_pass(cuts):
+    sampler = CutSampler(cuts, "alternated", budget=BUDGET)
+    sampler = sampler.map(operator.methodcaller("pad", duration=0.5))
+    assert {cut.duration for cut in next(sampler)} == {0.5}
+    loader = Loader(new_dataset(), pickle.loads(pickle.dumps(sampler)))
+    assert next(iter(loader))["inputs"].shape[1] == 4000
+
+
+@pytest.mark.parametrize("kind", ["ZipSampler", "RoundRobinSampler"])
+def test_lhotses_own_samplers_combine_ours_and_resume_them(cuts, kind):
+    halves = cuts.to_eager().split(2)
+
+    def parts():
+        return [CutSampler(half, "alternated", batch_size=4) for half in halves]
+
+    def combined(epoch, state=None):
+        sampler = getattr(lhotse.dataset, kind)(*parts())
+        if state:
+            sampler.load_state_dict(state)
+        sampler.set_epoch(epoch)
+        return sampler
+
+    for epoch in 0, 1:
+        alone = [part.set_epoch(epoch) or ids_in(part) for part in parts()]
+        pairs = list(zip(*alone, strict=True))
+        merged = [sorted(a + b) for a, b in pairs]
+        wanted = merged if kind == "ZipSampler" else [batch for pair in pairs for batch in pair]
+        sampler = combined(epoch)
+        first = ids_in(itertools.islice(sampler, 3))
+        assert first + ids_in(combined(epoch, sampler.state_dict())) == wanted
+        assert "cuts kept" in sampler.get_report()

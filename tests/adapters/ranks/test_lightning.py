@@ -1,5 +1,7 @@
 import contextlib
 import csv
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -169,6 +171,70 @@ def test_predictions_come_back_in_corpus_order():
     module.predict_step = lambda batch: results.add(loader.indices, batch[1][0].tolist()) or 0
     trainer.predict(module, loader)
     assert results.gather() == LENGTHS.tolist()
+
+
+class Scored(Module):
+    """Logs means over items, and has a schedule that depends on the number of steps."""
+
+    def __init__(self):
+        super().__init__()
+        self.history = []
+
+    def training_step(self, batch):
+        rate = self.optimizers().param_groups[0]["lr"]
+        self.history.append((self.current_epoch, self.global_step, rate))
+        return super().training_step(batch)
+
+    def validation_step(self, batch):
+        figures = {"one": 1.0, "loss": self.model(*batch)}
+        self.log_dict(figures, sync_dist=True, batch_size=len(batch[0][1]))
+
+    def configure_optimizers(self):
+        optimizer, steps = optimizer_of(self), self.trainer.estimated_stepping_batches
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.1, steps)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+
+def test_it_trains_and_validates_as_a_stock_loader_does_on_the_same_batches():
+    options = OPTIONS | {"max_epochs": 2, "accumulate_grad_batches": 4}
+    ours, trainer = Scored(), lightning.Trainer(**options)
+    validation = Loader(trainer, ITEMS, batching.SortedBatchSampler(LENGTHS, budget=200))
+    trainer.fit(ours, Loader(trainer, ITEMS, new_sampler()), validation)
+    theirs, epochs = Scored(), iter([expected(epochs=1), expected(epochs=2)[STEPS:]])
+    stock = partial(torch.utils.data.DataLoader, ITEMS, collate_fn=pad_collate)
+    theirs.train_dataloader = lambda: stock(batch_sampler=next(epochs))
+    options |= {"use_distributed_sampler": False, "reload_dataloaders_every_n_epochs": 1}
+    other = lightning.Trainer(**options)
+    other.fit(theirs, val_dataloaders=stock(batch_size=8))  # each process validates on all items
+    assert ours.history == theirs.history and torch.equal(ours.model.weight, theirs.model.weight)
+    assert trainer.callback_metrics["one"] == 1  # 83 items do not divide between two processes
+    assert trainer.callback_metrics["loss"] == pytest.approx(other.callback_metrics["loss"])
+
+
+def test_a_metric_may_be_logged_from_a_stock_loader_first():
+    module, trainer = Scored(), lightning.Trainer(**OPTIONS)
+    stock = torch.utils.data.DataLoader(ITEMS, 8, collate_fn=pad_collate)
+    loaders = stock, Loader(trainer, ITEMS, batching.SortedBatchSampler(LENGTHS, budget=200))
+    assert [trainer.validate(module, each, verbose=False)[0]["one"] for each in loaders] == [1, 1]
+
+
+def test_a_prediction_writer_gets_the_indices_and_so_the_corpus_order():
+    module, written = Module(), []
+    module.predict_step = lambda batch: batch[1][0].tolist()
+    names = {"dataset": ITEMS, "lengths": LENGTHS, "trainer_options": OPTIONS, "module": module}
+    example("trainers.md", "Evaluation in Lightning", save=written.append, **names)
+    assert written == [LENGTHS.tolist()]
+
+
+def test_deepspeed_finds_a_batch_size_and_an_old_release_is_refused(monkeypatch):
+    trainer = lightning.Trainer(**OPTIONS)
+    trainer.fit_loop._data_source.instance = Loader(trainer, ITEMS, new_sampler())
+    # The strategy itself needs a GPU, so only its question to the loader is run.
+    strategy = SimpleNamespace(lightning_module=SimpleNamespace(trainer=trainer))
+    assert lightning.pytorch.strategies.DeepSpeedStrategy._auto_select_batch_size(strategy) == 1
+    monkeypatch.setattr(lightning, "__version__", "2.3.3")
+    with pytest.raises(ImportError, match=r"needs lightning 2\.4 or later"):
+        Loader(trainer, ITEMS, new_sampler())
 
 
 def test_wrong_set_ups_stop():

@@ -1,14 +1,16 @@
-"""Batching for Lightning."""
+"""A loader that follows a Lightning ``Trainer``."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
-from . import torch as plain
-from .core.sampler import BatchSampler
-
-__all__ = ["Loader"]
+from .. import torch as plain
+from .._adapters.versions import require, version_of
+from ..core.sampler import BatchSampler
+from .reduction import keep_means_exact
 
 
 class Loader(plain.Loader):
@@ -25,6 +27,11 @@ class Loader(plain.Loader):
         if not hasattr(trainer, "fit_loop"):
             raise TypeError(f"trainer must be a Lightning Trainer, got {type(trainer).__name__}")
         self._trainer = trainer
+        # "lightning.pytorch", or "pytorch_lightning": the same code, but other classes.
+        self._package = type(trainer.fit_loop).__module__.partition(".loops")[0]
+        require(self._package.partition(".")[0], "torch")
+        # DeepSpeedStrategy asks a batch sampler for its size, which DeepSpeed only reports.
+        self.batch_sampler = SimpleNamespace(batch_size=1)
         self._restored: dict[str, Any] | None = None  # until its pass begins
         self._lag = 0  # Lightning skips an epoch's number after some kinds of checkpoint
         self._first: int | None = None  # the trainer's batch number at the start of the pass
@@ -53,10 +60,15 @@ class Loader(plain.Loader):
         """Make the next pass continue where `state_dict` was called."""
         super().load_state_dict(state, new_limits=new_limits)
         self._restored, self._first = super().state_dict(), None
+        if version_of(self._package.partition(".")[0]) < (2, 5):
+            # It would count the batch that was saved as not yet trained on.
+            self._batches.completed = self._batches.processed
         if self._restored["earlier"] != state["earlier"]:
             # The rest was batched anew, and Lightning would end the epoch by its old count.
             done = len(self) - len(self.sampler.upcoming())
-            self._batches.increment_by(done - self._batches.processed)
+            shift = done - self._batches.processed
+            for count in "ready", "started", "processed", "completed":
+                setattr(self._batches, count, getattr(self._batches, count) + shift)
 
     @property
     def _batches(self) -> Any:
@@ -70,9 +82,21 @@ class Loader(plain.Loader):
         return (ranks["rank"], ranks["num_replicas"]) if ranks else (0, 1)
 
     def _begin_pass(self) -> None:
-        if self._trainer.training and self._trainer.state.status == "running":
-            self._follow_trainer()
+        trainer = self._trainer
+        if trainer.state.status == "running":
+            if trainer.world_size > 1:
+                keep_means_exact(trainer)
+            if trainer.training:
+                self._follow_trainer()
+            elif trainer.predicting:
+                self._show_indices()
         super()._begin_pass()
+
+    def _show_indices(self) -> None:
+        """Lightning takes a prediction writer's ``batch_indices`` from this class alone."""
+        wrapper = import_module(f"{self._package}.overrides.distributed")._IndexBatchSamplerWrapper
+        self.batch_sampler = wrapper(SimpleNamespace(batch_size=1))
+        self.batch_sampler.seen_batch_indices = list(self.sampler.upcoming())
 
     def _follow_trainer(self) -> None:
         trainer, sampler, done = self._trainer, self.sampler, self._batches.ready

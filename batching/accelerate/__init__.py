@@ -1,0 +1,5 @@
+"""Batching for Accelerate."""
+
+from .loader import Loader
+
+__all__ = ["Loader"]

@@ -1,0 +1,60 @@
+"""What an ``Accelerator`` says about processes and devices, also under DeepSpeed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from accelerate.data_loader import prepare_data_loader
+from torch.utils.data import DataLoader
+
+
+def data_parallel_ranks(accelerator: Any) -> tuple[int, int]:
+    """This process's rank and the number of ranks. Processes that split one model share a rank.
+
+    It refuses set-ups that do not give each rank whole batches of its own.
+    """
+    for name in "split_batches", "dispatch_batches":
+        if getattr(accelerator, name):
+            raise ValueError(
+                f"{name}=True cuts batches up among the processes, but the sampler gives each "
+                "process whole batches of its own: turn it off"
+            )
+    if getattr(getattr(accelerator, "parallelism_config", None), "sp_size", 1) > 1:
+        raise ValueError(
+            "Ulysses sequence parallelism (sp_size) gathers the ranks' batches, and needs them all "
+            "to have the same number of items: use context parallelism (cp_size) instead"
+        )
+    if accelerator.distributed_type == "MEGATRON_LM":
+        raise ValueError(
+            "Megatron-LM builds its own loaders from a fixed micro-batch size: use FSDP or "
+            "DeepSpeed, or batching.torch.Loader with group= in a loop of your own"
+        )
+    if config := deepspeed_config(accelerator):
+        # AutoTP's mesh does not exist until the model is prepared, which comes after the loader.
+        size = config.get("tensor_parallel", {}).get("autotp_size") or 1
+        return accelerator.process_index // size, accelerator.num_processes // size
+    older = getattr(accelerator.state, "torch_tp_plugin", None)  # before parallelism_config
+    mesh = getattr(accelerator, "torch_device_mesh", getattr(older, "torch_device_mesh", None))
+    probe = prepare_data_loader(DataLoader([0]), torch_device_mesh=mesh)  # type: ignore[arg-type]
+    shard = probe.batch_sampler
+    return getattr(shard, "process_index", 0), getattr(shard, "num_processes", 1)
+
+
+def deepspeed_config(accelerator: Any) -> dict[str, Any]:
+    """The configuration that DeepSpeed will be started with; empty without DeepSpeed."""
+    return getattr(accelerator.state.deepspeed_plugin, "deepspeed_config", {})
+
+
+def on_device(accelerator: Any, loader: Any) -> Any:
+    """``loader`` prepared as for one process, so that nothing is sharded again.
+
+    The accelerator still learns of its last batch, where gradient accumulation ends.
+    """
+    return prepare_data_loader(
+        loader,
+        accelerator.device,
+        num_processes=1,
+        process_index=0,
+        put_on_device=accelerator.device_placement,
+        non_blocking=accelerator.non_blocking,
+    )

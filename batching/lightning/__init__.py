@@ -1,0 +1,5 @@
+"""Batching for Lightning."""
+
+from .loader import Loader
+
+__all__ = ["Loader"]

@@ -1,0 +1,5 @@
+"""Batching for the Transformers ``Trainer``."""
+
+from .trainer import Seq2SeqTrainer, Trainer
+
+__all__ = ["Seq2SeqTrainer", "Trainer"]

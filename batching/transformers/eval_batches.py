@@ -1,0 +1,81 @@
+"""Choosing the batches of an evaluation, and dealing them to the ranks."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..core.sampler import BatchSampler
+from ..strategies.sorted import SortedBatchSampler
+
+Round = list[list[int]]  # one batch for each rank; an empty one where none is left for it
+_PROBES = 8
+
+
+def like_training(trainer: Any, dataset: Any) -> BatchSampler | None:
+    """Sorted batches under the training budget, if the items show how their lengths were taken."""
+    sampler = trainer.batch_sampler
+    for field, scale in _length_fields(trainer.train_dataset, sampler.lengths):
+        if isinstance(item := dataset[0], Mapping) and field in item:
+            lengths, limits = scale * _sizes(dataset, field), sampler.state_dict()
+            if limits["budget"] is None:
+                size = trainer.args.per_device_eval_batch_size
+                return SortedBatchSampler(lengths, batch_size=size, descending=True)
+            return SortedBatchSampler(
+                lengths, budget=limits["budget"], batch_size=limits["batch_size"], descending=True
+            )
+    warnings.warn(
+        "evaluation is not batched by length, because no field of the items gives the lengths of "
+        "batch_sampler: pass eval_batch_sampler, a function from a dataset to its sampler",
+        stacklevel=2,
+    )
+    return None
+
+
+def deal(sampler: BatchSampler, items: int, ranks: int) -> list[Round]:
+    """Every item once, in batches that go round the ranks as evenly as they can."""
+    batches = list(sampler.plan(0, all_ranks=True))
+    drawn = np.sort(np.concatenate(batches))
+    if not np.array_equal(drawn, np.arange(items)):
+        raise ValueError(
+            f"the evaluation set has {items:,} items, but eval_batch_sampler draws {len(drawn):,} "
+            f"of its {len(sampler.lengths):,}: it must draw each item of that very dataset once; "
+            "for several datasets, pass a function from a dataset to its sampler"
+        )
+    for _ in range(min(-len(batches) % ranks, items - len(batches))):
+        place = max(range(len(batches)), key=lambda number: len(batches[number]))
+        batch = batches[place]
+        batches[place : place + 1] = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    batches += [[]] * (-len(batches) % ranks)
+    return [batches[start : start + ranks] for start in range(0, len(batches), ranks)]
+
+
+def _length_fields(dataset: Any, lengths: Any) -> Iterator[tuple[str, float]]:
+    """The fields whose sizes give ``lengths``, each with its factor; the cheapest to read first."""
+    probes = np.linspace(0, len(lengths) - 1, _PROBES).astype(int).tolist()
+    items = [dataset[index] for index in probes]
+    if lengths.ndim > 1 or not isinstance(items[0], Mapping):
+        return
+    for field in sorted(items[0], key=lambda key: not isinstance(items[0][key], numbers.Real)):
+        sizes = np.array([_size(item.get(field)) for item in items])
+        if sizes.sum() > 0:
+            scale = lengths[probes].sum() / sizes.sum()
+            if np.allclose(scale * sizes, lengths[probes], rtol=0.01, atol=0):
+                yield field, scale
+
+
+def _sizes(dataset: Any, field: str) -> Any:
+    if field in getattr(dataset, "column_names", ()) and dataset.format["type"] != "custom":
+        dataset = dataset.select_columns(field).with_format("numpy")  # decodes no other column
+    return np.array([_size(dataset[index][field]) for index in range(len(dataset))])
+
+
+def _size(value: Any) -> float:
+    """A number as it is, a sequence's length, and NaN for anything else."""
+    if isinstance(value, numbers.Real) or getattr(value, "ndim", None) == 0:
+        return float(value)
+    return len(value) if isinstance(value, list) or hasattr(value, "ndim") else np.nan

@@ -1,0 +1,130 @@
+"""Keeping the sampler's position and the trainer's counters together, across a resume too.
+
+The trainer works out its epoch and batch from ``global_step``, which is wrong once the number of
+steps in an epoch has changed. So it is told to skip nothing, and how many passes are left; the
+sampler's saved position decides what those passes hold.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from .. import accelerate
+
+_STATE = "batching"  # its key among the stateful callbacks of trainer_state.json
+
+
+class TrainLoader(accelerate.Loader):
+    """The trainer's loader of training batches."""
+
+    lag = 0  # how far the trainer's number for a pass is ahead of the epoch
+
+    def __init__(self, trainer: Any, dataset: Any, **options: Any) -> None:
+        self._args = trainer.args
+        sampler = trainer.batch_sampler
+        super().__init__(trainer.accelerator, dataset, sampler, checkpoint=False, **options)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Select the epoch of the next pass, by the trainer's number for it."""
+        super().set_epoch(epoch - self.lag)
+
+    def __iter__(self) -> Iterator[Any]:
+        batches = super().__iter__()
+        if len(self.sampler.upcoming()) < len(self):
+            # Starting a DataLoader takes a random number, which this epoch took before the resume.
+            with torch.random.fork_rng(devices=[]):
+                first = [next(batches)]
+            yield first.pop()
+        yield from batches
+
+    def _accumulation(self) -> int:
+        return self._args.gradient_accumulation_steps
+
+
+class Progress(transformers.TrainerCallback):
+    """Follows one call of ``train``, which may resume from ``checkpoint``."""
+
+    def __init__(self, trainer: Any, checkpoint: str | None) -> None:
+        self._trainer, self._restart_epoch = trainer, trainer.args.ignore_data_skip
+        self._saved = transformers.TrainerState()
+        if checkpoint:
+            self._saved = self._saved.load_from_json(str(Path(checkpoint, "trainer_state.json")))
+        self._shortfall = 0  # the batches by which a re-batched epoch is shorter than the others
+
+    def start(self, loader: TrainLoader) -> tuple[int, int]:
+        """Move the sampler to the checkpoint; return the trainer's limits of passes and steps."""
+        args, steps_done = self._trainer.args, self._saved.global_step
+        epoch_steps = math.ceil(len(loader) / args.gradient_accumulation_steps)
+        self._restore(loader, epoch_steps)
+        rest = len(loader.sampler.upcoming())
+        self._shortfall = len(loader) - rest - loader.state_dict()["consumed"]
+        rest_steps = math.ceil(rest / args.gradient_accumulation_steps)
+        if args.max_steps > 0:
+            steps_left = args.max_steps - steps_done
+        else:
+            passed = (loader.epoch + 1) * epoch_steps - rest_steps
+            steps_left = math.ceil(args.num_train_epochs * epoch_steps) - passed
+        passes = 1 + math.ceil((steps_left - rest_steps) / epoch_steps) if steps_left > 0 else 0
+        loader.lag = steps_done // epoch_steps - loader.epoch
+        args.ignore_data_skip = True  # until training begins
+        return steps_done // epoch_steps + passes, steps_done + max(steps_left, 0)
+
+    def finish(self) -> None:
+        """Give the arguments back as the user set them."""
+        self._trainer.args.ignore_data_skip = self._restart_epoch
+
+    def _restore(self, loader: TrainLoader, epoch_steps: int) -> None:
+        sampler, position = loader.sampler, self._saved.stateful_callbacks.get(_STATE)
+        epoch, share = divmod(self._saved.epoch or 0, 1)
+        if self._restart_epoch or not position:
+            steps = 0 if self._restart_epoch else round(share * epoch_steps)
+            batches = steps * self._trainer.args.gradient_accumulation_steps
+            sampler.seek(int(epoch), min(batches, len(sampler)))
+            if share and not self._restart_epoch:
+                warnings.warn(
+                    f"the checkpoint was saved without a sampler, so the last {1 - share:.0%} "
+                    f"of epoch {epoch:.0f} may repeat some items and miss others; "
+                    "ignore_data_skip=True trains on that whole epoch",
+                    stacklevel=2,
+                )
+        else:
+            try:
+                loader.load_state_dict(position, new_limits=True)
+            except ValueError as error:
+                cause = str(error).partition(", or give those items up")[0]
+                raise ValueError(
+                    f"{cause}: resume with the sampler that saved it, or train on epoch "
+                    f"{epoch:.0f} again from its start with ignore_data_skip=True"
+                ) from None
+        if not len(sampler.upcoming()):
+            sampler.seek(sampler.epoch + 1, 0)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Undo what the trainer was told, before other callbacks see it."""
+        self.finish()
+        if state.global_step != self._saved.global_step:
+            raise RuntimeError(
+                f"training resumes at step {state.global_step} from a checkpoint that batching's "
+                "Trainer.train was not given: pass it as resume_from_checkpoint"
+            )
+        state.num_train_epochs -= given["train_dataloader"].lag
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Put the position where checkpoints find it, and the true epoch where logs do."""
+        loader = given["train_dataloader"]
+        position = state.stateful_callbacks[_STATE] = loader.state_dict()
+        done = position["consumed"] + (self._shortfall if position["earlier"] else 0)
+        state.epoch = position["epoch"] + done / len(loader)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Log the meter's figures."""
+        due = control.should_log  # logging clears it, and the epoch's loss would go unlogged
+        self._trainer.log(given["train_dataloader"].meter.as_dict())
+        control.should_log = due

@@ -1,0 +1,116 @@
+"""The batches of one optimiser step: drawing them, and weighting their mean losses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..torch.distributed import gather
+from .loss import LossWatch, Unit, count
+from .wrapping import replaced
+
+
+class _Filler(dict[str, Any]):
+    """Stands for a batch that a step lacks. It is never trained on."""
+
+
+class StepRunner:
+    """Stands around ``get_batch_samples`` and ``training_step`` during one call of ``train``.
+
+    Attributes:
+        items: The number that this process has drawn.
+    """
+
+    def __init__(self, trainer: Any, mean_over: str | None) -> None:
+        self._trainer, self._mean_over = trainer, mean_over
+        self._get_batch_samples = trainer.get_batch_samples
+        self._training_step = trainer.training_step
+        several = trainer.args.gradient_accumulation_steps * trainer.args.world_size > 1
+        scaled_by_trainer = getattr(trainer, "loss_is_scaled_for_ga", None)
+        self._weighs = several and mean_over is not None and not scaled_by_trainer
+        self._unit: Unit | None = None  # until the first loss has been watched
+        self._batches: list[tuple[int, Any]] = []  # the step's: numbers of items, and labels
+        self._weights: torch.Tensor | None = None
+        self._trained = self.items = 0
+
+    def get_batch_samples(self, batches: Iterator[Any], wanted: int, device: Any) -> Any:
+        """The trainer's next step, with a note of each batch's size."""
+        self._batches, self._weights, self._trained = [], None, 0
+        drawn, step_count = self._get_batch_samples(self._noted(batches), wanted, device)
+        if 0 < len(drawn) < wanted:
+            # A resumed epoch can end in a short step where the trainer expects a full one, and
+            # older trainers would then leave its gradients unapplied.
+            name = getattr(self._trainer.model, "main_input_name", "input_ids")
+            drawn = [_Filler({name: torch.empty(0, 0)})] * (wanted - len(drawn)) + drawn
+        return drawn, step_count
+
+    def training_step(self, model: Any, inputs: Any, *args: Any, **options: Any) -> torch.Tensor:
+        """The trainer's own, on the weighted loss."""
+        trainer = self._trainer
+        if isinstance(inputs, _Filler):
+            return torch.zeros((), device=trainer.args.device)
+        trainer.current_gradient_accumulation_steps = len(self._batches)
+        weighted = {"compute_loss": partial(self._weighted_loss, trainer.compute_loss)}
+        with replaced(trainer, **weighted if self._weighs else {}):
+            loss = self._training_step(model, inputs, *args, **options)
+        self._trained += 1
+        return loss
+
+    def _noted(self, batches: Iterator[Any]) -> Iterator[Any]:
+        for batch in batches:
+            size = len(self._trainer.callback_handler.train_dataloader.indices)
+            self._batches.append((size, batch.get("labels") if hasattr(batch, "get") else None))
+            self.items += size
+            yield batch
+
+    def _weighted_loss(
+        self,
+        compute: Callable[..., Any],
+        *args: Any,
+        num_items_in_batch: Any = None,
+        **options: Any,
+    ) -> Any:
+        trainer = self._trainer
+        if options.get("return_outputs"):  # a subclass's own call, not the step's loss
+            return compute(*args, num_items_in_batch=num_items_in_batch, **options)
+        if self._unit:
+            loss = compute(*args, num_items_in_batch=None, **options)
+        else:
+            watch = LossWatch()
+            watch.follow(num_items_in_batch)
+            with watch.watching():
+                loss = compute(*args, num_items_in_batch=num_items_in_batch, **options)
+            unit = watch.unit(loss, self._batches[0][1], trainer.model, self._mean_over)
+            # All ranks go by the first, or they could disagree on whether to communicate.
+            corrected, self._unit = gather((watch.used_step_count(loss), unit))[0]
+            if corrected or self._unit == "sum":
+                self._weighs = False
+                return loss
+            if num_items_in_batch is not None and trainer.args.world_size % watch.last_factor == 0:
+                loss = loss / watch.last_factor  # the trainer took it for one rank's share
+        if not _divides_by_accumulation(trainer, num_items_in_batch):
+            loss = loss / len(self._batches)
+        return loss * self._weight(self._unit).to(loss.dtype)
+
+    def _weight(self, unit: Unit) -> torch.Tensor:
+        """This batch's count over the mean count of the step's batches on all ranks."""
+        if self._weights is None:
+            device = self._trainer.args.device
+            own = torch.stack(
+                [torch.as_tensor(count(unit, *batch), device=device) for batch in self._batches]
+            )
+            everyone = self._trainer.accelerator.gather(own)
+            exact = torch.float32 if device.type == "mps" else torch.float64
+            self._weights = own.to(exact) * len(everyone) / everyone.sum().clamp(min=1)
+        return self._weights[self._trained]
+
+
+def _divides_by_accumulation(trainer: Any, step_count: Any) -> bool:
+    """Whether ``training_step`` is about to divide the loss by the step's number of batches."""
+    if (scaled := getattr(trainer, "loss_is_scaled_for_ga", None)) is not None:
+        return not scaled
+    passed_on = trainer.model_accepts_loss_kwargs and step_count is not None
+    return not passed_on and trainer.compute_loss_func is None

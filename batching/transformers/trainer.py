@@ -1,0 +1,250 @@
+"""The ``Trainer`` subclass: its arguments, and the places where it steps in."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import transformers
+from torch.utils.data import DataLoader, IterableDataset
+from transformers.trainer_utils import get_last_checkpoint
+
+from .._adapters.versions import require, version_of
+from ..accelerate.devices import data_parallel_ranks, on_device
+from ..core.sampler import BatchSampler
+from ..torch.distributed import gather
+from .eval_batches import Round, deal, like_training
+from .evaluation import Evaluation
+from .progress import Progress, TrainLoader
+from .steps import StepRunner
+from .wrapping import replaced
+
+SamplerSource = BatchSampler | Callable[[Any], BatchSampler | None] | None
+_LOADER_OPTIONS = (
+    "collate_fn",
+    "num_workers",
+    "pin_memory",
+    "persistent_workers",
+    "prefetch_factor",
+    "multiprocessing_context",
+    "worker_init_fn",
+    "in_order",
+)
+
+
+class Trainer(transformers.Trainer):
+    """A ``transformers.Trainer`` that trains, evaluates and predicts on batches from samplers.
+
+    The position is saved in its checkpoints, and the meter's figures are logged each epoch. To
+    combine it with another subclass, put it first: ``class Mine(Trainer, trl.SFTTrainer)``.
+
+    Args:
+        batch_sampler: Built without ``rank`` and ``world_size``, on the lengths of
+            ``train_dataset``; or a function that builds it from that dataset, as the trainer has
+            prepared it. It replaces ``per_device_train_batch_size``.
+        eval_batch_sampler: A function from any dataset to evaluate or predict on to its sampler,
+            or to ``None`` for the trainer's own batches; or the sampler of ``eval_dataset``. By
+            default the items are sorted, and batched under the limits of ``batch_sampler``.
+        loss_mean_over: ``"items"`` or ``"labels"``: what the model's loss is a mean over, so that
+            batches of different sizes can be weighted. ``"auto"`` finds out from the first
+            batch. With ``None`` the training loss is left as it is.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        batch_sampler: SamplerSource = None,
+        eval_batch_sampler: SamplerSource = None,
+        loss_mean_over: str | None = "auto",
+        **options: Any,
+    ) -> None:
+        require("transformers", "accelerate", "torch")
+        if batch_sampler is None and eval_batch_sampler is None:
+            raise TypeError("give batch_sampler, eval_batch_sampler or both")
+        for name, given in ("batch", batch_sampler), ("eval_batch", eval_batch_sampler):
+            if not (given is None or callable(given) or isinstance(given, BatchSampler)):
+                raise TypeError(
+                    f"{name}_sampler must be one of batching's samplers, or a function from a "
+                    f"dataset to one, got {type(given).__name__}"
+                )
+        if loss_mean_over not in ("auto", "items", "labels", None):
+            raise ValueError(
+                f"loss_mean_over must be 'auto', 'items', 'labels' or None, got {loss_mean_over!r}"
+            )
+        super().__init__(*args, **options)
+        self.batch_sampler = _sampler_for(batch_sampler, self.train_dataset)
+        self.eval_batch_sampler, self.loss_mean_over = eval_batch_sampler, loss_mean_over
+        self._progress: Progress | None = None  # during train()
+        self._rounds: dict[int, tuple[Any, list[Round] | None]] = {}  # by id of eval_dataset
+        self._true_counts: dict[str, Callable[[], float]] = {}  # by name of a rate to be reported
+        self._check_arguments()
+
+    def _check_arguments(self) -> None:
+        args = self.args
+        data_parallel_ranks(self.accelerator)  # refuses what Accelerate cannot do with our batches
+        if args.n_gpu > 1:
+            raise ValueError(
+                f"DataParallel would spread each batch, and so one budget, over {args.n_gpu} GPUs: "
+                "start a process for each with torchrun, or choose one with CUDA_VISIBLE_DEVICES"
+            )
+        if self.eval_batch_sampler is not None and args.eval_use_gather_object:
+            raise ValueError("eval_batch_sampler orders tensors: turn eval_use_gather_object off")
+        if self.batch_sampler is None:
+            return
+        if args.auto_find_batch_size:
+            raise ValueError(
+                "auto_find_batch_size cannot shrink a sampler's batches: turn it off and lower "
+                "the sampler's budget"
+            )
+        for name, default in ("train_sampling_strategy", "random"), ("group_by_length", False):
+            if (value := getattr(args, name, default)) != default:
+                raise ValueError(f"batch_sampler replaces {name}={value!r}: leave that out")
+        if version_of("torch") < (2, 6) and args.save_strategy != "no":
+            warnings.warn(
+                "Transformers refuses to resume from its checkpoints with PyTorch before 2.6: "
+                "upgrade PyTorch before you need one",
+                stacklevel=3,
+            )
+
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:
+        """Train. A checkpoint may come from other ranks, accumulation or limits."""
+        run = partial(super().train, resume_from_checkpoint, *args, **options)
+        if self.batch_sampler is None:
+            return run()
+        checkpoint = resume_from_checkpoint
+        if checkpoint is True:
+            checkpoint = get_last_checkpoint(self.args.output_dir)
+        progress, steps = Progress(self, checkpoint), StepRunner(self, self.loss_mean_over)
+        hooks = {"get_batch_samples": steps.get_batch_samples, "training_step": steps.training_step}
+        self._true_counts["train_samples_per_second"] = lambda: self._over_ranks(steps.items)
+        self.callback_handler.callbacks.insert(0, progress)  # the others read what it corrects
+        try:
+            with replaced(self, _progress=progress, **hooks):
+                return run()
+        finally:
+            progress.finish()
+            self.remove_callback(progress)
+
+    def get_train_dataloader(self) -> Any:
+        """The trainer's own loader, with its column removal and seeding, on our batches."""
+        usual = super().get_train_dataloader()
+        if self.batch_sampler is None:
+            return usual
+        return TrainLoader(self, usual.dataset, **_options_of(usual))
+
+    def set_initial_training_values(self, args: Any, dataloader: Any, *more: Any) -> Any:
+        """The trainer's figures for the run, with the epochs and steps that are really left."""
+        values = super().set_initial_training_values(args, dataloader, *more)
+        if self._progress is None:
+            return values
+        if not isinstance(dataloader, TrainLoader):
+            raise TypeError(
+                "get_train_dataloader must return the loader of batching's Trainer as it is, or "
+                f"the position cannot be kept; got {type(dataloader).__name__}"
+            )
+        passes, max_steps = self._progress.start(dataloader)
+        return passes, *values[1:-1], max_steps
+
+    # These two return the trainer's usual loaders, because users' own loops over them expect the
+    # dataset's order. They only note the dataset, which still has its column of lengths here.
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        """The trainer's own loader; `evaluation_loop` replaces its batches."""
+        loader = super().get_eval_dataloader(eval_dataset)
+        if isinstance(eval_dataset, str):
+            eval_dataset = self.eval_dataset[eval_dataset]
+        source = self.eval_dataset if eval_dataset is None else eval_dataset
+        vars(loader).setdefault("_batching_source", source)
+        return loader
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        """The trainer's own loader; `evaluation_loop` replaces its batches."""
+        loader = super().get_test_dataloader(test_dataset)
+        loader._batching_source = test_dataset
+        return loader
+
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        """The trainer's own loop on batches by length, with results in the dataset's order."""
+        loop = super().evaluation_loop
+        rest = description, prediction_loss_only, ignore_keys, metric_key_prefix
+        rank, ranks = data_parallel_ranks(self.accelerator)
+        if "_batching" not in vars(dataloader):  # kept on it, as persistent workers are
+            dataloader._batching = self._rebatched(dataloader, rank, ranks)
+        rounds, ours = dataloader._batching
+        if not rounds:
+            return loop(dataloader, *rest)
+        evaluation = Evaluation(self, rounds, rank, self.loss_mean_over)
+        output = evaluation.run(partial(loop, ours, *rest))
+        if (loss := evaluation.loss()) is not None:
+            output.metrics[f"{metric_key_prefix}_loss"] = loss
+        self._true_counts[f"{metric_key_prefix}_steps_per_second"] = rounds.__len__
+        return output
+
+    def predict(self, *args: Any, **options: Any) -> Any:
+        """The trainer's predictions, in the dataset's order."""
+        output = super().predict(*args, **options)
+        self._correct_rates(getattr(output, "metrics", None) or {})
+        return output
+
+    def log(self, logs: dict[str, float], *args: Any, **options: Any) -> None:
+        """Log, after correcting the rates that the trainer derives from its own batch size."""
+        self._correct_rates(logs)
+        super().log(logs, *args, **options)
+
+    def _correct_rates(self, metrics: dict[str, float]) -> None:
+        for name in self._true_counts.keys() & metrics.keys():
+            seconds = metrics[f"{name.rsplit('_', 3)[0]}_runtime"]
+            metrics[name] = round(self._true_counts.pop(name)() / max(seconds, 1e-4), 3)
+
+    def _over_ranks(self, count: int) -> float:
+        counts = gather(count)
+        return sum(counts) * data_parallel_ranks(self.accelerator)[1] / len(counts)
+
+    def _rebatched(self, usual: Any, rank: int, ranks: int) -> tuple[list[Round] | None, Any]:
+        if not (rounds := self._rounds_of(getattr(usual, "_batching_source", None), ranks)):
+            return None, None
+        # A rank without a batch repeats an item, as sharded models need every rank to run.
+        batches = [each[rank] or each[0][:1] for each in rounds]
+        loader = DataLoader(usual.dataset, batch_sampler=batches, **_options_of(usual))
+        return rounds, on_device(self.accelerator, loader)
+
+    def _rounds_of(self, dataset: Any, ranks: int) -> list[Round] | None:
+        if not hasattr(dataset, "__len__") or isinstance(dataset, IterableDataset):
+            return None
+        if id(dataset) in self._rounds:
+            return self._rounds[id(dataset)][1]
+        own = self.eval_dataset
+        is_own = any(dataset is each for each in (own.values() if isinstance(own, dict) else [own]))
+        given, sampler = self.eval_batch_sampler, None
+        if callable(given) or (given is not None and (is_own or self.batch_sampler is None)):
+            sampler = _sampler_for(given, dataset)
+        elif len(dataset) and not self.args.eval_use_gather_object:
+            sampler = like_training(self, dataset)
+        # All go by the first process, in case reading an item involves chance.
+        rounds = gather(None if sampler is None else deal(sampler, len(dataset), ranks))[0]
+        if is_own:
+            self._rounds[id(dataset)] = dataset, rounds
+        return rounds
+
+
+class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):
+    """A ``transformers.Seq2SeqTrainer`` that takes the samplers, as `Trainer` does."""
+
+
+def _sampler_for(source: SamplerSource, dataset: Any) -> BatchSampler | None:
+    sampler = source(dataset) if callable(source) else source
+    if not (sampler is None or isinstance(sampler, BatchSampler)):
+        raise TypeError(f"{source!r} must return one of batching's samplers, got {sampler!r}")
+    return sampler
+
+
+def _options_of(loader: Any) -> dict[str, Any]:
+    return {name: getattr(loader, name) for name in _LOADER_OPTIONS if hasattr(loader, name)}

@@ -1,0 +1,109 @@
+"""Resuming from the trainer's checkpoints."""
+
+import pytest
+
+from batching.transformers import Trainer
+from tests.adapters.model import everyone, torch
+from tests.adapters.ranks.transformers.tasks import (
+    arguments,
+    collate,
+    dataset_for,
+    model_for,
+    resumes,
+    stock,
+    transformers,
+    watch,
+    weights_of,
+)
+from tests.adapters.support import LENGTHS, example, expected, flat, new_sampler
+
+pytestmark = resumes
+DATA, BATCHES = dataset_for("causal", length=LENGTHS), len(expected(epochs=1))
+
+
+def train(folder, step=None, budget=200, save=None, **options):
+    if save:
+        options |= {"save_strategy": "steps", "save_steps": save}
+    model, args = model_for("causal", dropout=0.2), arguments(folder, logging_steps=1, **options)
+    seen, checkpoint = watch(model), step and str(folder / f"checkpoint-{step}")
+    names = {"model": model, "args": args, "collator": collate, "checkpoint": checkpoint}
+    trainer = example("trainers.md", "Transformers", dataset=DATA, budget=budget, **names)[
+        "trainer"
+    ]
+    everyone(None)
+    return seen, trainer
+
+
+def steps_of(trainer):
+    rows = [row for row in trainer.state.log_history if "loss" in row]
+    return [(row["step"], row["epoch"], row["learning_rate"], row["loss"]) for row in rows]
+
+
+@pytest.mark.parametrize(("accumulate", "epochs", "more"), [(1, 1, 2), (4, 1, 1), (4, 2, 0)])
+def test_a_resumed_run_is_the_run_left_alone(folder, accumulate, epochs, more):
+    step = epochs * -(-BATCHES // accumulate) + more
+    options = {"gradient_accumulation_steps": accumulate}
+    seen, whole = train(folder, save=step, **options)
+    assert seen == expected()
+    seen, resumed = train(folder, step, restore_callback_states_from_checkpoint=True, **options)
+    assert seen == expected()[epochs * BATCHES + more * accumulate :]
+    assert torch.equal(weights_of(resumed.model), weights_of(whole.model))
+    assert steps_of(resumed) == steps_of(whole) and not resumed.args.ignore_data_skip
+
+
+@pytest.mark.parametrize(("budget", "accumulate"), [(90, 1), (400, 1), (200, 3), (130, 4)])
+def test_other_limits_and_accumulation_finish_the_epoch_and_the_run(folder, budget, accumulate):
+    step = BATCHES + 1
+    before, _ = train(folder, save=step, max_steps=step)
+    seen, trainer = train(folder, step, budget, gradient_accumulation_steps=accumulate)
+    last = expected(new_sampler(budget=budget))[2 * len(trainer.batch_sampler) :]
+    rest = seen[: -len(last)]
+    assert seen[-len(last) :] == last
+    assert flat(everyone(flat(before[BATCHES:] + rest))) == list(range(len(LENGTHS)))
+    steps, epochs, rates, _ = zip(*steps_of(trainer)[step:], strict=True)
+    assert len(steps) == -(-len(rest) // accumulate) - (-len(last) // accumulate)
+    assert epochs == tuple(sorted(set(epochs))) and 2 in epochs and epochs[-1] == 3
+    assert steps[-1] == trainer.state.max_steps and trainer.state.num_train_epochs == 3
+    assert rates[-1] > 0 == trainer.lr_scheduler.get_last_lr()[0]
+
+
+def test_a_second_change_in_the_same_epoch_and_a_limit_of_steps(folder):
+    seen = train(folder, save=1, max_steps=2)[0]
+    seen += train(folder, 2, 90, save=1, max_steps=4)[0]
+    assert len(seen) == 4
+    seen += train(folder, 4, 300, num_train_epochs=1)[0]
+    assert flat(everyone(flat(seen))) == list(range(len(LENGTHS)))
+
+
+@pytest.mark.parametrize("ignore_data_skip", [False, True])
+def test_a_larger_budget_after_an_epoch_trains_the_next(folder, ignore_data_skip):
+    train(folder, save_strategy="epoch", num_train_epochs=1)
+    seen, trainer = train(
+        folder, BATCHES, 400, num_train_epochs=2, ignore_data_skip=ignore_data_skip
+    )
+    assert seen == trainer.batch_sampler.plan(1)
+    assert not train(folder, BATCHES, 90, num_train_epochs=1)[0]
+
+
+def test_the_advice_for_another_sampler_loses_no_training(folder):
+    def resume(**options):
+        model, sampler = model_for("causal"), new_sampler(seed=1, budget=400)
+        seen, args = watch(model), arguments(folder, **options)
+        Trainer(model, args, collate, DATA, batch_sampler=sampler).train(True)
+        return seen, sampler
+
+    train(folder, save=BATCHES + 2, max_steps=BATCHES + 2)
+    with pytest.raises(ValueError, match="seed: saved 0, here 1.*epoch 1 again.*ignore_data_skip"):
+        resume()
+    seen, sampler = resume(ignore_data_skip=True)
+    assert seen == [*sampler.plan(1), *sampler.plan(2)]
+
+
+def test_a_checkpoint_of_the_stock_trainer_goes_on_by_its_epoch(folder):
+    args = arguments(folder, save_strategy="steps", max_steps=BATCHES + 2)
+    stock(transformers.Trainer, new_sampler())(model_for("causal"), args, collate, DATA).train()
+    everyone(None)
+    with pytest.warns(UserWarning, match="saved without a sampler"):
+        seen, trainer = train(folder, BATCHES + 2, 400)
+    assert len(trainer.batch_sampler) < len(seen) < 2 * len(trainer.batch_sampler)
+    assert seen == expected(new_sampler(budget=400))[-len(seen) :]
