@@ -5,7 +5,7 @@ MXNET_PYTHON ?= $(shell for p in python3.11 python3.10 $(PYTHON); do $$p -c '' 2
 MXNET_TESTS = $(shell find tests -name 'test_*mxnet*.py')
 INSTALL = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 demo: .venv/demo-installed
 	.venv/bin/batching compare chime4
@@ -20,6 +20,15 @@ test: lint .venv-mxnet/tried
 		echo "MXNet could not be installed; see .venv-mxnet/tried. Its tests fail in CI and skip elsewhere."; \
 		.venv/bin/pytest -q tests/core/test_pinned.py $(MXNET_TESTS); \
 	fi
+
+# Not in CI: the two PyTorch builds are several gigabytes.
+OLDEST = .venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check -c constraints-oldest.txt
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	$(OLDEST) -e ".[accelerate,lightning,test]" torch==2.4.0 transformers datasets lhotse torchdata
+	.venv-oldest/bin/pytest -q tests/adapters tests/torch/test_loader.py tests/torch/test_resident.py
+	$(OLDEST) -e ".[transformers]" torch==2.6.0
+	.venv-oldest/bin/pytest -q tests/adapters
 
 lint: .venv/dev-installed
 	.venv/bin/ruff check
