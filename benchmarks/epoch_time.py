@@ -16,9 +16,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import batching
-from recipes.config import Model
-from recipes.frameworks import FRAMEWORKS, Batch, initial_weights, load_framework
-from recipes.inputs import pad
+from batching.recipes.config import Model
+from batching.recipes.data.inputs import pad
+from batching.recipes.models import FRAMEWORKS, Batch, load_framework
+from batching.recipes.models.weights import initial_weights
 
 STRATEGIES = ("random", "sorted", "bucket", "alternated", "auto:max_padding=0.05")
 STEP_SECONDS = 0.03
@@ -73,7 +74,7 @@ def loss_alone(framework: str, longest: int, batch_size: int) -> Callable[[Batch
     def in_mxnet(batch: Batch) -> None:
         from mxnet import autograd, nd
 
-        from recipes.frameworks.mxnet import ctc_losses
+        from batching.recipes.models.mxnet import ctc_losses
 
         values, *rest = map(nd.array, (logits(batch), *batch[1:4]))
         values.attach_grad()

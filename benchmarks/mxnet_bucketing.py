@@ -9,8 +9,10 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from recipes.frameworks import Arrays, Batch, layer_shapes
-from recipes.frameworks.mxnet import Network, ctc_losses
+from batching.recipes.models import Batch
+from batching.recipes.models.mxnet import ctc_losses
+from batching.recipes.models.mxnet_network import Network
+from batching.recipes.models.weights import Arrays, layer_shapes
 
 NAMES = ("features", "frames", "labels", "label_counts")
 

@@ -22,11 +22,12 @@ import torch
 from torch import distributed
 
 import batching
+from batching.recipes.catalogue import DIGITS
+from batching.recipes.models import Batch
+from batching.recipes.models.torch import Recogniser
+from batching.recipes.models.weights import initial_weights
 from batching.timing import AllReduce, calibrate, calibration_batches, predict_epoch
 from benchmarks.epoch_time import INPUTS, OUTPUTS, STEP_SECONDS, STRATEGIES, RandomCorpus
-from recipes.catalogue import DIGITS
-from recipes.frameworks import Batch, initial_weights
-from recipes.frameworks.torch import Recogniser
 
 REPEATS = 5
 

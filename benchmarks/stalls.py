@@ -17,11 +17,11 @@ import torch
 from torch.utils.data import DataLoader
 
 import batching
+from batching.recipes.catalogue import DIGITS
+from batching.recipes.models.torch import Recogniser
+from batching.recipes.models.weights import initial_weights
 from batching.timing import StallMeter, diagnose
 from benchmarks.epoch_time import INPUTS, OUTPUTS, RandomCorpus
-from recipes.catalogue import DIGITS
-from recipes.frameworks import initial_weights
-from recipes.frameworks.torch import Recogniser
 
 BATCHES = 20
 

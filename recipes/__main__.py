@@ -2,7 +2,7 @@ import sys
 
 if __name__ == "__main__":
     try:
-        from recipes.cli import main
+        from batching.recipes.commands import main
     except ModuleNotFoundError as error:
         sys.exit(f'recipes: error: {error.name} is not installed: pip install ".[torch,recipes]"')
     sys.exit(main())

@@ -1,4 +1,4 @@
-"""The command line: ``batching compare``, ``lengths`` and ``plan``."""
+"""The command line: ``batching compare``, ``lengths``, ``plan`` and those of the recipes."""
 
 from __future__ import annotations
 
@@ -17,14 +17,23 @@ from .source import add_source_arguments
 __all__ = ["main"]
 
 _COMMANDS = {"compare": compare, "lengths": lengths, "plan": plan}
+# These parse their own arguments, and are imported only when they run.
+_RECIPE_COMMANDS = {
+    "recipe": "train a speech recogniser",
+    "study": "train one with several strategies and seeds, and compare them",
+    "transcribe": "recognise speech with a trained model",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Gives 0, or 1 after an error, or 2 after a mistake in the arguments."""
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
-        args = _parser().parse_args(argv)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"batching: warning: {message}")
+            if words and words[0] in _RECIPE_COMMANDS:
+                return _run_recipe_command(words[0], words[1:])
+            args = _parser().parse_args(words)
             _COMMANDS[args.command].run(args)
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -41,6 +50,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, OverflowError, ImportError) as error:
         return _fail(str(error))
     return 0
+
+
+def _run_recipe_command(name: str, words: Sequence[str]) -> int:
+    try:
+        from ..recipes.commands import run_command
+    except ModuleNotFoundError as error:
+        return _fail(
+            f'{name} needs {error.name}, which the extra "recipes" installs: '
+            'pip install ".[torch,recipes]"'
+        )
+    return run_command(name, words)
 
 
 def _fail(message: str) -> int:
@@ -70,7 +90,8 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Try: batching compare chime4",
     )
     parser.add_argument("--version", action="version", version=f"batching {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="|".join(_COMMANDS))
+    names = "|".join([*_COMMANDS, *_RECIPE_COMMANDS])
+    commands = parser.add_subparsers(dest="command", required=True, metavar=names)
     for name, module in _COMMANDS.items():
         command = commands.add_parser(
             name,
@@ -81,4 +102,6 @@ def _parser() -> argparse.ArgumentParser:
         )
         module.add_arguments(command)
         add_source_arguments(command)
+    for name, summary in _RECIPE_COMMANDS.items():
+        commands.add_parser(name, help=summary)
     return parser

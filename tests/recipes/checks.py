@@ -2,24 +2,39 @@
 
 import json
 import re
+from itertools import product
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import soundfile
 
+from batching.recipes.config import Model
+from batching.recipes.corpora.digits import Digits
+from batching.recipes.data.inputs import pad
+from batching.recipes.files import read_arrays
+from batching.recipes.models import Batch, load_framework
+from batching.recipes.models.weights import initial_weights
+from batching.recipes.stages.train import Trainer
 from batching.timing import CostModel
-from recipes.config import Model
-from recipes.data.digits import Digits
-from recipes.files import read_arrays
-from recipes.frameworks import Batch, initial_weights, load_framework
-from recipes.inputs import pad
-from recipes.train import Trainer
-from tests.recipes.support import TINY, results_of, run, settings
+from tests.recipes.support import TINY, results_of, run, settings, step_log
+
+PLAIN = Model(layers=2, hidden=8)
+FULL = Model(layers=2, hidden=4, stack=4, channels=3, blocks=2, normalise=True)
+# Odd stacks and single parts take other paths than the full model does.
+MODELS = {
+    "plain": PLAIN,
+    "full": FULL,
+    "stack 3": Model(layers=1, hidden=4, stack=3, channels=2),
+    "stack 2": Model(layers=1, hidden=4, stack=2, channels=2, blocks=1),
+    "normalised": Model(layers=1, hidden=4, normalise=True),
+}
+INPUTS = 24
+CONVOLUTIONS = settings("model.channels=2", "model.blocks=1", "model.normalise=true")
 
 
-def example_weights():
-    weights = initial_weights(Model(layers=2, hidden=8), inputs=6, outputs=5, seed=1)
+def example_weights(model=PLAIN):
+    weights = initial_weights(model, inputs=INPUTS, outputs=5, seed=1)
     random = np.random.RandomState(0)  # biases too, so that a mix-up of two would show
     return {k: v + random.normal(0, 0.1, v.shape).astype("float32") for k, v in weights.items()}
 
@@ -27,27 +42,38 @@ def example_weights():
 def example_batch(rows=range(4)):
     """The labels have a repeat, none at all, and just as many as the frames allow."""
     random = np.random.RandomState(0)
-    features = [random.normal(size=(n, 6)).astype("float32") for n in (7, 19, 4, 3)]
+    features = [random.normal(size=(n, INPUTS)).astype("float32") for n in (7, 19, 4, 3)]
     labels = [np.array(each, "int32") for each in ([1, 1, 4], [2, 3, 4, 1], [], [4, 4])]
     return Batch(*pad([features[i] for i in rows]), *pad([labels[i] for i in rows]))
 
 
-def trajectory(framework):
-    """Losses, and Adam's means of the gradients after a clipped step and a free one."""
-    recogniser = load_framework(framework).Recogniser(example_weights(), clip=1.0)
-    result = {"losses": recogniser.losses(example_batch())}
-    for weight in (1.0, 0.01):
-        recogniser.step(example_batch(), weight, learning_rate=0.01)
-    result["later_losses"] = recogniser.losses(example_batch())
-    return result | {k: v for k, v in recogniser.state().items() if k.startswith("mean/")}
+def trajectories(framework):
+    """For each model: losses, and Adam's means of the gradients after a clipped and a free step."""
+    found = {}
+    for name, model in MODELS.items():
+        recogniser = load_framework(framework).Recogniser(example_weights(model), clip=1.0)
+        result = {"losses": recogniser.losses(example_batch())}
+        for weight in (1.0, 0.01):
+            recogniser.step(example_batch(), weight, learning_rate=0.01)
+        result["later_losses"] = recogniser.losses(example_batch())
+        result |= {k: v for k, v in recogniser.state().items() if k.startswith("mean/")}
+        found |= {f"{name}: {key}": values for key, values in result.items()}
+    return found
+
+
+def gradient_of(recogniser):
+    """A tenth of the gradient, after a first step."""
+    means = [v for k, v in recogniser.state().items() if k.startswith("mean/")]
+    return np.concatenate(means, axis=None)
 
 
 class FrameworkChecks:
     framework: str
 
-    def recogniser(self, **options):
-        return load_framework(self.framework).Recogniser(example_weights(), **options)
+    def recogniser(self, model=PLAIN, **options):
+        return load_framework(self.framework).Recogniser(example_weights(model), **options)
 
+    @pytest.mark.slow
     def test_the_step_can_be_timed_and_sized_without_training(self, tmp_path, capsys):
         flags = ["--calibrate", tmp_path / "cost.json", "--find-budget", 10**10]
         assert (
@@ -57,8 +83,9 @@ class FrameworkChecks:
         assert re.search(r"take [\d,]+ MB at --budget \d", capsys.readouterr().out)
         assert not list(tmp_path.glob("train-*"))
 
-    def test_output_and_loss_do_not_depend_on_batch_mates_or_padding(self):
-        recogniser, batch = self.recogniser(dropout=0.5), example_batch()
+    @pytest.mark.parametrize("model", MODELS)
+    def test_output_and_loss_do_not_depend_on_batch_mates_or_padding(self, model):
+        recogniser, batch = self.recogniser(MODELS[model], dropout=0.5), example_batch()
         for features, frames in zip(batch.features, batch.frames, strict=True):
             features[frames:] = 100
         logits, losses = recogniser.logits(*batch[:2]), recogniser.losses(batch)
@@ -69,32 +96,36 @@ class FrameworkChecks:
             np.testing.assert_allclose(logits[row, :frames], expected, atol=1e-5)
             np.testing.assert_allclose(losses[row], recogniser.losses(alone)[0], rtol=1e-5)
 
-    def test_a_batchs_gradient_is_the_sum_of_its_utterances(self):
-        def gradient(rows):
-            recogniser = self.recogniser(clip=1e9)
-            recogniser.step(example_batch(rows))
-            means = [v for k, v in recogniser.state().items() if k.startswith("mean/")]
-            return np.concatenate(means, axis=None)
+    @pytest.mark.parametrize("model", ["plain", "full"])
+    def test_a_batchs_gradient_is_the_sum_of_its_utterances(self, model):
+        def gradient(*batches):
+            recogniser = self.recogniser(MODELS[model], clip=1e9)
+            for rows in batches[:-1]:
+                recogniser.accumulate(example_batch(rows))
+            recogniser.step(example_batch(batches[-1]))
+            return gradient_of(recogniser)
 
-        apart = sum(gradient([row]) for row in range(4))
-        np.testing.assert_allclose(gradient(range(4)), apart, atol=1e-5)
+        whole = gradient(range(4))
+        np.testing.assert_allclose(sum(gradient([row]) for row in range(4)), whole, atol=1e-5)
+        np.testing.assert_allclose(gradient([0, 3], [2], [1]), whole, atol=1e-5)
 
     def test_gradients_are_clipped(self):
         recogniser = self.recogniser(clip=0.5)
         recogniser.step(example_batch(), weight=100)
-        means = [v for k, v in recogniser.state().items() if k.startswith("mean/")]
-        assert np.linalg.norm(np.concatenate(means, axis=None)) == pytest.approx(0.05, rel=1e-3)
+        assert np.linalg.norm(gradient_of(recogniser)) == pytest.approx(0.05, rel=1e-3)
 
     def test_masks_silence_the_features(self):
         recogniser, batch = self.recogniser(), example_batch()
-        masked = batch._replace(masks=[np.zeros((4, 1, 6), "float32")])
+        masked = batch._replace(masks=[np.zeros((4, 1, INPUTS), "float32")])
         silent = batch._replace(features=0 * batch.features)
         np.testing.assert_allclose(recogniser.losses(masked), recogniser.losses(silent))
 
+    @pytest.mark.slow
     def test_a_run_stopped_anywhere_resumes_to_the_same_weights(
         self, tmp_path, monkeypatch, capsys
     ):
         flags = ["digits", *TINY, "--framework", self.framework, "--set", "model.dropout=0.2"]
+        flags += [*CONVOLUTIONS, *settings("training.batch_size=2"), "--accumulate", 2]
         flags += ["--checkpoint-seconds", 0, "--data", tmp_path / "data"]
         assert run(*flags, "--output", tmp_path / "whole") == 0
         recogniser = load_framework(self.framework).Recogniser
@@ -124,7 +155,11 @@ class FrameworkChecks:
             np.testing.assert_allclose(pieces[1][name], values, atol=1e-6, err_msg=name)
         losses = [[e["loss"] for e in each[0]["progress"]["history"]] for each in (whole, pieces)]
         assert losses[1] == pytest.approx(losses[0])
+        logs = [step_log(tmp_path / name) for name in ("whole", "pieces")]
+        assert [(e["epoch"], e["step"]) for e in logs[1]] == list(product((1, 2), (1, 2, 3, 4)))
+        assert [e["loss"] for e in logs[1]] == pytest.approx([e["loss"] for e in logs[0]])
 
+    @pytest.mark.slow
     def test_it_learns_and_transcribes(self, tmp_path, capsys):
         small = ["data.train_strings=480", "data.dev_strings=30", "data.test_strings=30"]
         small += ["data.longest=3", "data.lowest_snr=20", "model.layers=1"]
@@ -148,6 +183,7 @@ class FrameworkChecks:
         lines = capsys.readouterr().out.splitlines()
         assert len(set(lines) & {f"{p}\t{t}" for p, t in zip(paths, test.texts, strict=True)}) >= 6
 
+    @pytest.mark.slow
     def test_the_way_of_feeding_changes_nothing(self, tmp_path):
         flags = ["digits", *TINY, "--framework", self.framework, "--data", tmp_path / "data"]
         losses = []

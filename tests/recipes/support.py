@@ -2,7 +2,8 @@
 
 import json
 
-from recipes.cli import main
+from batching.recipes.commands import main
+from tests.corpora.trees import SENTENCES, sphinx_tree, write
 
 
 def settings(*assignments):
@@ -21,5 +22,18 @@ def run(*words):
     return main([str(word) for word in words])
 
 
+def step_log(output):
+    return [json.loads(line) for line in (output / "steps.jsonl").read_text().splitlines()]
+
+
 def results_of(output):
     return json.loads((output / "results.json").read_text())
+
+
+def tiny_an4(root):
+    """Write AN4's layout with four training speakers; returns the flags that train on it."""
+    sphinx_tree(root, speakers=(4, 2), per_speaker=3, suffix=".flac")
+    words = sorted({word for text in SENTENCES for word in text.split()} | {"UNSAID"})
+    write(root / "etc/an4.dic", "".join(f"{word} {' '.join(word[:3])}\n" for word in words))
+    small = settings("data.check_counts=false", "data.dev_speakers=1", "model.channels=2")
+    return ["an4", "--corpus", root, *SMALL_MODEL, *small]

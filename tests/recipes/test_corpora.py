@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from recipes.data import corpora
+from batching.recipes.corpora import chime4, custom
 from tests.corpora.trees import chime4_tree, librispeech_tree, write_audio
 from tests.recipes.support import SMALL_MODEL, results_of, run, settings
 from tests.support import need
@@ -32,6 +32,7 @@ def manifest(folder, texts, name="corpus.json", seconds=0.5, rate=8000):
     return folder / name
 
 
+@pytest.mark.slow
 def test_chime4_is_scored_by_set_and_environment(tmp_path, capsys):
     expected, output = chime4_tree(tmp_path / "CHiME4"), tmp_path / "out"
     flags = ["chime4", "--corpus", tmp_path / "CHiME4", "--output", output, *SMALL_MODEL]
@@ -60,8 +61,8 @@ def test_a_complete_chime4_passes_the_check_with_any_channels(
     tmp_path, monkeypatch, train, test, sizes
 ):
     chime4_tree(tmp_path)
-    monkeypatch.setattr(corpora, "CHIME4_COUNTS", dict.fromkeys(corpora.CHIME4_COUNTS, 4))
-    sets = corpora.Chime4(train, test).read(tmp_path)
+    monkeypatch.setattr(chime4, "CHIME4_COUNTS", dict.fromkeys(chime4.CHIME4_COUNTS, 4))
+    sets = chime4.Chime4(train, test).read(tmp_path)
     assert (len(sets["train"].ids), len(sets["test_real"].ids)) == sizes
 
 
@@ -69,7 +70,7 @@ def test_chime4_without_its_simulated_training_set_is_refused(tmp_path):
     chime4_tree(tmp_path)
     (tmp_path / "data/annotations/tr05_simu.json").unlink()
     with pytest.raises(ValueError, match="tr05_simu"):
-        corpora.Chime4().read(tmp_path)
+        chime4.Chime4().read(tmp_path)
 
 
 def test_librispeech_joins_training_splits_and_scores_the_others(tmp_path, capsys):
@@ -102,7 +103,7 @@ def test_utterances_too_short_for_their_transcripts_are_reported(tmp_path, capsy
 
 
 def test_held_out_sets_are_apart_from_training(tmp_path):
-    sets = corpora.Custom(held_out=0.2).read(manifest(tmp_path, ["a"] * 10))
+    sets = custom.Custom(held_out=0.2).read(manifest(tmp_path, ["a"] * 10))
     assert [len(each.ids) for each in sets.values()] == [6, 2, 2]
     assert len({name for each in sets.values() for name in each.ids}) == 10
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from recipes.catalogue import DIGITS, DIGITS_HARD
-from recipes.data import digits, noise
-from recipes.data.digits import Digits, Strings
+from batching.recipes.catalogue import DIGITS, DIGITS_HARD
+from batching.recipes.corpora import digits, noise
+from batching.recipes.corpora.digits import Digits, Strings
 from tests.corpora.trees import write_audio
 from tests.support import shared
 

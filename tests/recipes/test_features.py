@@ -3,14 +3,16 @@ import pickle
 import numpy as np
 import pytest
 
-from recipes import store
-from recipes.augment import spec_masks
-from recipes.catalogue import RECIPES
-from recipes.config import Features
-from recipes.data.digits import Digits
-from recipes.features import log_mel, read_audio
-from recipes.inputs import Frontend, Inputs
-from recipes.store import FeatureStore, compute_features, write_store
+from batching.recipes.catalogue import RECIPES
+from batching.recipes.config import Features
+from batching.recipes.corpora.digits import Digits
+from batching.recipes.corpora.source import Utterances
+from batching.recipes.data import store
+from batching.recipes.data.augment import spec_masks
+from batching.recipes.data.features import log_mel, read_audio
+from batching.recipes.data.inputs import Frontend, Inputs
+from batching.recipes.data.speed import at_speeds
+from batching.recipes.data.store import FeatureStore, compute_features, write_store
 from tests.corpora.trees import write_audio
 
 
@@ -53,6 +55,7 @@ def test_the_store_is_ragged_mapped_and_checked(tmp_path):
         FeatureStore(tmp_path, "train")
 
 
+@pytest.mark.slow
 def test_parallel_features_equal_serial_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "MIN_UTTERANCES_PER_JOB", 1)
     sets = {"train": Digits(70, 1, 1, longest=2).read(None)["train"]}
@@ -62,6 +65,19 @@ def test_parallel_features_equal_serial_ones(tmp_path, monkeypatch):
     serial, parallel = (FeatureStore(tmp_path / name, "train") for name in "12")
     for index in range(70):
         np.testing.assert_allclose(parallel[index], serial[index], atol=0.01)
+
+
+def test_each_speed_is_a_copy_with_its_own_length_and_pitch():
+    tone = np.sin(2 * np.pi * 1000 * np.arange(8000) / 8000).astype("float32")
+    original = Utterances(["a", "b"], ["x", "y"], 1.5, lambda index, _: tone[: 8000 >> index])
+    copies = at_speeds(original, [0.8, 1, 1.25])
+    assert copies.ids == ["sp0.8-a", "sp0.8-b", "a", "b", "sp1.25-a", "sp1.25-b"]
+    assert copies.texts == list("xyxyxy")
+    audio = [copies.load_audio(index, 8000) for index in range(6)]
+    assert list(map(len, audio)) == [10000, 5000, 8000, 4000, 6400, 3200]
+    assert copies.seconds == pytest.approx(sum(map(len, audio)) / 8000)
+    pitches = [abs(np.fft.rfft(each)).argmax() * 8000 / len(each) for each in audio[::2]]
+    assert pitches == [800, 1000, 1250]
 
 
 def test_masks_follow_the_item_and_the_epoch_but_not_the_batch():

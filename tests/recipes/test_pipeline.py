@@ -1,22 +1,24 @@
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from filelock import FileLock
 
-from recipes.config import Training
-from recipes.files import read_arrays, replacing, write_arrays
-from recipes.frameworks import load_framework
-from recipes.pipeline import STAGES
-from recipes.stage import Stage
-from recipes.train import Trainer, learning_rate
+from batching.recipes.config import Training
+from batching.recipes.files import read_arrays, replacing, write_arrays
+from batching.recipes.models import load_framework
+from batching.recipes.stages.run import STAGES
+from batching.recipes.stages.stage import Stage
+from batching.recipes.stages.train import Trainer, learning_rate
 from tests.recipes.support import TINY, results_of, run, settings
 from tests.support import need
 
 need("torch")
 
 
+@pytest.mark.slow
 def test_a_changed_setting_redoes_what_depends_on_it_and_nothing_else(tmp_path, capsys):
     def done(*flags):
         assert run("digits", *TINY, "--output", tmp_path, *flags) == 0
@@ -90,6 +92,19 @@ def test_the_learning_rate_rises_and_falls():
         (["digits", "--corpus", "absent"], "absent does not exist"),
         (["digits-hard"], "needs --corpus"),
         (["chime4"], "needs --corpus"),
+        (["an4"], "needs --corpus"),
+        (["digits", "--set", "augment.speeds=0.9,fast"], "such as 0.9,1,1.1"),
+        (["digits", "--set", "training.precision=half"], "bfloat16"),
+        (["digits", "--framework", "mxnet", "--set", "training.precision=float16"], "needs --fra"),
+        (["digits", "--lm", "absent.arpa"], "absent.arpa"),
+        (["digits", "--lm-weight", "2"], "needs beam search"),
+        (["digits", "--init", "absent"], "absent"),
+        (["digits", "--strategy", "auto+wide"], "+spread or +ranks=N"),
+        (["digits", "--strategy", "steps"], "needs --step-size"),
+        (["digits", "--strategy", "auto+ranks=4", "--accumulate", "6"], "not a multiple"),
+        (["digits", "--strategy", "random", "--step-size", "40"], "is not 1 rank(s) times 2"),
+        (["digits", "--strategy", "auto", "--step-size", "32", "--budget", "9"], "vary in size"),
+        (["study", "digits", "--step-size", "32"], "needs --accumulate"),
         (["transcribe", "absent", "a.wav"], "absent"),
         (["study", "digits", "--job", "21"], "from 0 to 20"),
         (["study", "digits", "--gather"], "no finished run"),
@@ -111,6 +126,18 @@ def test_two_jobs_do_not_train_in_one_folder(tmp_path):
     assert not stage.done
 
 
+@pytest.mark.slow
+def test_two_strategies_at_once_in_one_output_keep_both_results(tmp_path):
+    flags = ["digits", *TINY, "--output", tmp_path]
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(run, *flags, "--strategy", name) for name in ("random", "sorted")]
+    assert [each.result() for each in runs] == [0, 0]
+    folders = {results_of(p.parent)["strategy"]: p.parent for p in tmp_path.glob("runs/*/res*")}
+    assert set(folders) == {"random", "sorted"}
+    for path in folders[results_of(tmp_path)["strategy"]].iterdir():
+        assert (tmp_path / path.name).read_bytes() == path.read_bytes()
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "checkpoint.npz"
     write_arrays(path, {"epoch": 1}, {})
@@ -124,7 +151,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_files_of_another_version_or_kind_are_refused(tmp_path, capsys):
     path = tmp_path / "model.npz"
     for write, message in (
-        (lambda: np.savez(path, header=json.dumps({"version": 2})), "format version 2"),
+        (lambda: np.savez(path, header=json.dumps({"version": 3})), "format version 3"),
         (lambda: path.write_text("text"), "damaged"),
         (lambda: write_arrays(path, {}, {}), "not a trained model"),
     ):

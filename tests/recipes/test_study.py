@@ -1,8 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 
-from recipes.study.summary import apart, common_target, spread, time_to
+from batching.recipes.study import bootstrap
+from batching.recipes.study.summary import apart, common_target, spread, time_to
 from tests.corpora.trees import librispeech_tree
 from tests.recipes.support import SMALL_MODEL, TINY, results_of, run
 from tests.support import need
@@ -10,7 +12,8 @@ from tests.support import need
 need("torch")
 
 
-def test_runs_done_singly_are_gathered_and_the_rest_are_resumed(tmp_path, capfd):
+@pytest.mark.slow
+def test_runs_done_singly_are_gathered_and_the_rest_are_resumed(tmp_path, capfd, monkeypatch):
     strategies = ["--strategy", "random", "--strategy", "sorted", "--seeds", 2]
     flags = ["study", "digits", *TINY, *strategies, "--output", tmp_path]
     assert run(*flags, "--list") == 0
@@ -21,7 +24,11 @@ def test_runs_done_singly_are_gathered_and_the_rest_are_resumed(tmp_path, capfd)
         single = ["--strategy", strategy, "--seed", seed, "--data", tmp_path / "data"]
         assert run("digits", *TINY, *single, "--output", tmp_path / name) == 0
 
-    assert run(*flags, "--job", 3) == 0
+    assert run(*flags, "--job", 1) == 0
+    assert "is done" in capfd.readouterr().out
+    monkeypatch.setenv("RANK", "1")  # as under torchrun, where this rank has the odd jobs
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert run(*flags) == 0
     assert not (tmp_path / "study.md").exists()
     assert run(*flags, "--gather") == 0
     assert "jobs 2 have not finished" in capfd.readouterr().out
@@ -32,6 +39,9 @@ def test_runs_done_singly_are_gathered_and_the_rest_are_resumed(tmp_path, capfd)
 
     random, ordered = json.loads((tmp_path / "study.json").read_text())["strategies"]
     assert random["wer"]["values"] == [results_of(tmp_path / names[i])["wer"] for i in (0, 3)]
+    extra = ordered["wer"]["mean"] - random["wer"]["mean"]
+    assert random["wer_interval"]["mean"] == pytest.approx(random["wer"]["mean"])
+    assert ordered["wer_difference"]["mean"] == pytest.approx(extra)
     assert random["padding"]["mean"] > ordered["padding"]["mean"]
     assert random["repeat_rate"]["mean"] < ordered["repeat_rate"]["mean"] == 1
     assert random["peak_memory"]["mean"] > 50e6
@@ -39,6 +49,7 @@ def test_runs_done_singly_are_gathered_and_the_rest_are_resumed(tmp_path, capfd)
     assert run(*flags, "--epochs", 3, "--gather") == 1  # other settings are never mixed in
 
 
+@pytest.mark.slow
 def test_a_failed_run_stops_the_study_with_its_cause(tmp_path, capfd):
     assert run("study", "digits", "--corpus", tmp_path, "--output", tmp_path / "out") == 1
     assert "holds no recordings" in capfd.readouterr().err
@@ -54,6 +65,24 @@ def test_time_to_a_target():
     assert [time_to(each, 0.1) for each in runs] == [40, None]
 
 
+def test_the_bootstrap_interval_is_that_of_a_binomial_share():
+    wrong = np.arange(400) % 10 == 0
+    errors = {seed: np.stack([wrong, np.ones(400)], axis=1) for seed in range(3)}
+    margin = 1.96 * (0.1 * 0.9 / 400) ** 0.5
+    expected = {"mean": 0.1, "low": 0.1 - margin, "high": 0.1 + margin}
+    assert bootstrap.interval(errors) == pytest.approx(expected, abs=0.004)
+
+
+def test_a_difference_is_paired_by_utterance_and_widened_by_the_seeds():
+    base = np.stack([np.arange(100) % 7, np.full(100, 10)], axis=1)
+    baseline, one_more = dict.fromkeys(range(3), base), base + np.array([1, 0])
+    steady = bootstrap.difference(dict.fromkeys(range(3), one_more), baseline)
+    assert steady == pytest.approx({"mean": 0.1, "low": 0.1, "high": 0.1})
+    lucky = bootstrap.difference({0: one_more, 1: base, 2: base}, baseline)
+    assert lucky["low"] == 0 < lucky["mean"] < lucky["high"]
+    assert bootstrap.difference({0: base, 7: base}, baseline) is None
+
+
 def test_a_difference_counts_only_where_the_seeds_do_not_overlap():
     assert spread([1, None, 3])["deviation"] == pytest.approx(2**0.5)
     assert apart(spread([1, 2]), spread([3, 4])) and apart(spread([3, 4]), spread([1, 2]))
@@ -61,6 +90,7 @@ def test_a_difference_counts_only_where_the_seeds_do_not_overlap():
     assert not apart(spread([1]), spread([5, 6]))
 
 
+@pytest.mark.slow
 def test_a_study_inside_its_corpus_does_not_take_its_own_runs_for_an_edit(tmp_path, capfd):
     librispeech_tree(tmp_path, ["any"])
     flags = ["study", "custom", "--corpus", tmp_path, "--output", tmp_path / "out", *SMALL_MODEL]

@@ -6,13 +6,13 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from batching.recipes.data.inputs import Inputs
+from batching.recipes.files import read_arrays
+from batching.recipes.models import load_framework
+from batching.recipes.stages.train import Trainer
 from benchmarks import epoch_time
-from recipes.files import read_arrays
-from recipes.frameworks import load_framework
-from recipes.inputs import Inputs
-from recipes.train import Trainer
 from tests.recipes import checks
-from tests.recipes.support import TINY, results_of, run, settings
+from tests.recipes.support import TINY, results_of, run, settings, step_log
 from tests.support import ROOT, need
 
 torch = need("torch")
@@ -26,6 +26,7 @@ class TestTorch(checks.FrameworkChecks):
         return [["--resident"], [*cached, "--workers", 1], cached]
 
 
+@pytest.mark.slow
 def test_a_cache_serves_a_second_run_but_not_other_inputs(tmp_path, monkeypatch):
     read, prepare = [], Inputs.__getitem__
     monkeypatch.setattr(Inputs, "__getitem__", lambda *pair: read.append(1) or prepare(*pair))
@@ -40,7 +41,7 @@ def test_a_cache_serves_a_second_run_but_not_other_inputs(tmp_path, monkeypatch)
 
 def test_the_network_is_a_packed_blstm():
     weights, batch = checks.example_weights(), checks.example_batch()
-    reference = torch.nn.LSTM(6, 8, num_layers=2, bidirectional=True, batch_first=True)
+    reference = torch.nn.LSTM(checks.INPUTS, 8, num_layers=2, bidirectional=True, batch_first=True)
     for name, parameter in reference.named_parameters():
         kind, _, place = name.rpartition("_l")
         direction = "backward" if place.endswith("reverse") else "onward"
@@ -54,10 +55,22 @@ def test_the_network_is_a_packed_blstm():
     np.testing.assert_allclose(logits[real], expected[real], atol=1e-5)
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_gives_nearly_the_same_gradient(precision):
+    def gradient(**options):
+        weights = checks.example_weights(checks.FULL)
+        recogniser = load_framework("torch").Recogniser(weights, clip=1e9, **options)
+        recogniser.step(checks.example_batch(), weight=1e-3)  # or float16's first scale overflows
+        return checks.gradient_of(recogniser)
+
+    exact = gradient()
+    assert 0 < np.linalg.norm(gradient(precision=precision) - exact) < 0.1 * np.linalg.norm(exact)
+
+
 def on_two_ranks(*words):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
     launched = subprocess.run(
-        [*launch, "--local-addr=127.0.0.1", "-m", "recipes", *map(str, words)],
+        [*launch, "--local-addr=127.0.0.1", "-m", "batching", "recipe", *map(str, words)],
         cwd=ROOT,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
@@ -69,6 +82,7 @@ def on_two_ranks(*words):
     return launched.stdout
 
 
+@pytest.mark.slow
 def test_one_process_is_resumed_mid_epoch_by_two(tmp_path, monkeypatch):
     flags = ["digits", *TINY, "--checkpoint-seconds", 0, "--output", tmp_path]
     monkeypatch.setattr(Trainer, "_step", Mock(side_effect=[1.0, 1.0, KeyboardInterrupt]))
@@ -77,20 +91,26 @@ def test_one_process_is_resumed_mid_epoch_by_two(tmp_path, monkeypatch):
     assert [epoch["steps"] for epoch in results_of(tmp_path)["history"]] == [2 + 1, 2]
 
 
-def test_two_ranks_under_torchrun_train_like_one_with_twice_the_batch(tmp_path):
-    flags = ["digits", *TINY, "--strategy", "sorted", "--data", tmp_path / "data"]
-    on_two_ranks(*flags, "--output", tmp_path / "two")
-    assert run(*flags, *settings("training.batch_size=8"), "--output", tmp_path / "one") == 0
+@pytest.mark.slow
+def test_two_ranks_under_torchrun_train_like_one_process_that_replays_them(tmp_path):
+    flags = ["digits", *TINY, *checks.CONVOLUTIONS, "--data", tmp_path / "data"]
+    flags += settings("training.batch_size=2")
+    on_two_ranks(*flags, "--strategy", "random", "--accumulate", 2, "--output", tmp_path / "two")
+    replay = ["--strategy", "random+ranks=2", "--accumulate", 4]
+    assert run(*flags, *replay, "--output", tmp_path / "one") == 0
     one, two = (results_of(tmp_path / name) for name in ("one", "two"))
     assert (one["world_size"], two["world_size"]) == (1, 2)
     for key in ("dev_wer", "loss"):
         assert [e[key] for e in two["history"]] == pytest.approx([e[key] for e in one["history"]])
-    weights = [read_arrays(tmp_path / name / "model.npz")[1] for name in ("one", "two")]
+    for ours, theirs in zip(step_log(tmp_path / "one"), step_log(tmp_path / "two"), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-4)
+    weights = [read_arrays(tmp_path / name / "model.npz", 2)[1] for name in ("one", "two")]
     for name, values in weights[0].items():
         np.testing.assert_allclose(weights[1][name], values, atol=1e-4, err_msg=name)
 
 
 @pytest.mark.filterwarnings("ignore:max_padding=0.05 cannot be met")
+@pytest.mark.slow
 def test_the_epoch_benchmark_reports_each_strategy(capsys):
     epoch_time.main(["chime4", "--utterances=12", "--batch-size=4", "--hidden=4", "--rounds=1"])
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| `")]

@@ -1,0 +1,4 @@
+"""Speech recognition recipes: ``batching recipe``, ``study`` and ``transcribe``.
+
+They use the rest of the package as a user would, through its public interface.
+"""

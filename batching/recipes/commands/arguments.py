@@ -1,0 +1,191 @@
+"""What the commands for a single run and for a study share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from ..catalogue import RECIPES, SYNTHETIC_DIGITS
+from ..config import Config, Decoding, Runtime
+from ..data.sampling import Strategy, build_samplers
+from ..decoding import beam
+from ..models import FRAMEWORKS
+from ..models.trained import TrainedModel, model_file
+
+SYNTHETIC_NOTICE = "No --corpus: using a small synthetic corpus, whose digits are not real speech."
+
+
+def status_of(command: Callable[[], object], program: str = "recipes") -> int:
+    """Run a command. An error is one line, unless ``RECIPES_TRACEBACK`` is set."""
+    try:
+        command()
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        if os.environ.get("RECIPES_TRACEBACK"):
+            raise
+        print(f"{program}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"{program}: interrupted; the same command resumes", file=sys.stderr)
+        return 130
+    return 0
+
+
+def add_shared(parser: argparse.ArgumentParser) -> None:
+    """Add the recipe's name, its settings and the ways to feed it."""
+    add = parser.add_argument
+    add("recipe", choices=RECIPES, metavar="NAME", help=", ".join(RECIPES))
+    add("--corpus", type=Path, metavar="PATH", help="without it, digits synthesises its own")
+    add("--framework", choices=FRAMEWORKS, help="default: torch")
+    add("--epochs", type=positive, metavar="N")
+    add(
+        "--batch-size",
+        type=positive,
+        metavar="N",
+        help="items a batch; replaces the recipe's limit",
+    )
+    add("--budget", metavar="X", help="padded seconds a batch; replaces the recipe's limit")
+    add("--step-size", type=positive, metavar="N", help="items an optimiser step, over all ranks")
+    add("--accumulate", type=positive, metavar="N", help="batches a step, in each process")
+    add("--init", type=Path, metavar="MODEL", help="start from this model or output folder")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as model.layers=3")
+    add("--output", type=Path, metavar="DIR", help="default: a folder under exp/NAME")
+    add("--data", type=Path, metavar="DIR", help="for the features; default: exp/NAME/data, or "
+        "data under --output")  # fmt: skip
+    add_search(parser)
+    add = parser.add_argument_group("speed (the result stays the same)").add_argument
+    add("--jobs", type=positive, default=_cores(), metavar="N", help="processes for the features")
+    add("--workers", type=_count, default=0, metavar="N", help="the data loader's workers")
+    add("--resident", action="store_true", help="keep the features on the device (torch)")
+    add("--cache", type=Path, metavar="DIR", help="cache the model's inputs on a faster disk")
+    add("--cache-bytes", type=positive, default=Runtime.cache_bytes, metavar="N")
+    add("--checkpoint-seconds", type=_count, default=Runtime.checkpoint_seconds, metavar="N")
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for beam search. Each sets the field of `Decoding` that has its name."""
+    add = parser.add_argument_group("beam search").add_argument
+    add("--beam", type=_count, metavar="N", help="hypotheses to keep; 0 decodes greedily")
+    add("--lm", metavar="FILE", help="an ARPA language model")
+    add("--lexicon", metavar="FILE", help="the words to allow, each followed by its phones")
+    add(
+        "--lm-weight",
+        type=_finite,
+        metavar="X",
+        help="the language model's weight; a recipe tunes it on dev",
+    )
+    add(
+        "--word-score",
+        type=_finite,
+        metavar="X",
+        help="a bonus for each word; a recipe tunes it on dev",
+    )
+
+
+def search_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those of `add_search`'s flags that were given."""
+    names = ("beam", "lm", "lexicon", "lm_weight", "word_score")
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def positive(text: str) -> int:
+    """A whole number from 1."""
+    return _count(text, least=1)
+
+
+def config_of(arguments: argparse.Namespace) -> Config:
+    """The named recipe, with the flags' changes."""
+    config = RECIPES[arguments.recipe]
+    if arguments.corpus is None and arguments.recipe == "digits":
+        config = SYNTHETIC_DIGITS
+    elif arguments.corpus is None and arguments.recipe == "digits-hard":
+        raise ValueError(
+            "digits-hard needs --corpus, the path of a Free Spoken Digit Dataset clone"
+        )
+    flags = {
+        name: getattr(arguments, name)
+        for name in ("framework", "epochs", "step_size", "accumulate")
+    }
+    changes = [f"training.{name}={value}" for name, value in flags.items() if value is not None]
+    if arguments.batch_size or arguments.budget or (arguments.step_size and arguments.accumulate):
+        changes += [
+            f"training.{name}={getattr(arguments, name)}" for name in ("batch_size", "budget")
+        ]
+    if arguments.step_size:
+        changes.append("training.strategy=steps")
+    changes += [f"decoding.{name}={value}" for name, value in search_flags(arguments).items()]
+    if arguments.init:
+        changes.append(f"training.init={model_file(arguments.init)}")
+    changes += arguments.set
+    if init := dict(each.partition("=")[::2] for each in changes).get("training.init"):
+        changes[:0] = _settings_of(init)
+    return _greedy_if_need_be(config.updated(changes), changes)
+
+
+def _settings_of(path: str) -> list[str]:
+    """A saved model's shape and tokens, which replace the recipe's."""
+    if path.lower() == "none":
+        return []
+    model = TrainedModel.load(Path(path))
+    settings = model.settings() | {"model.tokens": model.vocabulary.kind}
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
+def _greedy_if_need_be(config: Config, changes: list[str]) -> Config:
+    """Drop a recipe's default beam search if its extra is missing, unless it was asked for."""
+    asked = any(change.startswith("decoding.") for change in changes)
+    if asked or not config.decoding.width or beam.is_installed():
+        return config
+    print(f"Decoding greedily, with more errors: {beam.INSTALL}", file=sys.stderr)
+    return replace(config, decoding=Decoding())
+
+
+def varied(config: Config, strategy: str | None, seed: int | None) -> Config:
+    """The config with a strategy and a seed. A wrong strategy fails here, before any work."""
+    changes: dict[str, Any] = {"strategy": strategy, "seed": seed}
+    training = replace(config.training, **{k: v for k, v in changes.items() if v is not None})
+    ranks = Strategy.parse(training.strategy).replayed_ranks
+    items = max(8, 8 * (training.step_size or (training.accumulate or 1) * ranks))
+    launched = os.environ.get("WORLD_SIZE") or os.environ.get("DMLC_NUM_WORKER") or "1"
+    build_samplers(training, [1e-6] * (items * int(launched)), world_size=int(launched))
+    return replace(config, training=training)
+
+
+def runtime_of(arguments: argparse.Namespace, config: Config) -> Runtime:
+    """The flags for speed."""
+    if arguments.resident and config.training.framework != "torch":
+        raise ValueError("--resident needs --framework torch")
+    if arguments.resident and (arguments.workers or arguments.cache):
+        raise ValueError("--resident needs no loader: leave out --workers and --cache")
+    return Runtime(**{field.name: getattr(arguments, field.name) for field in fields(Runtime)})
+
+
+def data_folder(arguments: argparse.Namespace) -> Path:
+    """Where the features go."""
+    return arguments.data or (arguments.output or Path("exp", arguments.recipe)) / "data"
+
+
+def _count(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"must be a whole number from {least}, got {text!r}")
+    return int(text)
+
+
+def _finite(text: str) -> float:
+    try:
+        if math.isfinite(value := float(text)):
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"must be a number, got {text!r}")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

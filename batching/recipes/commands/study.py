@@ -1,0 +1,112 @@
+"""``batching study``."""
+
+from __future__ import annotations
+
+import argparse
+import multiprocessing
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..config import Config
+from ..models import require_framework
+from ..stages.prepare import Preparation
+from ..stages.run import Run
+from . import arguments as shared
+
+STRATEGIES = (
+    "random",
+    "sorted",
+    "bucket",
+    "alternated:bins=2",
+    "alternated:bins=6",
+    "alternated:bins=24",
+    "auto:max_padding=0.05",
+)
+
+
+def study(words: Sequence[str], program: str) -> None:
+    """Train each strategy with each seed, all else equal, and write a table and plots."""
+    arguments = _parser(program).parse_args(words)
+    # Under torchrun the ranks share out the runs, and each run sees itself as the only process.
+    rank, ranks = int(os.environ.pop("RANK", 0)), int(os.environ.pop("WORLD_SIZE", 1))
+    base = shared.config_of(arguments)
+    strategies = list(dict.fromkeys(arguments.strategy or _default_strategies(base)))
+    configs = interleaved(base, strategies, arguments.seeds)
+    if arguments.list:
+        print("\n".join(f"{job}\t{each.run_name}" for job, each in enumerate(configs)))
+        return
+    if arguments.job is not None and not 0 <= arguments.job < len(configs):
+        raise ValueError(f"--job must be from 0 to {len(configs) - 1}, got {arguments.job}")
+    if not 0 <= (arguments.target_wer or 0) <= 1:
+        raise ValueError(f"--target-wer is a fraction of 1, got {arguments.target_wer}")
+    output = arguments.output or Path("exp", arguments.recipe, f"study-{base.training.framework}")
+    runtime, data = shared.runtime_of(arguments, base), shared.data_folder(arguments)
+    preparation = Preparation(base, arguments.corpus, data, output)
+    runs = [Run(each, preparation, output / each.run_name, runtime) for each in configs]
+    if arguments.corpus is None:
+        print(shared.SYNTHETIC_NOTICE)
+    if not arguments.gather:
+        for job, run in enumerate(runs):
+            if arguments.job in (None, job) and job % ranks == rank:
+                _finish(run, f"job {job} of 0 to {len(runs) - 1}")
+    last_to_finish = all(run.scoring.done for run in runs)
+    if arguments.job is None and (rank == 0 if arguments.gather else last_to_finish):
+        from ..study.report import write_report  # matplotlib is slow to load
+
+        print(write_report(runs, strategies, output, arguments.target_wer))
+
+
+def interleaved(base: Config, strategies: Sequence[str], seeds: int) -> list[Config]:
+    """One round of strategies for each seed, each starting elsewhere in the list.
+
+    A slow spell of the machine then falls on all strategies alike.
+    """
+    configs = []
+    for number in range(seeds):
+        first = number * len(strategies) // seeds
+        for strategy in (*strategies[first:], *strategies[:first]):
+            configs.append(shared.varied(base, strategy, base.training.seed + number))
+    return configs
+
+
+def _default_strategies(config: Config) -> Sequence[str]:
+    if not config.training.step_size:
+        return STRATEGIES
+    if not config.training.accumulate:
+        raise ValueError("a study of steps needs --accumulate beside --step-size, or --strategy")
+    ranks = f"auto+ranks={config.training.accumulate}"
+    return "random", "steps", ranks, f"{ranks}+spread"
+
+
+def _parser(program: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(program, description=study.__doc__)
+    shared.add_shared(parser)
+    add = parser.add_argument
+    add("--strategy", action="append", metavar="SPEC", help=f"default: {' '.join(STRATEGIES)}")
+    add("--seeds", type=shared.positive, default=3, metavar="N", help="how many; default: 3")
+    add("--target-wer", type=float, metavar="X", help="default: the lowest that every run reaches")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--list", action="store_true", help="number the runs, for a job array")
+    add("--job", type=int, metavar="N", help="do only that run")
+    add("--gather", action="store_true", help="train nothing; report the finished runs")
+    return parser
+
+
+def _finish(run: Run, title: str) -> None:
+    print(f"{title}: {run.output.name}{' is done' * run.scoring.done}", flush=True)
+    if not run.scoring.done:
+        require_framework(run.config.training.framework)
+        # A process for each, so that no run's peak memory or warm caches come from other work.
+        for until in ("score",) if run.preparation.features.done else ("features", "score"):
+            process = multiprocessing.get_context("spawn").Process(None, _work, args=(run, until))
+            process.start()
+            process.join()
+            if process.exitcode:
+                raise ValueError(f"{run.output} failed with status {process.exitcode}")
+        print(f"test WER {run.results()['wer']:.2%}", flush=True)
+
+
+def _work(run: Run, until: str) -> None:
+    sys.exit(shared.status_of(lambda: run.execute(until)))

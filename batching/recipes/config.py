@@ -1,0 +1,271 @@
+"""What decides a run's result (``Config``), and what decides only its speed (``Runtime``)."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+import typing
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .corpora.source import Source
+
+PRECISIONS = ("float32", "bfloat16", "float16")
+DEFAULT_BEAM = 50
+
+
+def _added(default: Any) -> Any:
+    """A setting that the first release lacked. See `Config.identity`."""
+    return field(default=default, metadata={"added": True})
+
+
+@dataclass(frozen=True)
+class Features:
+    """Log-mel features, with each utterance's mean taken out of each band."""
+
+    sample_rate: int = 16000
+    mels: int = 80
+    window: float = 0.025
+    hop: float = 0.010
+
+    def __post_init__(self) -> None:
+        _require_positive("features", self, "sample_rate", "mels", "window", "hop")
+        if min(self.window, self.hop) * self.sample_rate < 1:
+            raise ValueError("features.window and features.hop must span at least one sample")
+
+
+@dataclass(frozen=True)
+class Model:
+    """A BLSTM with a CTC output, which takes one step for every ``stack`` feature frames.
+
+    Attributes:
+        tokens: ``characters``, ``words`` or ``phones``.
+        lexicon: The file with the phones of the training words, if the corpus brings none.
+        channels: Of two convolutions over time and frequency before the BLSTM; 0 for none.
+        blocks: How many residual convolutions over time follow those two.
+        normalise: Give each BLSTM layer a layer normalisation and a residual connection.
+    """
+
+    layers: int = 4
+    hidden: int = 320
+    stack: int = 3
+    dropout: float = 0.2
+    tokens: str = "characters"
+    lexicon: str | None = _added(None)
+    channels: int = _added(0)
+    blocks: int = _added(0)
+    normalise: bool = _added(False)
+
+    def __post_init__(self) -> None:
+        _require_positive("model", self, "layers", "hidden", "stack")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"model.dropout must be at least 0 and below 1, got {self.dropout}")
+        if self.tokens not in ("characters", "words", "phones"):
+            raise ValueError(
+                f"model.tokens must be characters, words or phones, got {self.tokens!r}"
+            )
+        if self.lexicon and self.tokens != "phones":
+            raise ValueError("model.lexicon needs model.tokens=phones; --lexicon is for decoding")
+
+
+@dataclass(frozen=True)
+class Augment:
+    """SpecAugment masks spans of mel bands and of time, each up to the width given.
+
+    ``speeds``, such as ``0.9,1,1.1``, makes a copy of the training set at each speed.
+    """
+
+    band_masks: int = 2
+    band_width: int = 15
+    time_masks_per_second: float = 0.5
+    time_width: float = 0.3
+    speeds: str = _added("1")
+
+    def __post_init__(self) -> None:
+        try:
+            factors = self.speed_factors
+        except ValueError:
+            factors = [0.0]
+        if len(set(factors)) < len(factors) or not all(0.5 <= each <= 2 for each in factors):
+            raise ValueError(
+                "augment.speeds must be different numbers from 0.5 to 2, such as 0.9,1,1.1; "
+                f"got {self.speeds!r}"
+            )
+
+    @property
+    def speed_factors(self) -> list[float]:
+        """``speeds`` as numbers."""
+        return [float(each) for each in self.speeds.split(",")]
+
+
+@dataclass(frozen=True)
+class Training:
+    """Batches and optimisation. ``budget`` is in padded seconds, ``warmup`` a share of the run.
+
+    Attributes:
+        step_size: The items of an optimiser step, over all ranks.
+        accumulate: The batches of an optimiser step in each process (gradient accumulation).
+        precision: ``bfloat16`` or ``float16`` turns on mixed precision in PyTorch.
+        init: A trained model's file, whose weights the training starts from.
+    """
+
+    framework: str = "torch"
+    strategy: str = "alternated"
+    batch_size: int | None = None
+    budget: float | None = None
+    epochs: int = 30
+    learning_rate: float = 1e-3
+    warmup: float = 0.05
+    clip: float = 5.0
+    seed: int = 0
+    step_size: int | None = _added(None)
+    accumulate: int | None = _added(None)
+    precision: str = _added("float32")
+    init: str | None = _added(None)
+
+    def __post_init__(self) -> None:
+        _require_positive("training", self, "epochs", "learning_rate", "clip")
+        _require_positive("training", self, "step_size", "accumulate")
+        if self.warmup >= 1:
+            raise ValueError(f"training.warmup must be below 1, got {self.warmup}")
+        if self.precision not in PRECISIONS:
+            raise ValueError(
+                f"training.precision must be one of {', '.join(PRECISIONS)}, got {self.precision!r}"
+            )
+        if self.precision != "float32" and self.framework != "torch":
+            raise ValueError(f"training.precision={self.precision} needs --framework torch")
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Greedy decoding, or beam search if ``beam``, ``lm`` or ``lexicon`` is given.
+
+    Attributes:
+        beam: How many hypotheses the search keeps; 0 for greedy decoding.
+        lm: An ARPA file. Without it, n-grams up to ``order`` are counted in the training texts.
+        lexicon: A file of the words to allow. Without it, they are the language model's.
+        lm_weight, word_score: The factor of the language model's log10 probabilities, and a
+            bonus for each word. Those not given are tuned on dev.
+    """
+
+    beam: int | None = _added(None)
+    lm: str | None = _added(None)
+    lexicon: str | None = _added(None)
+    order: int = _added(3)
+    lm_weight: float | None = _added(None)
+    word_score: float | None = _added(None)
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.order <= 6:
+            raise ValueError(f"decoding.order must be from 2 to 6, got {self.order}")
+        for name in ("lm", "lexicon", "lm_weight", "word_score"):
+            if not self.width and getattr(self, name) is not None:
+                raise ValueError(f"decoding.{name} needs beam search: give --beam {DEFAULT_BEAM}")
+
+    @property
+    def width(self) -> int:
+        """The beam's width; 0 for greedy decoding."""
+        if self.beam is None:
+            return DEFAULT_BEAM if self.lm or self.lexicon else 0
+        return self.beam
+
+
+@dataclass(frozen=True)
+class Config:
+    """A recipe."""
+
+    data: Source
+    features: Features = field(default_factory=Features)
+    model: Model = field(default_factory=Model)
+    augment: Augment = field(default_factory=Augment)
+    training: Training = field(default_factory=Training)
+    decoding: Decoding = field(default_factory=Decoding)
+
+    def updated(self, assignments: Iterable[str]) -> Config:
+        """A copy with changes such as ``model.layers=3``."""
+        changes: dict[str, dict[str, Any]] = {}
+        known = self.settings()
+        for assignment in assignments:
+            key, equals, text = assignment.partition("=")
+            if key not in known or not equals:
+                raise ValueError(
+                    f"cannot set {assignment!r}: give KEY=VALUE for {', '.join(known)}"
+                )
+            section, name = key.split(".")
+            hint = typing.get_type_hints(type(getattr(self, section)))[name]
+            changes.setdefault(section, {})[name] = _parse(key, text, hint)
+        sections = {
+            section: dataclasses.replace(getattr(self, section), **values)
+            for section, values in changes.items()
+        }
+        return dataclasses.replace(self, **sections)
+
+    @property
+    def run_name(self) -> str:
+        """A folder name such as ``torch-alternated_bins_12-seed0``."""
+        strategy = re.sub(r"[^\w.]+", "_", self.training.strategy)
+        return f"{self.training.framework}-{strategy}-seed{self.training.seed}"
+
+    def settings(self, *sections: str) -> dict[str, Any]:
+        """The values of some sections, or of all, under keys such as ``model.layers``."""
+        return {
+            f"{section}.{name}": value
+            for section, values in dataclasses.asdict(self).items()
+            if section in sections or not sections
+            for name, value in values.items()
+        }
+
+    def identity(self, *sections: str) -> dict[str, Any]:
+        """The settings that name a stage's folder.
+
+        One that was added after the first release counts only once it leaves its default, so
+        that the folders of earlier runs are still found.
+        """
+        settings = self.settings(*sections)
+        for section in sections:
+            for each in dataclasses.fields(getattr(self, section)):
+                key = f"{section}.{each.name}"
+                if each.metadata.get("added") and settings[key] == each.default:
+                    del settings[key]
+        return settings
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How a run uses the machine. Changing these redoes no stage."""
+
+    jobs: int = 1
+    workers: int = 0
+    resident: bool = False
+    cache: Path | None = None
+    cache_bytes: int = 10**10
+    checkpoint_seconds: float = 300
+
+
+def _require_positive(section: str, values: object, *names: str) -> None:
+    for name in names:
+        if getattr(values, name) is not None and getattr(values, name) <= 0:
+            raise ValueError(f"{section}.{name} must be above 0, got {getattr(values, name)}")
+
+
+def _parse(key: str, text: str, hint: Any) -> Any:
+    kind, *others = typing.get_args(hint) or [hint]
+    if others and text.lower() == "none":
+        return None
+    if kind is str:
+        return text
+    if kind is bool:
+        if text.lower() not in ("true", "false"):
+            raise ValueError(f"{key} must be true or false, got {text!r}")
+        return text.lower() == "true"
+    try:
+        value = kind(text)
+    except ValueError:
+        wanted = "a whole number" if kind is int else "a number"
+        raise ValueError(f"{key} must be {wanted}, got {text!r}") from None
+    if not math.isfinite(value) or (value < 0 and not key.endswith(("_snr", "_score"))):
+        raise ValueError(f"{key} cannot be {text}")
+    return value

@@ -1,0 +1,41 @@
+"""What the corpora that come through ``batching.read_corpus`` have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import batching
+
+from .source import Utterances
+
+
+def required(corpus: Path | None, what: str) -> Path:
+    """The value of ``--corpus``, which has to be the path of ``what``."""
+    if corpus is None:
+        raise ValueError(f"this recipe needs --corpus, the path of {what}")
+    return corpus
+
+
+def check_counts(
+    root: Path, counts: Mapping[str, int], known: Mapping[str, int], strict: bool
+) -> None:
+    """Compare each split's size with the ``known`` one. A difference is an error if ``strict``."""
+    wrong = [
+        f"{k} has {n:,} utterances, not {known[k]:,}" for k, n in counts.items() if n != known[k]
+    ]
+    if wrong:
+        message = f"{root} differs from the distribution: {'; '.join(wrong)}"
+        if strict:
+            raise ValueError(f"{message}. To go on with it, add --set data.check_counts=false")
+        print(f"prepare: {message}")
+
+
+def utterances_of(
+    corpus: batching.Corpus, path: Path, groups: list[str] | None = None
+) -> Utterances:
+    """The corpus read from ``path``, which must have audio and transcripts."""
+    if corpus.texts is None or not corpus.has_audio:
+        raise ValueError(f"{path} has no {'transcripts' if corpus.has_audio else 'audio'}")
+    seconds = float(corpus.lengths.sum()) if corpus.unit == "seconds" else None
+    return Utterances(list(corpus.ids), corpus.texts, seconds, corpus.load_audio, groups or [])

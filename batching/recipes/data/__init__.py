@@ -1,0 +1,1 @@
+"""From audio to the padded batches that a model reads."""

@@ -1,0 +1,57 @@
+"""From audio to log-mel features."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import soundfile
+
+if TYPE_CHECKING:
+    from ..config import Features
+
+
+def read_audio(path: Path, sample_rate: int) -> np.ndarray:
+    """A file's samples at the rate given, with its channels averaged."""
+    with open(path, "rb") as file:
+        try:
+            samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
+        except soundfile.LibsndfileError as error:
+            raise ValueError(f"{path} is not readable audio: {error.error_string}") from None
+    return resample(samples.mean(axis=1), rate, sample_rate)
+
+
+def resample(samples: np.ndarray, rate: float, wanted: int) -> np.ndarray:
+    """Resample as ``librosa.resample`` does, without compiling librosa's numba code first."""
+    if rate == wanted:
+        return samples
+    import soxr
+
+    return soxr.resample(samples, rate, wanted)
+
+
+def log_mel(samples: np.ndarray, options: Features) -> np.ndarray:
+    """Features of shape (frames, mels), with at least one frame."""
+    if not np.isfinite(samples).all():
+        raise ValueError("the audio has samples that are not finite")
+    window, filters = _analysis(options)
+    hop = round(options.hop * options.sample_rate)
+    samples = np.pad(samples, (0, max(0, len(window) - len(samples))))
+    frames = np.lib.stride_tricks.sliding_window_view(samples, len(window))[::hop]
+    # NumPy's transform: librosa.stft spends longer on its first import than a demo trains.
+    spectrum = np.fft.rfft(frames * window, n=2 * (len(filters) - 1))
+    power = (spectrum.real**2 + spectrum.imag**2).astype(np.float32)
+    features = np.log(power @ filters + 1e-10)
+    return features - features.mean(axis=0)
+
+
+@functools.cache
+def _analysis(options: Features) -> tuple[np.ndarray, np.ndarray]:
+    from librosa.filters import mel
+
+    width = round(options.window * options.sample_rate)
+    size = max(2, 1 << (width - 1).bit_length())
+    filters = mel(sr=options.sample_rate, n_fft=size, n_mels=options.mels)
+    return np.hanning(width + 1)[:-1].astype(np.float32), np.ascontiguousarray(filters.T)

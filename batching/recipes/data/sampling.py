@@ -1,0 +1,96 @@
+"""From a recipe's settings to its batch samplers."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+import batching
+
+from ..config import Training
+
+
+class Strategy(NamedTuple):
+    """A value of ``--strategy``: a spec for `batching.create`, then any of two suffixes.
+
+    Attributes:
+        spread: ``+spread`` makes each optimiser step a cross-section of the lengths.
+        replayed_ranks: ``+ranks=8`` has one process train on the batches of eight ranks.
+    """
+
+    spec: str
+    spread: bool = False
+    replayed_ranks: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> Strategy:
+        """Read text such as ``auto:max_padding=0.1+ranks=8+spread``."""
+        spec, *suffixes = re.split(r"\+(?=[a-z])", text)
+        strategy = cls(spec)
+        for suffix in suffixes:
+            if suffix == "spread":
+                strategy = strategy._replace(spread=True)
+            elif ranks := re.fullmatch(r"ranks=([1-9]\d*)", suffix):
+                strategy = strategy._replace(replayed_ranks=int(ranks[1]))
+            else:
+                raise ValueError(f"a strategy may end in +spread or +ranks=N, got +{suffix}")
+        return strategy
+
+    @property
+    def draws_steps(self) -> bool:
+        """Whether this is `batching.StepBatchSampler`, which takes the step's size itself."""
+        return self.spec.partition(":")[0] == "steps"
+
+
+def build_samplers(
+    training: Training, lengths: Any, rank: int = 0, world_size: int = 1
+) -> tuple[list[Any], int]:
+    """This process's sampler; or with ``+ranks=N``, that of each rank that it stands in for."""
+    strategy = Strategy.parse(training.strategy)
+    replayed, accumulate = strategy.replayed_ranks, training.accumulate
+    if replayed > 1:
+        if world_size > 1:
+            raise ValueError(f"+ranks={replayed} is for one process, but {world_size} are running")
+        if accumulate and accumulate % replayed:
+            raise ValueError(f"--accumulate {accumulate} is not a multiple of +ranks={replayed}")
+        world_size, accumulate = replayed, accumulate and accumulate // replayed
+    options: dict[str, Any] = {"batch_size": training.batch_size, "budget": training.budget}
+    if strategy.draws_steps:
+        if strategy.spread:
+            raise ValueError("the strategy steps spreads the lengths already: leave out +spread")
+        if training.step_size is None and "step_size" not in strategy.spec:
+            raise ValueError("the strategy steps needs --step-size")
+        given = {"step_size": training.step_size, "accumulate": accumulate}
+        options |= {name: value for name, value in given.items() if value}
+    else:
+        if training.step_size:
+            options["batch_size"], accumulate = _split_step(training, accumulate, world_size)
+        if strategy.spread:
+            options["using"] = [batching.Steps(accumulate=accumulate or 1, **{"spread": True})]
+        elif accumulate:
+            options["using"] = [batching.Steps(accumulate=accumulate)]
+    options |= {"seed": training.seed, "world_size": world_size}
+    ranks = range(replayed) if replayed > 1 else [rank]
+    samplers: list[Any] = [
+        batching.create(strategy.spec, lengths, rank=each, **options) for each in ranks
+    ]
+    return samplers, samplers[0].accumulate if strategy.draws_steps else accumulate or 1
+
+
+def _split_step(training: Training, accumulate: int | None, world_size: int) -> tuple[int, int]:
+    """The batch size and the accumulation that make up ``step_size`` items."""
+    step_size = training.step_size or 0
+    if training.budget:
+        raise ValueError(
+            f"under a budget, the steps of {training.strategy} vary in size: with --step-size, "
+            "give --strategy steps, or --accumulate without --budget"
+        )
+    if not accumulate:
+        accumulate = max(1, step_size // ((training.batch_size or step_size) * world_size))
+    size, rest = divmod(step_size, accumulate * world_size)
+    if rest or training.batch_size not in (None, size):
+        raise ValueError(
+            f"--step-size {step_size} is not {world_size} rank(s) times {accumulate} batch(es) of "
+            f"{training.batch_size or 'equally many'} items: change it, or give --strategy steps"
+        )
+    return size, accumulate

@@ -1,0 +1,154 @@
+"""Beam search with a lexicon and a language model, through flashlight-text and its KenLM."""
+
+from __future__ import annotations
+
+import importlib.util
+import itertools
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..config import Decoding
+from ..models.vocabulary import BLANK, Vocabulary
+from . import arpa
+from .lexicon import read_lexicon
+from .score import score
+
+INSTALL = (
+    'beam search needs flashlight-text, which the extra "beam" installs: pip install ".[beam]"'
+)
+# What tuning tries. Of equally good pairs, the first wins.
+LM_WEIGHTS = (1.0, 1.5, 0.5, 2.0, 3.0, 0.0)
+WORD_SCORES = (1.0, 0.0, 2.0, -1.0, 3.0, 4.5)
+TOKENS_PER_FRAME = 10
+THRESHOLD = 25.0  # hypotheses further behind the best, in log probability, are dropped
+
+
+def is_installed() -> bool:
+    """Whether beam search can be used."""
+    return importlib.util.find_spec("flashlight") is not None
+
+
+class BeamSearch:
+    """Finds the best words for a model's scores.
+
+    Attributes:
+        options: As given, with ``lm`` required. `tune` fills in the weights that are missing.
+        words: Those that the search can find.
+        unspellable: Those of the lexicon that the model's tokens cannot spell.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, options: Decoding) -> None:
+        if not is_installed():
+            raise ValueError(INSTALL)
+        if options.lm is None:
+            raise ValueError("beam search needs a language model: give --lm FILE")
+        from flashlight.lib.text.decoder import SmearingMode, Trie
+        from flashlight.lib.text.decoder.kenlm import KenLM
+        from flashlight.lib.text.dictionary import Dictionary
+
+        self.options, self._separator = options, vocabulary.separator
+        with tempfile.TemporaryDirectory() as folder:
+            strict = Path(folder, "lm.arpa")
+            known = arpa.rewrite(Path(options.lm), strict)
+            lexicon = read_lexicon(Path(options.lexicon)) if options.lexicon else {}
+            spellings = {w: vocabulary.spellings(w, lexicon.get(w, ())) for w in lexicon or known}
+            self.words = [word for word, ways in spellings.items() if ways]
+            self.unspellable = [word for word, ways in spellings.items() if not ways]
+            if not self.words:
+                raise ValueError(
+                    f"the model's {vocabulary.kind} spell no word of "
+                    f"{options.lexicon or options.lm}; upper and lower case must match"
+                )
+            if set(known).isdisjoint(self.words):
+                raise ValueError(f"{options.lm} knows no word of {options.lexicon}")
+            dictionary = Dictionary(list(dict.fromkeys([*self.words, arpa.UNKNOWN])))
+            try:
+                self._lm = KenLM(str(strict), dictionary)
+            except RuntimeError as error:
+                cause = str(error).strip().rpartition("\n")[2]
+                raise ValueError(f"KenLM cannot read {options.lm}: {cause}") from None
+        self._unknown = dictionary.get_index(arpa.UNKNOWN)
+        self._trie = Trie(len(vocabulary), self._separator)
+        for number, word in enumerate(self.words):
+            _, unigram = self._lm.score(self._lm.start(True), number)
+            for labels in spellings[word]:
+                # The library lets a spelling's last label last one frame only, so a separator
+                # comes last. A blank may be absent there, unlike a space.
+                self._trie.insert([*labels, self._separator], number, unigram)
+                if self._separator == BLANK:
+                    self._trie.insert(labels, number, unigram)
+        self._trie.smear(SmearingMode.MAX)
+
+    def __call__(self, scores: np.ndarray) -> str:
+        """The words of scores of shape (frames, outputs)."""
+        return self._searcher(self.options)(scores)
+
+    def tune(self, scores: Sequence[np.ndarray], references: Sequence[str]) -> None:
+        """Choose the weights that ``options`` lacks, for the fewest errors on these utterances."""
+        given = self.options
+        candidates = [
+            replace(given, lm_weight=lm_weight, word_score=word_score)
+            for lm_weight, word_score in itertools.product(
+                LM_WEIGHTS if given.lm_weight is None else [given.lm_weight],
+                WORD_SCORES if given.word_score is None else [given.word_score],
+            )
+        ]
+
+        def error(options: Decoding) -> float:
+            return score(references, list(map(self._searcher(options), scores)))["wer"] or 0
+
+        self.options = min(candidates, key=error) if len(candidates) > 1 else given
+
+    def _searcher(self, options: Decoding) -> Callable[[np.ndarray], str]:
+        from flashlight.lib.text import decoder as flashlight
+
+        settings = flashlight.LexiconDecoderOptions(
+            beam_size=options.width,
+            beam_size_token=TOKENS_PER_FRAME,
+            beam_threshold=THRESHOLD,
+            lm_weight=LM_WEIGHTS[0] if options.lm_weight is None else options.lm_weight,
+            word_score=WORD_SCORES[0] if options.word_score is None else options.word_score,
+            unk_score=-math.inf,
+            sil_score=0.0,
+            log_add=False,
+            criterion_type=flashlight.CriterionType.CTC,
+        )
+        decoder = flashlight.LexiconDecoder(
+            settings, self._trie, self._lm, self._separator, BLANK, self._unknown, [], False
+        )
+
+        def search(scores: np.ndarray) -> str:
+            frames = _emissions(scores, self._separator)
+            best = decoder.decode(frames.ctypes.data, *frames.shape)[0]
+            return " ".join(self.words[number] for number in best.words if number >= 0)
+
+        return search
+
+    def report(self) -> str:
+        """A line on what is searched, and on the words that had to be left out."""
+        line = f"beam search over {len(self.words):,} words"
+        if self.unspellable:
+            line += (
+                f"; the model cannot spell {len(self.unspellable):,} more, "
+                f"first {self.unspellable[0]!r}"
+            )
+        return line
+
+
+def _emissions(scores: np.ndarray, separator: int) -> np.ndarray:
+    """Log probabilities in which every word can end, as the library's decoder needs them."""
+    frames = np.full((len(scores) + 1, scores.shape[1]), -1e4, np.float32)
+    frames[:-1] = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+    frames[-1, separator] = 0  # for the last word
+    if separator == BLANK:
+        # Where a held label runs straight into another, its last frame may serve as the blank.
+        best = frames.argmax(axis=1)
+        held, last = best[1:-1] == best[:-2], (best[2:] != best[1:-1]) & (best[2:] != BLANK)
+        ends = np.flatnonzero(held & last) + 1
+        frames[ends, BLANK] = frames[ends, best[ends]]
+    return frames

@@ -1,0 +1,84 @@
+"""Versioned files, written so that a reader never sees half of one."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from .._files import atomic_path
+
+VERSION = 1
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of ``path`` once it is complete."""
+    with atomic_path(path) as scratch, open(scratch, "wb") as file:
+        yield file
+
+
+def copy_file(source: Path, target: Path) -> None:
+    """Copy a file, and replace ``target`` only once the copy is complete."""
+    with atomic_path(target) as scratch:
+        shutil.copyfile(source, scratch)
+
+
+def file_digest(path: Path) -> str:
+    """A short name for a file's content."""
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()[:16]
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text."""
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write an object, with the format's version."""
+    write_text(path, json.dumps({"version": VERSION, **content}, indent=1) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read what ``write_json`` wrote."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+    return _checked(path, content)
+
+
+def write_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write named arrays and a JSON header as one ``.npz`` file."""
+    with replacing(path) as file:
+        np.savez(file, header=np.array(json.dumps({"version": VERSION, **header})), **arrays)
+
+
+def read_arrays(path: Path, newest: int = VERSION) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Read what ``write_arrays`` wrote, in a version up to ``newest``. Nothing is unpickled."""
+    try:
+        with open(path, "rb") as file:
+            arrays = dict(np.lib.npyio.NpzFile(file))
+        header = json.loads(str(arrays.pop("header")))
+    except (ValueError, KeyError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} is damaged or was not written by a recipe: {error}") from None
+    return _checked(path, header, newest), arrays
+
+
+def _checked(path: Path, content: Any, newest: int = VERSION) -> dict[str, Any]:
+    version = content.pop("version", None) if isinstance(content, dict) else None
+    if version not in range(1, newest + 1):
+        raise ValueError(f"{path} has format version {version}; this release reads up to {newest}")
+    return content

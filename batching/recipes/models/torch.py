@@ -1,0 +1,159 @@
+"""The recogniser in PyTorch, on a GPU if there is one, alone or under ``torchrun``."""
+
+from __future__ import annotations
+
+import os
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import distributed, nn
+
+from batching.torch import Loader
+
+from . import Batch
+from .torch_network import Network
+from .vocabulary import BLANK
+from .weights import Arrays
+
+
+class Ranks:
+    """The processes that ``torchrun`` started, or just this one."""
+
+    def __init__(self) -> None:
+        self.rank = int(os.environ.get("RANK", 0))
+        self.world_size = int(os.environ.get("WORLD_SIZE", 1))
+        if torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        if self.world_size > 1:
+            distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+
+    def sum(self, *values: float) -> list[float]:
+        """Each value summed over the ranks."""
+        if self.world_size == 1:
+            return list(values)
+        totals = torch.tensor(values, dtype=torch.float64, device=_device())
+        distributed.all_reduce(totals)
+        return totals.tolist()
+
+    def close(self) -> None:
+        """Leave the group."""
+        if self.world_size > 1:
+            distributed.destroy_process_group()
+
+
+class Recogniser:
+    """See `batching.recipes.models.Recogniser`. In a process group, ranks average gradients."""
+
+    def __init__(
+        self, weights: Arrays, dropout: float = 0.0, clip: float = 5.0, precision: str = "float32"
+    ) -> None:
+        torch.set_flush_denormal(True)  # gradients that fade through padding are slow otherwise
+        self.device = _device()
+        self.network = Network(weights, dropout).to(self.device)
+        self.trained: nn.Module = self.network
+        if distributed.is_available() and distributed.is_initialized():
+            self.trained = nn.parallel.DistributedDataParallel(self.network)
+        self.optimiser = torch.optim.Adam(self.network.parameters(), fused=True)
+        self.clip, self.precision = clip, getattr(torch, precision)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "float16")
+
+    def accumulate(self, batch: Batch, weight: float = 1.0, seed: int = 0) -> float:
+        """Keep a batch's gradient for the next `step`; returns the sum of the losses."""
+        with getattr(self.trained, "no_sync", nullcontext)():
+            return self._backward(batch, weight, seed).item()
+
+    def step(
+        self, batch: Batch, weight: float = 1.0, learning_rate: float = 1e-3, seed: int = 0
+    ) -> float:
+        """One update; returns the sum of the losses."""
+        loss = self._backward(batch, weight, seed)
+        self.scaler.unscale_(self.optimiser)
+        nn.utils.clip_grad_norm_(self.network.parameters(), self.clip, foreach=True)
+        self.optimiser.param_groups[0]["lr"] = learning_rate
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        return loss.item()
+
+    def losses(self, batch: Batch) -> np.ndarray:
+        """Each utterance's negative log-likelihood."""
+        with torch.no_grad():
+            return self._losses(self.network.eval(), batch).cpu().numpy()
+
+    def logits(self, features: Any, frames: Any) -> np.ndarray:
+        """Scores of shape (items, frames, outputs)."""
+        with torch.no_grad():
+            logits = self.network.eval()(self._tensor(features), self._tensor(frames))
+        return logits.transpose(0, 1).cpu().numpy()
+
+    def loader(self, dataset: Any, sampler: Any, workers: int) -> Loader:
+        """A loader of padded features and their lengths."""
+        return Loader(
+            dataset,
+            sampler,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=self.device.type == "cuda",
+        )
+
+    def weights(self) -> Arrays:
+        """A copy of the weights."""
+        return {name: _copy(value) for name, value in self.network.named_parameters()}
+
+    def state(self) -> Arrays:
+        """A copy of the weights and of Adam's state."""
+        state = self.weights()
+        for name, parameter in self.network.named_parameters():
+            adam, zeros = self.optimiser.state.get(parameter, {}), torch.zeros_like(parameter)
+            state["steps"] = np.array(int(adam.get("step", 0)))
+            state[f"mean/{name}"] = _copy(adam.get("exp_avg", zeros))
+            state[f"variance/{name}"] = _copy(adam.get("exp_avg_sq", zeros))
+        return state
+
+    def load_state(self, state: Arrays) -> None:
+        """Go back to a ``state``."""
+        names = [name for name, _ in self.network.named_parameters()]
+        self.network.load_state_dict({name: torch.tensor(state[name]) for name in names})
+        moments = {
+            number: {
+                "step": torch.tensor(float(state["steps"])),
+                "exp_avg": torch.tensor(state[f"mean/{name}"]),
+                "exp_avg_sq": torch.tensor(state[f"variance/{name}"]),
+            }
+            for number, name in enumerate(names)
+        }
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+
+    def device_memory(self) -> int | None:
+        """The most bytes held on the GPU so far."""
+        return torch.cuda.max_memory_allocated() if self.device.type == "cuda" else None
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+    def _backward(self, batch: Batch, weight: float, seed: int) -> torch.Tensor:
+        generators = torch.cuda if self.device.type == "cuda" else torch.default_generator
+        generators.manual_seed(seed)
+        loss = self._losses(self.trained.train(), batch).sum()
+        self.scaler.scale(loss * weight).backward()
+        return loss
+
+    def _losses(self, network: nn.Module, batch: Batch) -> torch.Tensor:
+        features, frames, labels, label_counts = map(self._tensor, batch[:4])
+        for mask in batch.masks:
+            features = features * self._tensor(mask)
+        mixed = self.precision != torch.float32
+        with torch.autocast(self.device.type, self.precision) if mixed else nullcontext():
+            logits = network(features, frames)
+        scores = logits.float().log_softmax(dim=2)
+        return nn.functional.ctc_loss(scores, labels.long(), frames, label_counts, BLANK, "none")
+
+
+def _device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _copy(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy().copy()

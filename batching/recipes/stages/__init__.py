@@ -1,0 +1,1 @@
+"""The stages of a run, each of which is done once for given settings."""

@@ -1,0 +1,93 @@
+"""The training set: its labels, the model that fits them, and how its batches arrive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import batching
+
+from ..config import Config, Runtime
+from ..data.augment import spec_masks
+from ..data.inputs import Frontend, Inputs, pad
+from ..decoding.lexicon import read_lexicon
+from ..models import Batch, Recogniser, load_framework
+from ..models.trained import TrainedModel
+from ..models.vocabulary import Vocabulary, frames_needed
+from ..models.weights import initial_weights
+from .prepare import PreparedSet
+
+
+class TrainingSet:
+    """The utterances that CTC can align. The others are in ``too_short``, as (id, has, needs)."""
+
+    def __init__(self, config: Config, prepared: PreparedSet) -> None:
+        self.config, model, store = config, config.model, prepared.store
+        self.start = TrainedModel.load(Path(config.training.init)) if config.training.init else None
+        lexicon = read_lexicon(Path(model.lexicon)) if model.lexicon else prepared.lexicon
+        if self.start:
+            self.start.require_fit(config)
+            self.frontend, known = self.start.frontend, self.start.vocabulary
+            self.vocabulary = Vocabulary.of(model.tokens, prepared.texts, known.lexicon | lexicon)
+            if known.kind == model.tokens:
+                self.vocabulary = known.extended(self.vocabulary)
+        else:
+            mean, deviation = (each.astype("float32") for each in (store.mean, store.deviation))
+            self.frontend = Frontend(mean, deviation, model.stack)
+            self.vocabulary = Vocabulary.of(model.tokens, prepared.texts, lexicon)
+        self.ids, self.labels, self.too_short, rows = [], [], [], []
+        for row, steps in enumerate(Inputs(store, self.frontend).steps.tolist()):
+            labels = self.vocabulary.encode(prepared.texts[row])
+            if steps < (needed := frames_needed(labels)):
+                self.too_short.append((prepared.ids[row], steps, needed))
+            else:
+                rows.append(row)
+                self.ids.append(prepared.ids[row])
+                self.labels.append(labels)
+        if not any(map(len, self.labels)):
+            raise ValueError("every utterance is too short for its transcript: lower model.stack")
+        self.inputs = Inputs(store, self.frontend, rows)
+        self.seconds = self.inputs.steps * (config.features.hop * model.stack)
+
+    def recogniser(self) -> Recogniser:
+        """The model before training: random, or ``training.init`` with outputs for new tokens."""
+        model, training = self.config.model, self.config.training
+        inputs, outputs = self.config.features.mels * model.stack, len(self.vocabulary)
+        weights = initial_weights(model, inputs, outputs, training.seed)
+        for name, values in self.start.weights.items() if self.start else ():
+            if not name.startswith("output.") or self._keeps_outputs:
+                weights[name][: len(values)] = values
+        mixed = {"precision": training.precision} if training.precision != "float32" else {}
+        framework = load_framework(training.framework)
+        return framework.Recogniser(weights, model.dropout, training.clip, **mixed)
+
+    @property
+    def _keeps_outputs(self) -> bool:
+        return self.start is not None and self.start.vocabulary.kind == self.vocabulary.kind
+
+    def loaders(
+        self, recogniser: Recogniser, samplers: Sequence[batching.BatchSampler], runtime: Runtime
+    ) -> list[Any]:
+        """For each sampler, a loader of padded features. Masks come later, and so stay fresh."""
+        dataset: Any = self.inputs
+        if runtime.resident:
+            from batching.torch import ResidentStore
+
+            return list(map(ResidentStore(dataset, recogniser.device).loader, samplers))
+        if runtime.cache:
+            from batching.cache import CachedDataset
+
+            key = self.inputs.key
+            dataset = CachedDataset(dataset, runtime.cache, key=key, max_bytes=runtime.cache_bytes)
+        return [recogniser.loader(dataset, sampler, runtime.workers) for sampler in samplers]
+
+    def load(self, epoch: int, items: Sequence[int]) -> Batch:
+        """A batch, read without a loader."""
+        return self.batch(epoch, items, pad([self.inputs[item] for item in items])[0])
+
+    def batch(self, epoch: int, items: Sequence[int], features: Any) -> Batch:
+        """Padded features, joined by their labels and masks."""
+        steps = self.inputs.steps[list(items)]
+        labels, counts = pad([self.labels[item] for item in items])
+        return Batch(features, steps, labels, counts, spec_masks(self.config, epoch, items, steps))

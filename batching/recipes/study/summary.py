@@ -1,0 +1,72 @@
+"""The runs of each strategy, summed up over their seeds."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+Results = Mapping[str, Any]
+
+
+def common_target(runs: Iterable[Results]) -> float:
+    """The lowest dev error that every run reaches."""
+    return max(min(epoch["dev_wer"] for epoch in run["history"]) for run in runs)
+
+
+def time_to(run: Results, target: float) -> float | None:
+    """Seconds of training until an epoch first ends at the target or below."""
+    return next((epoch["elapsed"] for epoch in run["history"] if epoch["dev_wer"] <= target), None)
+
+
+def spread(values: Iterable[float | None]) -> dict[str, Any]:
+    """The mean and the sample standard deviation of the values that exist."""
+    values = list(values)
+    known = [value for value in values if value is not None]
+    return {
+        "mean": statistics.fmean(known) if known else None,
+        "deviation": statistics.stdev(known) if len(known) > 1 else None,
+        "values": values,
+    }
+
+
+def summarise(strategy: str, runs: Sequence[Results], target: float) -> dict[str, Any]:
+    """One row of the study."""
+    keys = (
+        "padding",
+        "repeat_rate",
+        "seconds_per_epoch",
+        "peak_memory",
+        "dev_wer",
+        "wer",
+        "greedy_wer",
+    )
+    return {
+        "strategy": strategy,
+        "spec": runs[0]["strategy"],
+        "seeds": [run["settings"]["training.seed"] for run in runs],
+        **{key: spread(run[key] for run in runs) for key in keys},
+        "cpu_seconds_per_epoch": spread(map(_cpu_seconds, runs)),
+        "fastest_epoch": min(epoch["seconds"] for run in runs for epoch in run["history"]),
+        "time_to_target": spread(time_to(run, target) for run in runs),
+        "time_shares": {
+            name: statistics.fmean(run["time_shares"][name] for run in runs)
+            for name in runs[0]["time_shares"]
+        },
+        "curves": [
+            [(epoch["elapsed"], epoch["dev_wer"]) for epoch in run["history"]] for run in runs
+        ],
+    }
+
+
+def _cpu_seconds(run: Results) -> float | None:
+    known = [epoch["cpu_seconds"] for epoch in run["history"] if "cpu_seconds" in epoch]
+    return statistics.median(known) if known else None
+
+
+def apart(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether every seed of one lies beyond every seed of the other. One seed has no spread."""
+    ours, theirs = first["values"], second["values"]
+    if min(len(ours), len(theirs)) < 2:
+        return False
+    return min(ours) > max(theirs) or max(ours) < min(theirs)

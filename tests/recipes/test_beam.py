@@ -1,0 +1,127 @@
+import gzip
+import itertools
+
+import numpy as np
+import pytest
+
+from batching.recipes.config import Decoding
+from batching.recipes.decoding import arpa
+from batching.recipes.decoding.beam import BeamSearch
+from batching.recipes.decoding.lexicon import read_lexicon
+from batching.recipes.models.vocabulary import Vocabulary
+from tests.corpora.trees import write
+from tests.support import need, shared
+
+need("flashlight.lib.text")
+
+TEXTS = ["TO BE", "TO BE TWO", "BEE TOO", "TO BE", "TWO TWO BEE", "BE"]
+PHONES = {word: [["T", "UW"]] for word in ("TO", "TWO", "TOO")}
+PHONES |= {word: [["B", "IY"]] for word in ("BE", "BEE")}
+UNIGRAMS = "\\data\\\nngram 1=4\n\n\\1-grams:\n-99 <s>\n-0.5 </s>\n-0.3 TO\n-0.9 BE\n\n\\end\\\n"
+
+
+def search_for(kind, folder, lm=None, **options):
+    vocabulary = Vocabulary.of(kind, TEXTS, PHONES)
+    lm = lm or write(folder / "lm.arpa", arpa.estimate(TEXTS, 3))
+    return vocabulary, BeamSearch(vocabulary, Decoding(lm=str(lm), **options))
+
+
+def scores_of(vocabulary, text, frames_a_label=1):
+    labels = vocabulary.encode(text)
+    repeats = np.flatnonzero(labels[1:] == labels[:-1]) + 1
+    path = np.repeat(np.insert(labels, repeats, 0), frames_a_label)
+    return 9 * np.eye(len(vocabulary), dtype="float32")[path]
+
+
+@pytest.mark.parametrize("order", [2, 3, 6])
+def test_kenlm_finds_that_the_estimated_probabilities_sum_to_one(tmp_path, order):
+    from flashlight.lib.text.decoder.kenlm import KenLM
+    from flashlight.lib.text.dictionary import Dictionary
+
+    source = write(tmp_path / "lm.arpa", arpa.estimate([*TEXTS, ""], order))
+    words = [*arpa.rewrite(source, tmp_path / "strict.arpa"), "<unk>"]
+    assert sorted(words[:-1]) == sorted(PHONES)
+    lm = KenLM(str(tmp_path / "strict.arpa"), Dictionary(words))
+    for past in itertools.chain(*(itertools.product(range(6), repeat=n) for n in range(3))):
+        state = lm.start(False)
+        for word in past:
+            state, _ = lm.score(state, word)
+        logs = [lm.finish(state)[1], *(lm.score(state, word)[1] for word in range(6))]
+        assert sum(10**each for each in logs) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("frames_a_label", [1, 3])
+@pytest.mark.parametrize("kind", ["characters", "words"])
+def test_clear_speech_is_found_as_it_was_said(tmp_path, kind, frames_a_label):
+    vocabulary, search = search_for(kind, tmp_path, lm_weight=0.1)
+    for text in ("BEE", "TOO TOO BE TO", "TWO BEE BE"):
+        assert search(scores_of(vocabulary, text, frames_a_label)) == text
+    assert search(9 * np.eye(len(vocabulary), dtype="float32")[[0]]) == ""
+
+
+def test_the_language_model_tells_homophones_apart(tmp_path):
+    vocabulary, search = search_for("phones", tmp_path)
+    assert vocabulary.best_path(scores_of(vocabulary, "BEE TOO", 2)) == "BE TO"
+    for text in ("BEE TOO", "TO BE TWO"):
+        assert search(scores_of(vocabulary, text, 2)) == text
+
+
+def test_the_lexicon_limits_the_words_adds_new_ones_and_counts_the_impossible(tmp_path):
+    lexicon = write(tmp_path / "words", "TO T UW\nBOO B UW\nZOO Z UW\n")
+    vocabulary, search = search_for("phones", tmp_path, lexicon=str(lexicon))
+    assert (search.words, search.unspellable) == (["TO", "BOO"], ["ZOO"])
+    assert "cannot spell 1 more, first 'ZOO'" in search.report()
+    path = [vocabulary.tokens.index(token) + 1 for token in ("T", "UW_E", "B", "UW_E")]
+    assert search(9 * np.eye(len(vocabulary), dtype="float32")[path]) == "TO BOO"
+    with pytest.raises(ValueError, match="spell no word"):
+        search_for("characters", tmp_path, lexicon=str(write(lexicon, "to\nbe\n")))
+
+
+def test_tuning_finds_weights_that_mend_an_error_and_keeps_those_given(tmp_path):
+    vocabulary, search = search_for("words", tmp_path, word_score=0.0)
+    scores = scores_of(vocabulary, "TO BEE")
+    scores[1, vocabulary.encode("BE")] = 4.5
+    assert search(scores) == "TO BEE"
+    search.tune([scores], ["TO BE"])
+    assert search(scores) == "TO BE"
+    assert search.options.lm_weight > 1 and search.options.word_score == 0
+
+
+def test_a_gzipped_unigram_model_with_a_preamble_is_read(tmp_path):
+    text = ("Beginning of data mark: \\data\\\n" + UNIGRAMS).replace("\n", "\r\n")
+    path = write(tmp_path / "lm.gz", gzip.compress(text.encode("utf-8-sig")))
+    vocabulary, search = search_for("phones", tmp_path, path)
+    assert search(scores_of(vocabulary, "TWO BEE")) == "TO BE"
+
+
+def test_an4s_own_files_are_read(tmp_path):
+    lexicon = shared("data/an4/etc/an4.dic")
+    assert read_lexicon(lexicon)["A"] == [["AH"], ["EY"]]
+    _, search = search_for("phones", tmp_path, shared("data/an4/etc/an4.lm"), lexicon=str(lexicon))
+    assert {"B", "T", "TWO"} <= set(search.words)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("\\data\\", "data", "not an ARPA language model"),
+        ("1=4", "1=5", "states 5 1-grams, but has 4"),
+        ("-0.3 TO", "-0,3 TO", "line 7: expected a log probability"),
+        ("-0.3 TO", "0.3 TO", "line 7: expected a log probability"),
+        ("\\end\\", "", "cut short"),
+        ("</s>", "END", "no 1-gram for </s>"),
+        ("TO", "T\0", "not UTF-8"),
+    ],
+)
+def test_a_bad_language_model_is_refused(tmp_path, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        search_for("words", tmp_path, write(tmp_path / "bad", UNIGRAMS.replace(old, new)))
+
+
+def test_lexicons_of_sphinx_cmudict_and_kaldi(tmp_path):
+    path = write(tmp_path / "lexicon", ";;; note\nA  AH\nA(2)\tEY # letter\nB B IY\nB B EY\nC\n")
+    assert read_lexicon(path) == {"A": [["AH"], ["EY"]], "B": [["B", "IY"], ["B", "EY"]], "C": []}
+    with pytest.raises(ValueError, match="line 2: 0.5 is not a phone"):
+        read_lexicon(write(path, "\nA 0.5 AH\n"))
+    with pytest.raises(ValueError, match="has no words"):
+        read_lexicon(write(path, ";;; nothing\n"))
