@@ -9,8 +9,8 @@ INSTALL = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 demo: .venv/demo-installed
 	.venv/bin/batching compare chime4
-	.venv/bin/python -m recipes digits --strategy random
-	.venv/bin/python -m recipes digits --strategy alternated
+	.venv/bin/batching recipe digits --strategy random
+	.venv/bin/batching recipe digits --strategy alternated
 
 test: lint .venv-mxnet/tried
 	.venv/bin/pytest -q -n 2 --ignore-glob='*/test_*mxnet*.py'

@@ -2,10 +2,11 @@
 
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, need
 
 PROGRAM = """
 import importlib.util, batching
@@ -33,3 +34,20 @@ def test_an_install_runs_elsewhere(route, tmp_path):
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", source)
     assert "alternated" in run(python.with_name("batching"), "compare", "chime4")
     assert run(python, "-c", PROGRAM) == "[[1, 2], [0, 3]]\n"
+    if route == "wheel":
+        check_the_installed_recipes(python, run)
+
+
+def check_the_installed_recipes(python, run):
+    (packages,) = python.parent.parent.glob("lib/*/site-packages")
+    assert not (packages / "recipes").exists()
+    command = python.with_name("batching")
+    bare = subprocess.run([command, "recipe", "digits"], capture_output=True, text=True)
+    assert bare.returncode == 1 and '".[torch,recipes]"' in bare.stderr
+    need("torch")
+    # Stands in for installing the extras, which would take minutes.
+    (packages / "extras.pth").write_text(sysconfig.get_path("purelib"))
+    stored = ROOT / "tests/release/stored/recipes"
+    assert "five nine five" in run(
+        command, "transcribe", stored / "model.npz", stored / "speech.flac"
+    )
