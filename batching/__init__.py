@@ -3,8 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._adapters import guard as _guard
+
 if TYPE_CHECKING:
-    from .core.limits import Budget as Budget
+    from .core.cost import Budget as Budget
     from .core.plan import Plan as Plan
     from .core.random import RandomSource as RandomSource
     from .core.sampler import BatchSampler as BatchSampler
@@ -33,13 +35,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+_guard.install()
+
 # Each name loads on first use, so that a loader's workers do not pay for what they never call.
 _HOMES = {
     "AlternatedBatchSampler": "strategies.alternated",
     "AutoBatchSampler": "strategies.auto",
     "BatchSampler": "core.sampler",
     "BucketBatchSampler": "strategies.bucket",
-    "Budget": "core.limits",
+    "Budget": "core.cost",
     "Corpus": "corpora",
     "CorpusError": "corpora",
     "CustomBatchSampler": "strategies.custom",

@@ -11,7 +11,7 @@ from lhotse.dataset.sampling.base import SamplingDiagnostics
 from torch.utils.data import DataLoader
 
 from ._adapters.feed import Upcoming, check_options
-from .core.guard import check_drawer
+from ._adapters.guard import check_caller
 from .core.sampler import BatchSampler
 from .strategies.registry import create
 from .torch.loader import RankedFeed
@@ -102,7 +102,7 @@ class CutSampler(RankedFeed):
         return {**vars(self), "_pass": None}
 
     def _batches(self) -> Iterator[Any]:
-        check_drawer(sys._getframe(1), self.sampler.world_size, chosen=True)
+        check_caller(sys._getframe(1), self.sampler.world_size)
         # icefall scans the sampler for its worst batches after loading a position into it.
         yield from self._loaded if self._has_loader else super().__iter__()
 

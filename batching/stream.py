@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .core.checks import as_lengths, check_int
-from .core.limits import Limits
+from .core.cost import Cost
+from .core.options import Budgets
 from .core.random import RandomSource
-from .core.sampler import BatchSampler, Budgets
+from .core.sampler import BatchSampler
 from .strategies.registry import create
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class Batcher:
 
     length: Callable[[Any], Any]
     build: Callable[..., BatchSampler]
-    limits: Limits
+    limits: Cost
     buffer_size: int
 
     @classmethod
@@ -80,7 +81,7 @@ class Batcher:
         if not callable(length) and not isinstance(length, str | int):
             raise TypeError(f"length must be a function of an item, or a key; got {length!r}")
         columns = len(budget) if isinstance(budget, tuple | list) else 1
-        limits = Limits.of(batch_size, budget, columns)
+        limits = Cost.of(batch_size, budget, columns)
         size, buffer_size = limits.batch_size or 1, check_int("buffer_size", buffer_size)
         if buffer_size < size:
             raise ValueError(f"buffer_size={buffer_size} cannot hold a batch of {size} items")
@@ -154,7 +155,7 @@ class Batcher:
             if row.size != columns:
                 raise ValueError(f"{item}, but each needs {columns} length(s)") from None
             for budget, column in self.limits.budgeted(row) if limited else ():
-                if budget.cost(column)[0] > budget.limit:
+                if budget.cost(column)[0] > budget.limit and not budget.allow_oversize:
                     raise ValueError(
                         f"{item}, which does not fit the budget of {budget.limit:.15g} even alone: "
                         "check that both have the same unit; then raise the budget, or cut or "

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from ..core.limits import columns
+from ..core import internal
+from ..core.arrays import Floats
+from ..core.checks import NotGiven, as_counts
+from ..core.cost import Cost
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
-from ..meter import Measurement, PaddingMeter
+from ..meter import PaddingMeter
+from .meter import PlanMeter
+from .sizes import SizeCheck, Sizes
 
 _SAMPLERS_JOB = ("batch_size", "batch_sampler", "shuffle", "drop_last", "last_batch")
 
@@ -41,14 +45,42 @@ class Feed:
 
     _loaded: Iterable[Any]  # one entry for each batch of `Upcoming`
 
-    def __init__(self, dataset: Any, sampler: BatchSampler, new_limits: bool = False) -> None:
+    def __init__(
+        self, dataset: Any, sampler: BatchSampler, new_limits: bool = False, counts: Any = None
+    ) -> None:
         if not isinstance(sampler, BatchSampler):
             raise TypeError(f"sampler must be one of batching's, got {type(sampler).__name__}")
         self.dataset, self.sampler, self._new_limits = dataset, sampler, new_limits
         self.indices: list[int] = []
         self._check_dataset()
-        self._meter = _PlanMeter(sampler, self._rounding())
+        self._counts = as_counts(counts, sampler.lengths)
+        self._weights: Floats | None = None
+        self._meter, self._size_check = PlanMeter(sampler.lengths), SizeCheck(sampler)
         self._join()
+
+    @property
+    def accumulate(self) -> int:
+        """The number of batches on each rank in an optimiser step."""
+        return self._accumulation() or self.sampler.accumulate
+
+    @property
+    def weight(self) -> float:
+        """The factor for the latest batch's mean loss: ``(loader.weight * loss).backward()``.
+
+        A step's gradients, summed over its batches and averaged over the ranks, are then those
+        of one batch with all its items. Where a trainer divides the loss by the accumulation
+        itself, the weight leaves that to it.
+        """
+        plan, number = self._latest_batch()
+        if self._weights is None:
+            self._weights = plan.loss_weights(self._counts)[:, self.sampler.rank]
+        return float(self._weights[number]) / (1 if self._accumulation() else plan.accumulate)
+
+    @property
+    def ends_step(self) -> bool:
+        """Whether the optimiser steps after the latest batch; if not, use DDP's ``no_sync``."""
+        plan, number = self._latest_batch()
+        return (number + 1) % plan.accumulate == 0 or (number + 1) * plan.world_size == len(plan)
 
     @property
     def meter(self) -> PaddingMeter:
@@ -86,39 +118,76 @@ class Feed:
         self._join()
         self._check_dataset()
         self._begin_pass()
-        self._meter.begin(self.sampler)
+        self._begin_metering()
         # Strict also runs both to their ends, which is how each learns that the pass is over.
-        for batch, indices in zip(loaded, self.sampler, strict=True):
+        for entry, indices in zip(loaded, self.sampler, strict=True):
+            batch, sizes = self._unwrap(entry, indices)
             self.indices = indices
-            self._meter.steps += 1
+            self._meter.rounds += 1
+            self._size_check.see(indices, sizes)
             yield batch
 
     def _ranks(self) -> tuple[int, int] | None:
         """This process's rank and the number of ranks; ``None`` to take the sampler's word."""
         return None
 
+    def _accumulation(self) -> int | None:
+        """The accumulation of a trainer, which divides each loss by it; ``None`` without one."""
+        return None
+
     def _begin_pass(self) -> None:
         """The last chance to move the sampler."""
 
-    def _rounding(self) -> Callable[[float], float] | None:
-        """What a batch's longest length is padded to."""
-        multiple = budget_multiple(self.sampler)
-        return partial(_round_up, multiple) if multiple else None
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes | None]:
+        """The batch in an entry of `_loaded`, and its items' sizes where those can be seen."""
+        return entry, None
+
+    def _cost(self) -> Cost | None:
+        """What prices the batches, if they are padded otherwise than the sampler's cost says."""
+        return None
+
+    def _latest_batch(self) -> tuple[Plan, int]:
+        if not self.indices or not self._meter.rounds:
+            raise RuntimeError("this describes the latest batch, and the loader has given none yet")
+        return self._meter.plan, self._meter.rounds - 1
+
+    def _begin_metering(self) -> None:
+        # What came before a resume counts too, if it was batched the same way.
+        plan = internal.whole_stretch(self.sampler)
+        plan = plan.in_steps(plan.world_size, self.accumulate, self._cost())
+        self._meter.begin(plan, internal.position(self.sampler).consumed)
+        self._size_check.begin()
+        self._weights = None
 
     def _join(self) -> None:
-        sampler, ranks = self.sampler, self._ranks()
-        if ranks is None or ranks == (sampler.rank, sampler.world_size):
-            return
-        if sampler.world_size > 1:
+        """Give the sampler this process's rank and the trainer's accumulation, or check them."""
+        _, hardware, rank = internal.options(self.sampler)
+        world_size, steps = hardware.world_size, hardware.steps
+        ranks, accumulate = self._ranks(), self._accumulation()
+        alone = world_size == 1 and not isinstance(world_size, NotGiven)  # loads all, on purpose
+        if ranks and ranks != (rank, world_size) and not alone:
+            if world_size > 1 and not (isinstance(rank, NotGiven) and world_size == ranks[1]):
+                raise ValueError(
+                    f"the sampler is rank {rank} of {world_size}, but this process is rank "
+                    f"{ranks[0]} of {ranks[1]}: build the sampler without rank and world_size"
+                )
+            rank, world_size = ranks
+        if accumulate and isinstance(steps.accumulate, NotGiven):
+            # Other samplers keep the batches of their seed, and their last step may be short.
+            if internal.scheduler(self.sampler).needs_accumulation:
+                steps = replace(steps, accumulate=accumulate)
+        elif accumulate and accumulate != steps.accumulate:
             raise ValueError(
-                f"the sampler is rank {sampler.rank} of {sampler.world_size}, but this process is "
-                f"rank {ranks[0]} of {ranks[1]}: build the sampler without rank and world_size"
+                f"the sampler plans for accumulate={steps.accumulate}, but the trainer accumulates "
+                f"{accumulate} batch(es): make them equal, or leave it out of the sampler"
             )
-        sampler.set_epoch(sampler.epoch)  # the state is now that of the next pass, not of a peek
-        share = sampler.replace(rank=ranks[0], world_size=ranks[1])
-        share.load_state_dict(sampler.state_dict())
-        # In place: beside a copy, the user's own object would save a position that never moves.
-        sampler.__dict__ = share.__dict__
+        if (rank, world_size) != (
+            self.sampler.rank,
+            hardware.world_size,
+        ) or steps is not hardware.steps:
+            internal.assign(
+                self.sampler, replace(hardware, world_size=world_size, steps=steps), rank
+            )
 
     def _check_dataset(self) -> None:
         if not (hasattr(self.dataset, "__len__") and hasattr(self.dataset, "__getitem__")):
@@ -134,47 +203,6 @@ class Feed:
             )
 
 
-class _PlanMeter(PaddingMeter):
-    """Reads all ranks' batches off the plan, and only when asked, so a step pays nothing."""
-
-    def __init__(self, sampler: BatchSampler, rounding: Callable[[float], float] | None) -> None:
-        super().__init__(sampler.lengths)
-        self._first_column = columns(sampler.lengths)[0]
-        self._rounding = rounding
-        self._batches: Plan | list[list[int]] = []
-        self._counted = self.steps = 0
-
-    def begin(self, sampler: BatchSampler) -> None:
-        if self._counted:  # somebody reads this meter, and the repeat rate needs whole epochs
-            self._catch_up()
-        self.next_epoch()
-        self._world_size = sampler.world_size
-        self._batches = rest = sampler.upcoming(all_ranks=True)
-        if len(rest) < len(sampler) * sampler.world_size:
-            # What came before a resume counts too, if it was batched the same way.
-            whole = sampler.plan(sampler.epoch, all_ranks=True)
-            if whole[len(whole) - len(rest) :] == rest:
-                self._batches = whole
-        self._counted, self.steps = 0, (len(self._batches) - len(rest)) // sampler.world_size
-
-    def result(self) -> Measurement:
-        self._catch_up()
-        return super().result()
-
-    def _catch_up(self) -> None:
-        for batch in self._batches[self._counted : self.steps * self._world_size]:
-            self.update_items(
-                batch, self._rounding(self._first_column[batch].max()) if self._rounding else None
-            )
-            self._counted += 1
-
-
-def budget_multiple(sampler: BatchSampler) -> int | None:
-    """The ``pad_to_multiple`` of the sampler's first budget."""
-    budget = sampler._layout.limits.budgets[0]
-    return budget.pad_to_multiple if budget else None
-
-
 def check_options(options: Mapping[str, Any]) -> None:
     """Refuse the options of a framework's loader that would change the batches or their order."""
     if taken := [name for name in _SAMPLERS_JOB if name in options]:
@@ -184,7 +212,3 @@ def check_options(options: Mapping[str, Any]) -> None:
             raise ValueError(
                 f"{name}={options[name]} would lose track of the position: leave it out"
             )
-
-
-def _round_up(multiple: int, length: float) -> float:
-    return math.ceil(length / multiple) * multiple

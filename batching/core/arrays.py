@@ -88,3 +88,8 @@ def sort_rows_by(values: Floats, rows: Indices) -> None:
 def low_bits(count: int) -> np.uint64:
     """The mask of the bits that an index below ``count`` takes."""
     return np.uint64((1 << count.bit_length()) - 1)
+
+
+def columns(lengths: Floats) -> list[Floats]:
+    """Each column of the lengths; there is usually one."""
+    return [lengths] if lengths.ndim == 1 else list(lengths.T)

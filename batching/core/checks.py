@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import math
 import numbers
+import sys
+import warnings
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
@@ -14,13 +16,27 @@ from numpy.typing import NDArray
 from .arrays import Floats
 
 
+class NotGiven(int):
+    """Marks an option's default as not given by the user, so that an adapter may set it."""
+
+
+def warn_user(message: str) -> None:
+    """Warn, pointing at the nearest line outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("batching.", "functools")
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
 def check_int(name: str, value: Any, least: int = 1) -> int:
     """``value`` as an int of at least ``least``. NumPy integers count; ``True`` does not."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, got {value}")
-    return int(value)
+    return value if isinstance(value, NotGiven) else int(value)
 
 
 def check_number(name: str, value: Any, *, zero: bool = False) -> float:
@@ -42,13 +58,12 @@ def check_bool(name: str, value: Any) -> bool:
 
 def as_array(name: str, values: Any) -> NDArray[Any]:
     """A list, array, tensor or column as a NumPy array, each by its fastest way."""
-    library = type(values).__module__.partition(".")[0]
-    if library == "torch":
+    if hasattr(values, "is_floating_point"):  # a tensor, perhaps on a GPU or in bfloat16
         values = values.detach().cpu()
         values = values.double() if values.is_floating_point() else values
-    elif library == "mxnet":
+    elif hasattr(values, "asnumpy"):
         values = values.asnumpy()
-    elif library == "datasets" and hasattr(getattr(values, "source", None), "with_format"):
+    elif hasattr(values, "column_name") and hasattr(getattr(values, "source", 0), "with_format"):
         values = values.source.with_format("arrow")[values.column_name]
     elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         values = np.array(values.tolist(), dtype=object)
@@ -89,6 +104,13 @@ def as_lengths(values: Any) -> Floats:
     lengths = lengths[:, 0] if lengths.shape[1:] == (1,) else lengths
     lengths.flags.writeable = False
     return lengths
+
+
+def as_counts(values: Any, lengths: Floats) -> Floats | None:
+    """Each item's number of tokens or frames, if given, to weigh losses by."""
+    counts = None if values is None else as_lengths(values)
+    check_count("counts", lengths if counts is None else counts, len(lengths))
+    return counts
 
 
 def _is_number(value: Any) -> bool:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .arrays import Floats, Indices, total
-from .limits import columns
+from .arrays import Floats, Indices, columns, total
 
 
 def sort_key(lengths: Floats) -> Floats:

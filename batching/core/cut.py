@@ -1,24 +1,124 @@
-"""The sizes of batches that are filled one after another, each as far as its limits allow."""
+"""Cutting an order of items into batches, each filled as far as the cost allows."""
 
 from __future__ import annotations
 
-from operator import sub
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
-from .arrays import BLOCK, Indices, blocks
+from .arrays import BLOCK, Floats, Indices, blocks, offsets_of
+from .batches import NO_TRADING, Batches
+from .cost import Cost
+from .plan import Plan
 
 _SMALL = 128  # batches below this size are found for all starts at once, larger ones singly
 
 
-def sizes_by_capacity(capacity: Indices) -> Indices:
-    """For items that each allow at most their ``capacity`` of items in their batch."""
+class Cutter:
+    """A `Cost` applied to some items.
+
+    Attributes:
+        capacity: The size of the largest batch that each item can be in, going by padding alone.
+        sums: The budgets on a plain sum.
+        fixed_size: The size of every full batch, if that does not depend on the order.
+    """
+
+    def __init__(self, cost: Cost, lengths: Floats, method: int) -> None:
+        self.sums = [SumLimit(*each, exact_pairs=method > 1) for each in cost.sums(lengths)]
+        varies = len(self.sums) < len(cost.budgeted(lengths))
+        capacity = cost.capacity(lengths if varies else lengths[:1], padded_only=True)
+        self.capacity = capacity if varies else np.broadcast_to(capacity[0], len(lengths))
+        self._least = int(capacity.min())
+        self.fixed_size = None if self.sums or self._least < capacity.max() else self._least
+
+    def cut(self, order: Indices, edges: Sequence[int] = ()) -> Batches:
+        """Fill one batch after another from ``order``, never across the positions ``edges``."""
+        bounds, places = np.unique([0, *edges, len(order)]), None
+        if self.fixed_size is None and self._least == 1:
+            # An item that must be alone would strand its neighbours, so those wait at the end.
+            alone = (self.capacity == 1)[order]
+            places = np.concatenate([np.flatnonzero(~alone), np.flatnonzero(alone)])
+            bounds = np.unique(np.append(offsets_of(~alone)[bounds], len(order)))
+            order = order[places]
+        runs = [order[start:end] for start, end in pairwise(bounds)]
+        sizes = [self._sizes(run) for run in runs]
+        plan = Plan(order, offsets_of(np.concatenate(sizes)))
+        labels = [n if self._pairs_fit(run) else NO_TRADING for n, run in enumerate(runs)]
+        starts = plan.offsets[:-1] if places is None else places[plan.offsets[:-1]]
+        batches = Batches(plan, np.repeat(labels, list(map(len, sizes))), starts / len(order))
+        return batches.without_singles()
+
+    def fits(self, batch: list[int]) -> bool:
+        """Whether these items may form one batch."""
+        return len(self._sizes(np.array(batch))) == 1
+
+    def _pairs_fit(self, run: Indices) -> bool:
+        halves = all(2 * each.units.take(run).max() <= each.limit for each in self.sums)
+        return halves and bool(self.capacity[run[0]] > 1)
+
+    def _sizes(self, run: Indices) -> Indices:
+        if self.fixed_size:
+            return np.diff(np.append(np.arange(0, len(run), self.fixed_size), len(run)))
+        most = [each.sizes_from(run) for each in self.sums]
+        return batch_sizes(self.capacity[run], reduce(np.minimum, most) if most else None)
+
+
+class SumLimit:
+    """A limit on the sum of a batch's costs.
+
+    Costs are counted in whole ``units`` of a power of two, rounded up, so that a batch also fits
+    when its floats are added in any order. Two floats have only one sum, which `exact_pairs` uses.
+    """
+
+    def __init__(self, costs: Floats, limit: float, exact_pairs: bool) -> None:
+        scale = 53 - int(np.frexp(limit)[1])
+        self.limit = int(np.ldexp(limit, scale))
+        self.units = np.ceil(np.ldexp(np.minimum(costs, 2 * limit), scale)).astype(np.int64)
+        self._pairs = None
+        if exact_pairs and 2 * self.units.max() > self.limit:
+            exact, units = np.sort(np.ldexp(costs, scale)), np.sort(self.units)
+            refused = units.searchsorted(self.limit - units, "right")  # each one's least non-mate
+            if (exact + np.append(exact, np.inf)[refused] <= self.limit).any():
+                self._pairs = np.ldexp(costs, scale)
+
+    @property
+    def method(self) -> int:
+        """2 if some pair fits that the first planning method refused, else 1."""
+        return 1 if self._pairs is None else 2
+
+    def sizes_from(self, order: Indices) -> Indices:
+        """For each position in ``order``, the most items that fit from there on; at least one."""
+        units = self.units.take(order)
+        # Exact running sums overflow, so they cannot be searched, though their differences hold.
+        shift = max(0, len(order).bit_length() - 8)
+        rough, exact = offsets_of(units >> shift), offsets_of(units)
+        ends = rough.searchsorted(rough[:-1] + (self.limit >> shift), "right") - 1
+        over = np.flatnonzero(exact[ends] - exact[:-1] > self.limit)
+        while len(over):
+            ends[over] -= 1
+            over = over[exact[ends[over]] - exact[over] > self.limit]
+        least = np.ones(len(order), np.int8)
+        if self._pairs is not None:
+            least[:-1] += self._pairs[order[:-1]] + self._pairs[order[1:]] <= self.limit
+        return np.maximum(ends - np.arange(len(order)), least)
+
+
+def batch_sizes(capacity: Indices, most: Indices | None = None) -> Indices:
+    """The sizes of batches that are filled in turn.
+
+    Each item allows at most its ``capacity`` of items in its batch, and a batch that starts at
+    an item holds at most that item's ``most``.
+    """
     count = len(capacity)
     clipped = np.zeros(count + _SMALL, np.uint8)  # the zeros end the last batch
     np.minimum(capacity, _SMALL, out=clipped[:count], casting="unsafe")
     fits = np.ones(count, np.uint8)  # the size of a batch that starts here
     for block in blocks(count, 4 * BLOCK):
         room = clipped[block].copy()
+        if most is not None:
+            np.minimum(room, most[block], out=room, casting="unsafe")
         for size in range(1, _SMALL):
             np.minimum(room, clipped[block.start + size : block.stop + size], out=room)
             if not (grows := room > size).any():
@@ -28,7 +128,7 @@ def sizes_by_capacity(capacity: Indices) -> Indices:
     while start < count:
         size = fit[start]
         if size == _SMALL:
-            size = _large_batch(capacity[start:])
+            size = _large_batch(capacity[start : None if most is None else start + most[start]])
         sizes.append(size)
         start += size
     return np.array(sizes)
@@ -41,16 +141,3 @@ def _large_batch(capacity: Indices) -> int:
         if (size := np.count_nonzero(room > np.arange(len(room)))) < window:
             return int(size)
         window *= 4
-
-
-def sizes_by_sum(capacity: Indices, costs: list[Indices], limits: list[int]) -> Indices:
-    """The same, where each column of whole ``costs`` must also add up to at most its limit."""
-    sizes, size, room, left = [], 0, len(capacity), limits
-    for block in blocks(len(capacity)):
-        rows = zip(*(column[block].tolist() for column in costs), strict=True)
-        for allowed, cost in zip(capacity[block].tolist(), rows, strict=True):
-            size, room, left = size + 1, min(room, allowed), list(map(sub, left, cost))
-            if size > room or min(left) < 0:
-                sizes.append(size - 1)
-                size, room, left = 1, allowed, list(map(sub, limits, cost))
-    return np.array([*sizes, size])

@@ -1,49 +1,67 @@
-"""What a strategy works on: some items, and the one way to cut an order of them into batches."""
+"""What strategies and pieces work on: some items of the corpus, with the cost that limits them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
-from .arrays import Floats, Indices, offsets_of, sort_by, total
-from .cut import sizes_by_capacity, sizes_by_sum
-from .draft import Draft
-from .limits import Limits, columns
-from .plan import Plan
+from .arrays import Floats, Indices, columns, sort_by, total
+from .batches import Batches
+from .cost import Cost
+from .cut import Cutter
 from .random import RandomSource
 
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """Items to be batched, numbered from 0.
+    """Items to be batched. Methods take and give their positions here, counted from 0.
 
     Attributes:
         lengths: One length, or one row of lengths, an item.
         key: What to sort by: the length itself, or a place on a path through the columns.
-        limits: What a batch may hold.
+        cost: What a batch may hold.
         fill_up: Whether batches must be full, even across a bucket's edge (``drop_last``).
+        method: The version of the planning method to follow.
+        ids: Each item's index in the corpus, unless that is its position.
+        groups: The group that each item must stay in, if there are any.
     """
 
     lengths: Floats
     key: Floats
-    limits: Limits
-    fill_up: bool = False
+    cost: Cost
+    fill_up: bool
+    method: int
+    ids: Indices | None = None
+    groups: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.key)
 
-    def take(self, indices: Indices | None) -> Items:
-        """Those with the given numbers; all for ``None``."""
-        if indices is None:
-            return self
-        lengths = self.lengths[indices]
-        return replace(
-            self, lengths=lengths, key=lengths if lengths.ndim == 1 else self.key[indices]
-        )
+    def take(self, positions: Indices) -> Items:
+        """Those at the given positions."""
+        lengths = self.lengths[positions]
+        key = lengths if self.key is self.lengths else self.key[positions]
+        groups = None if self.groups is None else self.groups[positions]
+        return replace(self, lengths=lengths, key=key, ids=self.ids_at(positions), groups=groups)
+
+    def ids_at(self, positions: Indices) -> Indices:
+        """The corpus's indices of the items at these positions."""
+        return positions if self.ids is None else self.ids[positions]
+
+    def with_ids(self, ids: Indices) -> Items:
+        """Those with the given indices in the corpus. These items must be in corpus order."""
+        return self.take(ids if self.ids is None else self.ids.searchsorted(ids))
+
+    def by_group(self) -> dict[int, Items]:
+        """The items of each group, in their present order."""
+        if self.groups is None:
+            return {0: self}
+        order = self.groups.argsort(kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(self.groups[order])) + 1)
+        return {int(self.groups[part[0]]): self.take(part) for part in parts if len(part)}
 
     def sample(self, count: int) -> Items:
         """At most ``count`` items, from short to long, that stand for all."""
@@ -53,10 +71,24 @@ class Items:
             return self.take(picks.astype(np.int64)).sample(count)
         return self.take(self.ascending[(2 * np.arange(count) + 1) * len(self) // (2 * count)])
 
+    def cut(self, order: Indices, edges: Sequence[int] = ()) -> Batches:
+        """Fill one batch after another from ``order``, never across the positions ``edges``."""
+        return self.cutter.cut(order, () if self.fill_up else edges)
+
+    @cached_property
+    def cutter(self) -> Cutter:
+        """The cost, applied to these items."""
+        return Cutter(self.cost, self.lengths, self.method)
+
     @cached_property
     def by_first_column(self) -> Items:
-        """The same rows of lengths, to be sorted by their first length alone."""
-        return replace(self, key=np.ascontiguousarray(self.lengths[:, 0]))
+        """The same items, to be sorted by their first length alone."""
+        return replace(self, key=np.ascontiguousarray(columns(self.lengths)[0]))
+
+    @cached_property
+    def by_rounded_length(self) -> Items:
+        """The same items, to be sorted by the length that the cost rounds each up to."""
+        return replace(self, key=self.cost.widths(self.lengths))
 
     @cached_property
     def volumes(self) -> list[float]:
@@ -64,71 +96,11 @@ class Items:
         return [total(column) for column in columns(self.lengths)]
 
     @cached_property
-    def alike(self) -> Indices:
+    def capacity(self) -> Indices:
         """For each item, how many of its length fit in one batch."""
-        return self.limits.capacity(self.lengths) if self._shares else self.capacity
+        return self.cost.capacity(self.lengths) if self.cutter.sums else self.cutter.capacity
 
     @cached_property
     def ascending(self) -> Indices:
-        """The items from short to long; equal ones in their given order."""
+        """The positions from short to long; equal ones in their given order."""
         return sort_by(self.key)
-
-    @cached_property
-    def capacity(self) -> Indices:
-        """The size of the largest batch that each item can be in."""
-        if any(self.limits.budgets):
-            return self.limits.capacity(self.lengths, padded_only=True)
-        return np.broadcast_to(np.int64(self.limits.capacity(self.lengths[:1])[0]), len(self))
-
-    @cached_property
-    def fixed_size(self) -> int | None:
-        """The size of every full batch, if that does not depend on the order."""
-        if self._shares:
-            return None
-        capacity = self.capacity if any(self.limits.budgets) else self.capacity[:1]
-        return int(capacity[0]) if capacity.min() == capacity.max() else None
-
-    @cached_property
-    def _shares(self) -> list[tuple[Indices, int]]:
-        """For each budget on a plain sum, the items' costs and the limit as whole numbers.
-
-        The unit is a power of two and items round up, so a float sum in any order fits too.
-        """
-        shares = []
-        for budget, column in self.limits.budgeted(self.lengths):
-            if not budget.padded:
-                scale = 53 - int(np.frexp(budget.limit)[1])
-                units = np.ceil(np.ldexp(budget.cost(column), scale)).astype(np.int64)
-                shares.append((units, int(np.ldexp(budget.limit, scale))))
-        return shares
-
-    def cut(self, order: Indices, edges: Sequence[int] = ()) -> Draft:
-        """Fill one batch after another from ``order``, never across the positions ``edges``."""
-        bounds = np.unique([0, *(() if self.fill_up else edges), len(order)])
-        places = None
-        if self.fixed_size is None and self.capacity.min() == 1:
-            # An item that must be alone would strand its neighbours, so those wait at the end.
-            alone = (self.capacity == 1)[order]
-            places = np.concatenate([np.flatnonzero(~alone), np.flatnonzero(alone)])
-            bounds = np.unique(np.append(offsets_of(~alone)[bounds], len(order)))
-            order = order[places]
-        runs = [order[start:end] for start, end in pairwise(bounds)]
-        sizes = [self._sizes(run) for run in runs]
-        plan = Plan(order, offsets_of(np.concatenate(sizes)))
-        labels = [number if self._pairs_fit(run) else -1 for number, run in enumerate(runs)]
-        starts = plan.offsets[:-1] if places is None else places[plan.offsets[:-1]]
-        return Draft(
-            plan, np.repeat(labels, list(map(len, sizes))), starts / len(order)
-        ).without_singles()
-
-    def _pairs_fit(self, run: Indices) -> bool:
-        halves = all(2 * units[run].max() <= limit for units, limit in self._shares)
-        return halves and bool(self.capacity[run[0]] > 1)
-
-    def _sizes(self, run: Indices) -> Indices:
-        if self.fixed_size:
-            return np.diff(np.append(np.arange(0, len(run), self.fixed_size), len(run)))
-        if not self._shares:
-            return sizes_by_capacity(self.capacity[run])
-        costs = [units[run] for units, _ in self._shares]
-        return sizes_by_sum(self.capacity[run], costs, [limit for _, limit in self._shares])

@@ -8,7 +8,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import BLOCK, Indices, blocks, offsets_of
+from .arrays import BLOCK, Floats, Indices, blocks, offsets_of
+from .cost import Cost
 
 
 class Plan(Sequence[list[int]]):
@@ -16,11 +17,35 @@ class Plan(Sequence[list[int]]):
 
     Batch ``k`` is ``indices[offsets[k]:offsets[k + 1]]``. Indexing and iterating give lists
     of ``int``, and a plan equals a list of the same batches.
+
+    A sampler's plan also knows its optimiser steps, and the cost that prices it: a step is
+    ``accumulate`` rounds, and a round is one batch for each of ``world_size`` ranks.
     """
 
+    world_size = accumulate = 1
+    cost = Cost(None, ())
+
     def __init__(self, indices: Indices, offsets: Indices) -> None:
-        self.indices, self.offsets = indices, offsets
-        indices.flags.writeable = offsets.flags.writeable = False
+        self.indices, self.offsets = indices.view(), offsets.view()
+        self.indices.flags.writeable = self.offsets.flags.writeable = False
+
+    def in_steps(self, world_size: int, accumulate: int, cost: Cost | None = None) -> Plan:
+        """The same batches as such steps, and under ``cost`` if one is given."""
+        plan = Plan(self.indices, self.offsets)
+        plan.world_size, plan.accumulate, plan.cost = world_size, accumulate, cost or self.cost
+        return plan
+
+    def by_step(self, values: NDArray[Any]) -> NDArray[Any]:
+        """One value a batch, indexed by step, round and rank. Zeros fill a short last step."""
+        missing = -len(values) % (self.accumulate * self.world_size)
+        return np.pad(values, (0, missing)).reshape(-1, self.accumulate, self.world_size)
+
+    def loss_weights(self, counts: NDArray[Any] | None = None) -> Floats:
+        """Each batch's items, or their ``counts``, over the mean of its step; a column a rank."""
+        steps = self.by_step(self.sizes if counts is None else self.reduce(np.add, counts))
+        means = steps.mean(axis=(1, 2), keepdims=True)
+        weights = np.divide(steps, means, out=np.zeros(steps.shape), where=means > 0)
+        return weights.ravel()[: len(self)].reshape(-1, self.world_size)
 
     @property
     def sizes(self) -> Indices:
@@ -36,8 +61,8 @@ class Plan(Sequence[list[int]]):
         for block, first, last in _spans(offsets):
             places = np.repeat(starts[block] - offsets[block], sizes[block])
             places += np.arange(first, last)
-            indices[first:last] = self.indices[places]
-        return Plan(indices, offsets)
+            indices[first:last] = self.indices.take(places)
+        return Plan(indices, offsets).in_steps(1, 1, self.cost)
 
     def reduce(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         """Per batch, such as ``numpy.maximum`` or ``numpy.add`` over its items' ``values``."""

@@ -1,49 +1,31 @@
-"""The one stateful class: it turns plans into what data loaders iterate."""
+"""The one stateful class: it keeps a run's position, and turns plans into what loaders iterate."""
 
 from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypedDict, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-import numpy as np
-
+from . import pass_checks
 from . import state as states
 from .arrays import Floats
-from .checks import as_lengths, check_bool, check_count, check_int
-from .guard import check_drawer
-from .limits import Budget, Limits, columns
+from .batches_first import BatchesFirst
+from .checks import NotGiven, as_counts, check_int
+from .options import Budgets, DataOptions, HardwareOptions, as_keywords, check_pieces
+from .options import Options as Options
 from .plan import Plan
-from .planner import Epoch, Layout, Planner, Setup
-from .select import Selector
+from .scheduler import Schedule, Scheduler
+from .selection import Piece
 from .shard import Steps
 from .state import Position
 from .strategy import Strategy
 
 Self = TypeVar("Self", bound="BatchSampler")
-Budgets = float | Budget | Sequence[float | Budget | None] | None
-
-
-class Options(TypedDict, total=False):
-    """The keywords that every sampler takes."""
-
-    batch_size: int | None
-    budget: Budgets
-    seed: int
-    drop_last: bool
-    rank: int
-    world_size: int
-    using: Iterable[Selector | Steps]
-
-
-class _Unset(int):
-    """The default ``world_size``: 1, but nobody chose that."""
-
-
-_ONE = _Unset(1)
+_ZERO, _ONE = NotGiven(0), NotGiven(1)
+_PICKLE_VERSION = 2
 
 
 @dataclass
@@ -63,10 +45,12 @@ class BatchSampler:
             lengths, one of these or ``None`` for each column. Give this, ``batch_size`` or both.
         seed: Picks the sequence of epochs. All ranks need the same.
         drop_last: Leave out a few random items each epoch, so that every batch is full.
-        rank: Which share of the batches this process takes.
-        world_size: The number of such shares.
+        rank: This process's number in data-parallel training (DDP), from 0.
+        world_size: The number of such processes. A `Loader` sets both if they are not given.
         using: Pieces for rarer needs: `Steps`, `Keep`, `Mix`, `SubEpochs`, `Groups`.
     """
+
+    _scheduler_type: ClassVar[type[Scheduler]] = BatchesFirst
 
     def __init__(
         self,
@@ -76,45 +60,47 @@ class BatchSampler:
         *,
         batch_size: int | None = None,
         budget: Budgets = None,
-        seed: int = 0,
+        seed: int = _ZERO,
         drop_last: bool = False,
-        rank: int = 0,
+        rank: int = _ZERO,
         world_size: int = _ONE,
-        using: Iterable[Selector | Steps] = (),
+        using: Iterable[Piece | Steps] = (),
     ) -> None:
-        lengths = as_lengths(lengths)
-        selectors, steps = _sort_pieces(using)
-        seed, drop_last = check_int("seed", seed, 0), check_bool("drop_last", drop_last)
-        self._setup = Setup(lengths, strategy, seed, drop_last, selectors)
-        limits = Limits.of(batch_size, budget, len(columns(lengths)))
-        self._layout = Layout(limits, check_int("world_size", world_size), steps)
-        self._rank, self._ranked = check_int("rank", rank, 0), not isinstance(world_size, _Unset)
+        using = check_pieces(using)
+        self._data = DataOptions.of(lengths, strategy, seed, drop_last, using)
+        self._hardware = HardwareOptions.of(self.lengths, batch_size, budget, world_size, using)
+        self._rank = check_int("rank", rank, 0)
         if rank >= world_size:
             raise ValueError(f"rank must be below world_size={world_size}, got {rank}")
         self._next = Position(0)
         self._pass: _Pass | None = None  # the latest, until another is selected
         self._previous: _Pass | None = None
-        self._planned: tuple[Position, Epoch] | None = None
-        if self.left_out and rank == 0:  # plans the first epoch, so that bad options fail here
+        self._planned: tuple[Position, Schedule] | None = None
+        if self.left_out and rank == 0:  # builds the scheduler, so that bad options fail here
             import logging
 
             message = "%s of %s items are left out of every epoch"
-            logging.getLogger("batching").warning(message, self.left_out, len(lengths))
+            logging.getLogger("batching").warning(message, self.left_out, len(self.lengths))
 
     @property
     def lengths(self) -> Floats:
         """The lengths, as a read-only float64 array."""
-        return self._setup.lengths
+        return self._data.lengths
 
     @property
     def rank(self) -> int:
-        """Which share of the batches this sampler yields."""
-        return self._rank
+        """The number of the process whose batches this sampler yields."""
+        return int(self._rank)
 
     @property
     def world_size(self) -> int:
         """The number of ranks."""
-        return self._layout.world_size
+        return int(self._hardware.world_size)
+
+    @property
+    def accumulate(self) -> int:
+        """The number of batches on each rank in an optimiser step (gradient accumulation)."""
+        return int(self._scheduler.hardware.steps.accumulate)
 
     @property
     def epoch(self) -> int:
@@ -124,21 +110,21 @@ class BatchSampler:
     @property
     def spec(self) -> str:
         """The strategy as `create` takes it, with the defaults that were derived from the data."""
-        specs = {strategy.spec for strategy in self._planner.strategies.values()}
-        return specs.pop() if len(specs) == 1 else self._setup.strategy.spec
+        specs = {strategy.spec for strategy in self._scheduler.strategies.values()}
+        return specs.pop() if len(specs) == 1 else self._data.strategy.spec
 
     @property
     def left_out(self) -> int:
         """The number of items that no epoch draws, because of `Keep` or a `Mix` weight of 0."""
-        eligible = self._planner.slots.eligible
-        return 0 if eligible is None else len(self.lengths) - len(eligible)
+        return len(self.lengths) - len(self._scheduler.selection.drawable)
 
     def __len__(self) -> int:
-        return self._planner.count // self.world_size
+        return self._scheduler.count // self.world_size
 
     def __iter__(self) -> Iterator[list[int]]:
         # A generator, so nothing moves until a batch is drawn: loaders make spare iterators.
-        check_drawer(sys._getframe(1), self.world_size, chosen=self._ranked)
+        for check in pass_checks:
+            check(sys._getframe(1), self._hardware.world_size)
         plan = self.upcoming()
         self._pass = self._previous = current = _Pass(self._next)
         self._next, self._planned = Position(self.epoch + 1), None
@@ -148,11 +134,13 @@ class BatchSampler:
 
     def plan(self, epoch: int = 0, *, all_ranks: bool = False) -> Plan:
         """This rank's batches in ``epoch``; with ``all_ranks`` everyone's, step by step."""
-        return self._share(Position(check_int("epoch", epoch, 0)), all_ranks)
+        schedule = self._schedule(Position(check_int("epoch", epoch, 0)))
+        return schedule.plan(0, None if all_ranks else self.rank)
 
     def upcoming(self, *, all_ranks: bool = False) -> Plan:
         """The batches that the next pass yields: after a resume, the rest of its epoch."""
-        return self._share(self._next, all_ranks)
+        schedule = self._schedule(self._next)
+        return schedule.plan(self._next.consumed, None if all_ranks else self.rank)
 
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass. A position loaded for that epoch stays."""
@@ -180,7 +168,7 @@ class BatchSampler:
                 raise ValueError(f"consumed is {consumed}, but this pass has drawn {drawn} batches")
         if current:
             position = replace(current.start, consumed=current.start.consumed + int(consumed))
-        return states.save(self._identity, self._layout, position)
+        return states.save(self._identity, position, self._scheduler)
 
     def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
         """Make the next pass continue where `state_dict` was called.
@@ -188,7 +176,7 @@ class BatchSampler:
         On another number of ranks, the epoch's remaining items are batched anew. With
         ``new_limits`` the same goes for another ``budget``, ``batch_size`` or `Steps`.
         """
-        self._move(states.load(state, self._setup, self._identity, self._layout, new_limits))
+        self._move(states.load(state, self._identity, self._scheduler, new_limits))
 
     def loss_weights(self, counts: Any = None) -> Floats:
         """For each `upcoming` batch, the factor for its mean loss.
@@ -196,116 +184,67 @@ class BatchSampler:
         With these, gradients averaged over ranks and accumulation steps equal those of one
         large batch. If the loss is a mean over tokens or frames, give each item's ``counts``.
         """
-        plan = self._share(replace(self._next, consumed=0), all_ranks=True)
-        sizes: Any = plan.sizes
-        if counts is not None:
-            counts = as_lengths(counts)
-            check_count("counts", counts, len(self.lengths))
-            sizes = plan.reduce(np.add, counts)
-        steps = sizes.reshape(-1, self._layout.multiple)
-        means = steps.mean(axis=1, keepdims=True)
-        weights = np.divide(steps, means, out=np.zeros(steps.shape), where=means > 0)
-        return weights.reshape(-1, self.world_size)[self._next.consumed :, self.rank]
+        weights = self._schedule(self._next).plan().loss_weights(as_counts(counts, self.lengths))
+        return weights[self._next.consumed :, self.rank]
 
     def worst_batches(self, epoch: int = 0) -> list[list[int]]:
         """The batches likeliest to run out of memory on any rank, to try before training.
 
         For each column, the costliest and the one with the longest item; then the fullest.
         """
-        plan, worst = self.plan(epoch, all_ranks=True), []
-        for column in range(len(columns(self.lengths))):
-            costs, longest = self._layout.limits.costs(self.lengths, plan, column)
-            worst += [costs.argmax(), np.lexsort((costs, longest))[-1]]
-        worst.append(np.lexsort((costs, plan.sizes))[-1])
-        return [plan[int(number)] for number in dict.fromkeys(worst)]
+        plan = self.plan(epoch, all_ranks=True)
+        return plan.cost.worst_batches(self.lengths, plan)
 
     def replace(self: Self, **options: Any) -> Self:
         """A new sampler, at its start, with some of the options of `BatchSampler` changed."""
         other = object.__new__(type(self))
-        options = {**self._options(), **options}
-        BatchSampler.__init__(other, self.lengths, self._setup.strategy, **options)
+        vars(other).update(self._lasting())  # a subclass's own attributes
+        options = as_keywords(self._data, self._hardware, self._rank) | options
+        BatchSampler.__init__(other, self.lengths, self._data.strategy, **options)
         return other
 
     def __repr__(self) -> str:
         defaults = BatchSampler.__init__.__kwdefaults__ or {}
-        common = {key: value for key, value in self._options().items() if value != defaults[key]}
-        options = {**self._setup.strategy.options(), **common}
+        shared = as_keywords(self._data, self._hardware, self._rank).items()
+        options = self._data.strategy.options() | {k: v for k, v in shared if v != defaults[k]}
         arguments = "".join(f", {key}={value!r}" for key, value in options.items())
         return f"{type(self).__name__}(lengths{arguments})"
 
     def __getstate__(self) -> dict[str, Any]:
         # Plans are large and follow from the rest. A copy must not share the running pass.
-        kept = {key: value for key, value in vars(self).items() if key != "_planner"}
-        return (
-            kept
-            | {key: copy.copy(kept[key]) for key in ("_pass", "_previous")}
-            | {"_planned": None}
-        )
+        passes = {key: copy.copy(vars(self)[key]) for key in ("_pass", "_previous")}
+        return self._lasting() | passes | {"_planned": None, "_version": _PICKLE_VERSION}
 
-    def _options(self) -> dict[str, Any]:
-        setup, layout = self._setup, self._layout
-        budgets = [b.limit if b and b == Budget(b.limit) else b for b in layout.limits.budgets]
-        return {
-            "batch_size": layout.limits.batch_size,
-            "budget": None if not any(budgets) else tuple(budgets) if budgets[1:] else budgets[0],
-            "seed": setup.seed,
-            "drop_last": setup.drop_last,
-            "rank": self.rank,
-            "world_size": self.world_size if self._ranked else _ONE,
-            "using": (*setup.selectors, *([] if layout.steps == Steps() else [layout.steps])),
-        }
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        if fields.setdefault("_version", 1) > _PICKLE_VERSION:
+            raise ValueError("a newer release pickled this sampler: upgrade sequence-batching")
+        if fields["_version"] == 1:
+            from .planner import upgrade
+
+            upgrade(fields)
+        vars(self).update(fields)
+
+    def _lasting(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_scheduler", "_identity")}
 
     @cached_property
-    def _planner(self) -> Planner:
-        return Planner(self._setup, self._layout)
+    def _scheduler(self) -> Scheduler:
+        return self._scheduler_type(self._data, self._hardware)
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
-        return states.identify(self._setup)
+        return states.identify(self._data)
 
     def _move(self, position: Position) -> None:
-        # An impossible position fails here, not mid-run.
-        _checked(position.consumed, self._epoch_at(position), self._layout)
+        schedule = self._schedule(position)
+        schedule.plan(position.consumed, self.rank)  # an impossible position fails here
+        position = replace(position, method=schedule.method)
+        self._planned = replace(position, consumed=0), schedule
         self._next, self._pass, self._previous = position, None, None
 
-    def _epoch_at(self, position: Position) -> Epoch:
+    def _schedule(self, position: Position) -> Schedule:
         start = replace(position, consumed=0)
         if not self._planned or self._planned[0] != start:
             self._planned = None  # frees its memory first
-            self._planned = start, self._replay(start)
+            self._planned = start, states.replay(start, self._scheduler)
         return self._planned[1]
-
-    def _share(self, position: Position, all_ranks: bool) -> Plan:
-        epoch = self._epoch_at(position)
-        done = _checked(position.consumed, epoch, self._layout)
-        return epoch.take(
-            slice(done, None) if all_ranks else slice(done + self.rank, None, self.world_size)
-        )
-
-    def _replay(self, position: Position) -> Epoch:
-        """The batches under the present layout, after those of the epoch's earlier legs."""
-        planners = [*(Planner(self._setup, old) for old, _ in position.earlier), self._planner]
-        epoch = planners[0].epoch(position.epoch)
-        for leg, (layout, consumed) in enumerate(position.earlier, 1):
-            left = epoch.take(slice(_checked(consumed, epoch, layout), None))
-            epoch = planners[leg].rest(position.epoch, leg, np.sort(left.indices))
-        return epoch
-
-
-def _checked(consumed: int, epoch: Epoch, layout: Layout) -> int:
-    """The number of batches that all ranks together have consumed."""
-    if consumed > (steps := len(epoch.batches) // layout.world_size):
-        raise ValueError(f"consumed is {consumed}, but the epoch has {steps} batches a rank")
-    return consumed * layout.world_size
-
-
-def _sort_pieces(using: Iterable[Selector | Steps]) -> tuple[tuple[Selector, ...], Steps]:
-    pieces = list(using) if isinstance(using, Iterable) else [using]
-    kinds = [type(piece) for piece in pieces]
-    for piece in pieces:
-        if not isinstance(piece, Selector | Steps):
-            raise TypeError(f"using takes Steps, Keep, Mix, SubEpochs and Groups, got {piece!r}")
-        if kinds.count(type(piece)) > 1:
-            raise ValueError(f"using has {type(piece).__name__} twice: combine them into one")
-    selectors = sorted((p for p in pieces if isinstance(p, Selector)), key=lambda p: p.stage)
-    return tuple(selectors), next((p for p in pieces if isinstance(p, Steps)), Steps())

@@ -1,4 +1,4 @@
-"""Dealing batches out to ranks."""
+"""Dealing batches out to ranks and optimiser steps."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Floats, Indices
-from .checks import check_bool, check_int
+from .arrays import Floats, Indices, columns
+from .checks import NotGiven, check_bool, check_int
+from .plan import Plan
 from .random import RandomSource
+
+_ONE = NotGiven(1)
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Steps:
     """
 
     balance: bool = True
-    accumulate: int = 1
+    accumulate: int = _ONE
 
     def __post_init__(self) -> None:
         checked = vars(self)
@@ -30,15 +33,22 @@ class Steps:
         checked["accumulate"] = check_int("accumulate", self.accumulate)
 
 
-def balanced(costs: Floats, longest: Floats, world_size: int, random: RandomSource) -> Indices:
-    """A new order of the batches, in which each run of ``world_size`` costs alike."""
-    # Costs that agree in six bits of mantissa (about 1 %) count as equal, and length decides.
+def deal(
+    plan: Plan, order: Indices | None, lengths: Floats, steps: Steps, random: RandomSource
+) -> Indices | None:
+    """The strategy's ``order`` of the batches, changed so that the ranks' batches cost alike."""
+    if plan.world_size == 1 or not steps.balance:
+        return order
+    order = np.arange(len(plan)) if order is None else order
+    longest = plan.reduce(np.maximum, columns(lengths)[0])
+    prices, longest = plan.cost.prices(lengths, plan, longest=longest)[order], longest[order]
+    # Prices that agree in six bits of mantissa (about 1 %) count as equal, and length decides.
     # Under a budget that keeps a step's lengths together, and so the strategy's order visible.
     # Ties go by lot, or steps of tied batches would come early.
-    lots = random.permutation(len(costs))
-    steps = np.lexsort((lots, longest, costs.view(np.int64) >> 46)).reshape(-1, world_size)
+    lots, ranks = random.permutation(len(plan)), plan.world_size
+    rounds = np.lexsort((lots, longest, prices.view(np.int64) >> 46)).reshape(-1, ranks)
     # The ranks take turns at the heaviest batch.
-    rows = np.arange(len(steps))
-    steps = np.take_along_axis(steps, (rows[:, None] + np.arange(world_size)) % world_size, axis=1)
-    # A step comes when its longest batch would have: sorted stays sorted, waves stay waves.
-    return steps[steps[rows, longest[steps].argmax(axis=1)].argsort()].ravel()
+    rows = np.arange(len(rounds))
+    rounds = np.take_along_axis(rounds, (rows[:, None] + np.arange(ranks)) % ranks, axis=1)
+    # Rounds keep the strategy's order, going by each one's longest batch.
+    return order[rounds[rounds[rows, longest[rounds].argmax(axis=1)].argsort()].ravel()]

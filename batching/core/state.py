@@ -1,18 +1,27 @@
-"""Where a run stands, and the saved form of that."""
+"""Where a run stands, the saved form of that, and the batches that are left from there."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from . import planner
 from .checks import check_int, digest
-from .limits import Limits, columns
-from .planner import Layout, Setup
+from .options import DataOptions, HardwareOptions
+from .scheduler import METHOD, Schedule, Scheduler
 from .shard import Steps
 
 FORMAT = 1
+
+
+class Stretch(NamedTuple):
+    """A part of an epoch that ran on the same hardware, under one planning method."""
+
+    hardware: HardwareOptions
+    consumed: int  # batches on each rank
+    method: int = 1
 
 
 @dataclass(frozen=True)
@@ -21,87 +30,108 @@ class Position:
 
     Attributes:
         epoch: Its number.
-        consumed: The batches that each rank has trained on under the present layout.
-        earlier: The same for each layout that the epoch ran under before a restart.
+        consumed: The batches that each rank has trained on with the present hardware options.
+        earlier: The epoch's stretches before those options last changed.
+        method: The planning method of the present stretch.
     """
 
     epoch: int
     consumed: int = 0
-    earlier: tuple[tuple[Layout, int], ...] = ()
+    earlier: tuple[Stretch, ...] = ()
+    method: int = METHOD
+
+    @classmethod
+    def after(cls, epoch: int, stretches: Sequence[Stretch], here: HardwareOptions) -> Position:
+        """The place after ``stretches``, as a sampler with the options ``here`` sees it."""
+        done = tuple(stretch for stretch in stretches if stretch.consumed)
+        if done and done[-1].hardware == here:
+            return cls(epoch, done[-1].consumed, done[:-1], done[-1].method)
+        return cls(epoch, 0, done)
 
 
-def identify(setup: Setup) -> dict[str, Any]:
+def replay(position: Position, present: Scheduler) -> Schedule:
+    """The batches of the present stretch, which hold the items that earlier ones have left."""
+    built = {(present.hardware, method): present for method in range(present.method, METHOD + 1)}
+
+    def scheduler(stretch: Stretch) -> Scheduler:
+        if (key := (stretch.hardware, stretch.method)) not in built:
+            built[key] = type(present)(present.data, *key)
+        return built[key]
+
+    stretches = [*position.earlier, Stretch(present.hardware, 0, position.method)]
+    schedule = scheduler(stretches[0]).epoch(position.epoch)
+    for restart, (before, stretch) in enumerate(pairwise(stretches), 1):
+        left = schedule.plan(before.consumed)
+        schedule = scheduler(stretch).rest(position.epoch, restart, left, stretch.method)
+    return schedule
+
+
+def identify(data: DataOptions) -> dict[str, Any]:
     """What a state and the sampler that loads it must agree on."""
     return {
-        "items": len(setup.lengths),
-        "lengths": digest(setup.lengths),
-        "strategy": setup.strategy.spec,
-        "seed": setup.seed,
-        "drop_last": setup.drop_last,
-        "using": [{"piece": type(piece).__name__, **piece.to_json()} for piece in setup.selectors],
+        "items": len(data.lengths),
+        "lengths": digest(data.lengths),
+        **data.strategy.to_json(),
+        "seed": int(data.seed),
+        "drop_last": data.drop_last,
+        "using": [{"piece": type(piece).__name__, **piece.to_json()} for piece in data.pieces],
     }
 
 
-def save(identity: dict[str, Any], layout: Layout, position: Position) -> dict[str, Any]:
+def save(identity: dict[str, Any], position: Position, scheduler: Scheduler) -> dict[str, Any]:
     """A position as JSON values."""
+    method = position.method if position.earlier else min(position.method, scheduler.method)
+    earlier = [
+        {**_to_json(hardware), "consumed": consumed} | ({} if used == method else {"planner": used})
+        for hardware, consumed, used in position.earlier
+    ]
     return {
         "version": FORMAT,
-        "planner": planner.VERSION,
-        **identity,
-        "using": [dict(piece) for piece in identity["using"]],
-        **_layout_json(layout),
+        "planner": method,
+        **deepcopy(identity),
+        **_to_json(scheduler.hardware),
         "epoch": position.epoch,
         "consumed": position.consumed,
-        "earlier": [{**_layout_json(old), "consumed": done} for old, done in position.earlier],
+        "earlier": earlier,
     }
 
 
 def load(
-    state: Mapping[str, Any],
-    setup: Setup,
-    identity: dict[str, Any],
-    layout: Layout,
-    new_limits: bool,
+    state: Mapping[str, Any], identity: dict[str, Any], scheduler: Scheduler, new_limits: bool
 ) -> Position:
-    """The position in ``state``, as seen by a sampler with this ``layout``."""
+    """The position in ``state``, as a sampler with this ``scheduler`` sees it."""
     if not isinstance(state, Mapping):
         raise TypeError(f"a sampler state is a dict from state_dict(), got {type(state).__name__}")
     try:
-        for key, known in ("version", FORMAT), ("planner", planner.VERSION):
-            if state[key] != known:
+        if not isinstance(earlier := state["earlier"], list):
+            raise TypeError(f"the state's earlier must be a list, got {earlier!r}")
+        shared = {key: state[key] for key in ("version", "planner")}
+        parts = [{**shared, **part} for part in [*earlier, state]]
+        for key, known in ("version", FORMAT), ("planner", METHOD):
+            if unknown := [part[key] for part in parts if part[key] not in range(1, known + 1)]:
                 raise ValueError(
-                    f"the state has {key} {state[key]!r} and this release knows {known}: "
+                    f"the state has {key} {unknown[0]!r} and this release knows up to {known}: "
                     "upgrade sequence-batching"
                 )
-        _check_agreement(state, identity, layout, new_limits)
-        if not isinstance(state["earlier"], list):
-            raise TypeError(f"the state's earlier must be a list, got {state['earlier']!r}")
-        legs = [
-            (_layout_from(leg, setup), check_int("the state's consumed", leg["consumed"], 0))
-            for leg in [*state["earlier"], state]
-        ]
+        _check_agreement(state, identity, scheduler.hardware, new_limits)
+        stretches = [_stretch(part, scheduler.data) for part in parts]
         epoch = check_int("the state's epoch", state["epoch"], 0)
     except KeyError as error:
         raise ValueError(f"not a whole sampler state: it lacks {error}") from None
-    legs = [(old, done) for old, done in legs if done]
-    if legs and legs[-1][0] == layout:
-        return Position(epoch, legs[-1][1], tuple(legs[:-1]))
-    return Position(epoch, 0, tuple(legs))
+    return Position.after(epoch, stretches, scheduler.hardware)
 
 
 def _check_agreement(
-    state: Mapping[str, Any], identity: dict[str, Any], layout: Layout, new_limits: bool
+    state: Mapping[str, Any], identity: dict[str, Any], hardware: HardwareOptions, new_limits: bool
 ) -> None:
-    present = dict(identity)
+    # States of the first release do not hold the options of a custom order.
+    present = {key: value for key, value in identity.items() if key != "options" or key in state}
     if not new_limits:
         # Accumulation usually changes along with the number of ranks.
-        same_ranks = state["world_size"] == layout.world_size
-        present |= _layout_json(layout) if same_ranks else layout.limits.to_json()
-    differing = [key for key, value in present.items() if state[key] != value]
-    if differing:
-        sides = "; ".join(
-            f"{key}: saved {state[key]!r}, here {present[key]!r}" for key in differing
-        )
+        same_ranks = state["world_size"] == hardware.world_size
+        present |= _to_json(hardware) if same_ranks else hardware.cost.to_json()
+    if differing := [key for key, value in present.items() if state[key] != value]:
+        sides = "; ".join(f"{k}: saved {state[k]!r}, here {present[k]!r}" for k in differing)
         hint = "; to finish the epoch under the new limits, pass new_limits=True"
         raise ValueError(
             f"the state comes from a different sampler ({sides})"
@@ -109,13 +139,16 @@ def _check_agreement(
         )
 
 
-def _layout_json(layout: Layout) -> dict[str, Any]:
-    return {**layout.limits.to_json(), "world_size": layout.world_size, **vars(layout.steps)}
+def _to_json(hardware: HardwareOptions) -> dict[str, Any]:
+    steps = asdict(hardware.steps) | {"accumulate": int(hardware.steps.accumulate)}
+    return {**hardware.cost.to_json(), "world_size": int(hardware.world_size), **steps}
 
 
-def _layout_from(saved: Mapping[str, Any], setup: Setup) -> Layout:
-    return Layout(
-        Limits.of(saved["batch_size"], saved["budget"], len(columns(setup.lengths))),
-        check_int("the state's world_size", saved["world_size"]),
-        Steps(saved["balance"], saved["accumulate"]),
+def _stretch(saved: Mapping[str, Any], data: DataOptions) -> Stretch:
+    steps = Steps(saved["balance"], saved["accumulate"])
+    hardware = HardwareOptions.of(
+        data.lengths, saved["batch_size"], saved["budget"], saved["world_size"], [steps]
+    )
+    return Stretch(
+        hardware, check_int("the state's consumed", saved["consumed"], 0), saved["planner"]
     )

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-from .draft import Draft
+from .arrays import Floats
+from .batches import Batches
 from .items import Items
+from .plan import Plan
 from .random import RandomSource
 
 DEFAULT_PADDING = 0.05  # what the strategies' own defaults aim at
@@ -14,17 +16,28 @@ DEFAULT_PADDING = 0.05  # what the strategies' own defaults aim at
 
 @dataclass(frozen=True)
 class Strategy:
-    """A way to group items. A subclass's fields are the strategy's options."""
+    """A way to group items. A subclass's fields are the strategy's options.
+
+    Attributes:
+        method: After `fit`, the oldest planning method that gives the same batches.
+        in_doubt: After `fit`, whether `review` is likely to object.
+    """
 
     name: ClassVar[str]
+    method = 1
+    in_doubt = False
 
     def fit(self, items: Items) -> Strategy:
         """This strategy with what it derives from the data filled in."""
         return self
 
-    def batches(self, items: Items, random: RandomSource) -> Draft:
+    def batches(self, items: Items, random: RandomSource) -> Batches:
         """One epoch's batches."""
         raise NotImplementedError
+
+    def review(self, items: Items, lengths: Floats, plan: Plan) -> str | None:
+        """A warning, if the final ``plan`` of the ``items`` misses what the user asked for."""
+        return None
 
     @property
     def shuffles(self) -> bool:
@@ -44,11 +57,21 @@ class Strategy:
     @property
     def spec(self) -> str:
         """The text that `batching.create` takes."""
-        options = ",".join(f"{key}={_text(value)}" for key, value in self.options().items())
-        return f"{self.name}:{options}" if options else self.name
+        return as_spec(self.name, self.options())
+
+    def to_json(self) -> dict[str, Any]:
+        """What a saved state must agree on."""
+        return {"strategy": self.spec}
+
+
+def as_spec(name: str, options: dict[str, Any]) -> str:
+    """A strategy and its options as text, such as ``bucket:boundaries=2/4``."""
+    text = ",".join(f"{key}={_text(value)}" for key, value in options.items())
+    return f"{name}:{text}" if text else name
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return "/".join(map(_text, value))
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):  # a slash marks a user's list of one as a list
+        return "/".join(map(_text, value)) + "/" * (isinstance(value, list) and len(value) < 2)
     return str(value).lower() if isinstance(value, bool) else str(value)

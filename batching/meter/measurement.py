@@ -8,10 +8,10 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..core.arrays import Floats, Indices
+from ..core.arrays import Floats, Indices, columns
 from ..core.checks import as_labels, check_count
-from ..core.limits import columns
 from ..core.plan import Plan
 
 
@@ -25,7 +25,8 @@ class Measurement:
     Attributes:
         padding: The share of the padded volume that holds no data.
         real: The sum of the lengths drawn.
-        padded: The sum over batches of items times the longest.
+        padded: The size of all the batches' tensors: items times the longest, rounded or unpadded
+            as the `Budget` says.
         batches: Their number, over all ranks.
         steps: Their number on one rank.
         items: The number of items drawn.
@@ -37,9 +38,14 @@ class Measurement:
         repeated: The most draws in an epoch beyond an item's first.
         repeat_rate: The share of an item's batch-mates that it meets again in another epoch;
             ``None`` for one epoch, or without batch-mates.
-        straggler_waste: The share of rank time spent waiting for a step's largest batch.
+        straggler_waste: The share of rank time spent waiting for an optimiser step's slowest rank.
         column_padding: The padding of each column.
         by_source: The sum of the lengths drawn from each source, where sources are given.
+        efficiency: The share of all ranks' time spent on data, not on padding or waiting.
+        step_skew: The variance of the optimiser steps' mean lengths, over that of random steps:
+            about 1 for random steps, near 0 where each is a miniature of the corpus, and up to
+            the number of items in a step where each holds one length only.
+        shapes: The number of distinct batch shapes, each of which a compiler builds once.
     """
 
     padding: float
@@ -58,6 +64,9 @@ class Measurement:
     straggler_waste: float
     column_padding: tuple[float, ...]
     by_source: Mapping[Any, float]
+    efficiency: float = 1.0
+    step_skew: float = 0.0
+    shapes: int = 0
 
     def as_dict(self, prefix: str = "") -> dict[str, float]:
         """The figures that are known, as a flat dict of numbers for any logger."""
@@ -78,6 +87,7 @@ class Measurement:
             parts.append(f"repeat rate {self.repeat_rate:.1%}")
         if self.steps != self.batches:
             parts.append(f"straggler waste {self.straggler_waste:.1%}")
+            parts.append(f"efficiency {self.efficiency:.1%}, step skew {self.step_skew:.3g}")
         if self.missing or self.repeated:
             parts.append(f"{self.missing:,} items missing, {self.repeated:,} repeated")
         return ", ".join(parts)
@@ -85,12 +95,53 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Tally:
-    """What is known of one epoch's batches."""
+    """The sums of one epoch's batches, from which the figures follow."""
 
     sizes: Indices
     real: Floats  # one sum a column
-    longest: Floats  # a row a batch
-    plan: Plan | None
+    volumes: Floats  # a row a batch, and a column for each of the lengths
+    shapes: NDArray[np.complex128]  # rows and volume as one number, which sorts fast
+    rounds: int  # batches on one rank
+    work: Floats  # the cost of the data, of the batches, and of the steps' slowest ranks
+    skew: float
+    plan: Plan | None  # where the items' indices are known
+
+    @classmethod
+    def of(cls, lengths: Floats, plan: Plan, padded_to: Floats | None = None) -> Tally:
+        """Price a plan by its cost. ``padded_to`` overrides that where it is not NaN."""
+        cost, first = plan.cost, columns(lengths)[0]
+        real = [plan.reduce(np.add, column) for column in columns(lengths)]
+        volumes = np.stack([cost.total(lengths, plan, n) for n in range(len(real))], axis=1)
+        prices = cost.prices(lengths, plan) if cost.budget().quadratic else volumes[:, 0]
+        useful = plan.reduce(np.add, cost.work(first)) if cost.budget().quadratic else real[0]
+        if padded_to is not None:
+            given = ~np.isnan(padded_to)
+            prices = np.where(given, plan.sizes * cost.work(padded_to), prices)
+            volumes[given, 0] = (plan.sizes * padded_to)[given]
+        rounds = len(plan) // plan.world_size
+        full = slice(rounds * plan.world_size)
+        ranks = plan.by_step(prices[full]).sum(axis=1)
+        work = np.array(
+            [useful[full].sum(), ranks.sum(), ranks.max(axis=1).sum() * plan.world_size]
+        )
+        shapes, sums = np.unique(cost.rows(plan) + 1j * volumes[:, 0]), np.sum(real, axis=1)
+        return cls(plan.sizes, sums, volumes, shapes, rounds, work, _skew(first, plan), plan)
+
+
+def step_means(lengths: Floats, plan: Plan) -> tuple[Floats, Floats]:
+    """Each optimiser step's mean length, and its number of items."""
+    sums, sizes = (
+        plan.by_step(x).sum(axis=(1, 2)) for x in (plan.reduce(np.add, lengths), plan.sizes)
+    )
+    return sums / sizes, sizes
+
+
+def _skew(lengths: Floats, plan: Plan) -> float:
+    drawn = lengths[plan.indices]
+    if not len(drawn) or drawn.min() == drawn.max() or not (variance := drawn.var()):
+        return 0.0
+    means, sizes = step_means(lengths, plan)
+    return float(np.mean(sizes * (means - drawn.mean()) ** 2) / variance)
 
 
 @dataclass(frozen=True)
@@ -120,7 +171,6 @@ class Sources:
 def summarise(
     epochs: list[Tally],
     count: int,
-    world_size: int,
     sources: Sources | None,
     past: Iterable[Plan] = (),
 ) -> Measurement:
@@ -130,10 +180,10 @@ def summarise(
         return value / len(epochs) if value % len(epochs) else value // len(epochs)
 
     sizes = np.concatenate([epoch.sizes for epoch in epochs])
-    volumes = sizes[:, None] * np.concatenate([epoch.longest for epoch in epochs])
+    volumes = np.concatenate([epoch.volumes for epoch in epochs])
     real, padded = np.sum([epoch.real for epoch in epochs], axis=0), volumes.sum(axis=0)
     paddings = tuple(map(_unused, real.tolist(), padded.tolist()))
-    steps = volumes[: len(sizes) - len(sizes) % world_size, 0].reshape(-1, world_size)
+    useful, computed, elapsed = np.sum([epoch.work for epoch in epochs], axis=0).tolist()
     plans = [epoch.plan for epoch in epochs if epoch.plan is not None]
     distinct = [int(np.count_nonzero(np.bincount(plan.indices))) for plan in plans]
     return Measurement(
@@ -141,7 +191,7 @@ def summarise(
         real=float(real[0]) / len(epochs),
         padded=float(padded[0]) / len(epochs),
         batches=mean(len(sizes)),
-        steps=mean(len(steps)),
+        steps=mean(sum(epoch.rounds for epoch in epochs)),
         items=mean(int(sizes.sum())),
         min_size=int(sizes.min()) if len(sizes) else 0,
         mean_size=float(sizes.mean()) if len(sizes) else 0.0,
@@ -152,9 +202,12 @@ def summarise(
             (len(p.indices) - d for p, d in zip(plans, distinct, strict=True)), default=None
         ),
         repeat_rate=_repeat_rate(count, [*past, *plans]) if plans else None,
-        straggler_waste=_unused(float(steps.sum()), float(steps.max(axis=1).sum()) * world_size),
+        straggler_waste=_unused(computed, elapsed),
         column_padding=paddings,
         by_source=sources.drawn(plans) if sources and plans else {},
+        efficiency=1 - _unused(useful, elapsed),
+        step_skew=float(np.mean([epoch.skew for epoch in epochs])),
+        shapes=len(np.unique(np.concatenate([epoch.shapes for epoch in epochs]))),
     )
 
 

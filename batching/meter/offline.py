@@ -10,7 +10,8 @@ import numpy as np
 
 from ..core.arrays import Floats, offsets_of
 from ..core.checks import as_array, as_lengths, check_int
-from ..core.limits import columns
+from ..core.cost import Cost
+from ..core.options import Budgets
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from .measurement import Measurement, Sources, Tally, summarise
@@ -23,6 +24,8 @@ def measure(
     epochs: int = 1,
     world_size: int = 1,
     sources: Any = None,
+    budget: Budgets = None,
+    accumulate: int | None = None,
 ) -> Measurement:
     """Measure any iterable of index lists. A sampler of ours does not move.
 
@@ -33,6 +36,10 @@ def measure(
         world_size: Take the batches as those of all ranks, step by step and rank by rank. A
             sampler of ours supplies the other ranks' batches itself.
         sources: One label an item, to get the volume drawn from each.
+        budget: A `Budget` that says how batches are priced: rounded, unpadded or quadratic.
+            By default that of our sampler or its plan, and otherwise items times the longest.
+        accumulate: The number of batches on each rank in an optimiser step. By default that of
+            our sampler or its plan, and otherwise 1.
 
     >>> print(measure([1, 3, 4, 4], [[0, 1], [2, 3]]))
     padding 14.3%, 2 batches of 2 to 2 items, largest 8
@@ -41,19 +48,22 @@ def measure(
     table = lengths if ours and lengths is batches.lengths else as_lengths(lengths)  # type: ignore[attr-defined]
     world_size = check_int("world_size", world_size)
     plans = passes_of(batches, check_int("epochs", epochs), world_size, len(table))
-    return measure_plans(table, plans, world_size, sources)
+    cost = None if budget is None else Cost.pricing(budget, table)
+    return measure_plans(table, (as_steps(p, world_size, accumulate, cost) for p in plans), sources)
 
 
-def measure_plans(
-    lengths: Floats, plans: Iterable[Plan], world_size: int = 1, sources: Any = None
-) -> Measurement:
+def measure_plans(lengths: Floats, plans: Iterable[Plan], sources: Any = None) -> Measurement:
     """`measure` for checked lengths, and epochs that are already plans."""
-    passes = []
-    for plan in plans:
-        if len(plan) % world_size:
-            raise ValueError(f"{len(plan)} batches do not divide among {world_size} ranks")
-        passes.append(_epoch_of(lengths, plan))
-    return summarise(passes, len(lengths), world_size, Sources.of(sources, lengths))
+    passes = [Tally.of(lengths, plan) for plan in plans]
+    return summarise(passes, len(lengths), Sources.of(sources, lengths))
+
+
+def as_steps(plan: Plan, world_size: int, accumulate: int | None, cost: Cost | None) -> Plan:
+    """The plan on these ranks, with its own accumulation and cost unless others are given."""
+    if len(plan) % world_size:
+        raise ValueError(f"{len(plan)} batches do not divide among {world_size} ranks")
+    accumulate = plan.accumulate if accumulate is None else check_int("accumulate", accumulate)
+    return plan.in_steps(world_size, accumulate, cost)
 
 
 def passes_of(batches: Any, epochs: int, world_size: int, count: int) -> Iterator[Plan]:
@@ -71,9 +81,18 @@ def passes_of(batches: Any, epochs: int, world_size: int, count: int) -> Iterato
     if epochs > 1 and isinstance(batches, Iterator):
         raise ValueError(f"an iterator gives one pass, not {epochs}: pass the sampler itself")
     for epoch in range(epochs):
-        if epochs > 1 and hasattr(batches, "set_epoch"):
-            batches.set_epoch(epoch)
+        if epochs > 1:
+            set_epoch(batches, epoch)
         yield as_plan(batches, count)
+
+
+def set_epoch(sampler: Any, epoch: int) -> None:
+    """Tell another library's sampler the epoch, and also the samplers that it wraps."""
+    if hasattr(sampler, "set_epoch"):
+        sampler.set_epoch(epoch)
+    for name in "sampler", "batch_sampler":
+        if (inner := getattr(sampler, name, None)) is not None and inner is not sampler:
+            set_epoch(inner, epoch)
 
 
 def as_plan(batches: Iterable[Any], count: int, first: int = 0) -> Plan:
@@ -98,9 +117,3 @@ def as_plan(batches: Iterable[Any], count: int, first: int = 0) -> Plan:
         number = first + plan.offsets.searchsorted(bad[0], "right") - 1
         raise ValueError(f"batch {number} has index {plan.indices[bad[0]]}, of {count:,} lengths")
     return plan
-
-
-def _epoch_of(lengths: Floats, plan: Plan) -> Tally:
-    real = np.array([plan.reduce(np.add, column).sum() for column in columns(lengths)])
-    longest = np.stack([plan.reduce(np.maximum, column) for column in columns(lengths)], axis=1)
-    return Tally(plan.sizes, real, longest, plan)

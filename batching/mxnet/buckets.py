@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 import numbers
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import mxnet as mx
 import numpy as np
 
-from .._adapters.feed import Feed, Upcoming, budget_multiple
+from .._adapters.feed import Feed, Upcoming
+from ..core import internal
+from ..core.arrays import Floats, columns
 from ..core.checks import check_int
-from ..core.limits import columns
+from ..core.cost import Cost
 from ..core.sampler import BatchSampler
 from ..strategies.bucket import BucketBatchSampler
 from .collate import pad_collate
@@ -37,6 +40,18 @@ class _Batch(mx.io.DataBatch):
         self._data = arrays
 
 
+@dataclass(frozen=True)
+class _Keyed(Cost):
+    """Prices batches that are padded to the next bucket key."""
+
+    keys: tuple[int, ...]
+
+    def widths(self, lengths: Floats, column: int = 0) -> Floats:
+        return (
+            lengths if column else np.array(self.keys, float)[np.searchsorted(self.keys, lengths)]
+        )
+
+
 class BucketIter(Feed, mx.io.DataIter):
     """Feeds a ``BucketingModule`` from any sampler, padding each batch to a bucket key.
 
@@ -52,6 +67,7 @@ class BucketIter(Feed, mx.io.DataIter):
         pad_to: A fixed length for some inputs, by name. Other sequences are padded to the key.
         pad_value: What fills the padding; or a dict of that by name.
         dtype: The type of all inputs.
+        counts: Each item's tokens or frames, if the loss is a mean over those; for `weight`.
     """
 
     def __init__(
@@ -65,8 +81,9 @@ class BucketIter(Feed, mx.io.DataIter):
         pad_to: Mapping[str, int] | None = None,
         pad_value: float | Mapping[str, float] = 0,
         dtype: Any = "float32",
+        counts: Any = None,
     ) -> None:
-        Feed.__init__(self, dataset, sampler)
+        Feed.__init__(self, dataset, sampler, counts=counts)
         self._data_names, self._label_names = list(data_names), list(label_names)
         names = [*data_names, *label_names]
         self._fields = [n for n in names if n.removesuffix(_LENGTH) not in set(names) - {n}]
@@ -92,13 +109,12 @@ class BucketIter(Feed, mx.io.DataIter):
         """Make the next batch the first of a new pass."""
         self._pass: Iterator[_Batch] | None = None
         self._latest: _Batch | None = None
-        self._drawn = 0
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def next(self) -> Any:
-        """The next ``DataBatch``. Its ``index`` holds the items' indices."""
+        """The next ``DataBatch``. It also has the items' ``index``, ``weight`` and ``ends_step``."""
         if self._pass is None:
             self._pass = self._deliver(self._load(batch) for batch in Upcoming(self.sampler))
         try:
@@ -106,7 +122,7 @@ class BucketIter(Feed, mx.io.DataIter):
         except BaseException:
             self.reset()
             raise
-        self._drawn += 1
+        self._latest.weight, self._latest.ends_step = self.weight, self.ends_step
         return self._latest
 
     def set_epoch(self, epoch: int) -> None:
@@ -117,7 +133,7 @@ class BucketIter(Feed, mx.io.DataIter):
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """The position after the latest batch that was used, also in a callback of ``fit``."""
         if consumed is None and self._latest is not None:
-            consumed = self._drawn - (not self._latest.used)
+            consumed = internal.drawn(self.sampler) - (not self._latest.used)
         return super().state_dict(consumed)
 
     def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
@@ -126,8 +142,8 @@ class BucketIter(Feed, mx.io.DataIter):
         # ``fit`` fails on an empty pass.
         self.set_epoch(self.epoch if self.sampler.upcoming() else self.epoch + 1)
 
-    def _rounding(self) -> Callable[[float], float]:
-        return self._key
+    def _cost(self) -> Cost:
+        return _Keyed(None, (), tuple(self.buckets))
 
     def _key(self, length: float) -> int:
         return self.buckets[bisect_left(self.buckets, length)]
@@ -183,11 +199,10 @@ class BucketIter(Feed, mx.io.DataIter):
 
 def _keys(sampler: BatchSampler, buckets: Any, batch_lengths: Any) -> list[int]:
     """The bucket keys; ``batch_lengths`` has, for each item, the longest of its batch."""
-    lengths = columns(sampler.lengths)[0]
-    eligible = sampler._planner.slots.eligible  # items that no epoch draws need no key
-    top = max(1, math.ceil((lengths if eligible is None else lengths[eligible]).max()))
-    if buckets is None and (multiple := budget_multiple(sampler)):
-        return list(range(multiple, top + multiple, multiple))
+    items = internal.scheduler(sampler).selection.drawable  # the others need no key
+    top = max(1, math.ceil(columns(items.lengths)[0].max()))
+    if buckets is None and items.cost.budget().pad_to_multiple:
+        return np.unique(np.ceil(items.cost.widths(np.arange(1.0, top + 1)))).astype(int).tolist()
     if buckets is None or isinstance(buckets, numbers.Number):
         count = _DEFAULT_KEYS if buckets is None else check_int("buckets", buckets)
         best = BucketBatchSampler(np.append(batch_lengths, top), buckets=count, batch_size=1024)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from mxnet.gluon.data import DataLoader
+from mxnet.gluon.data.dataloader import default_batchify_fn, default_mp_batchify_fn
 
 from .._adapters.feed import Feed, Upcoming, check_options
+from .._adapters.sizes import Sizes, WithSizes, rounding_collate
 from ..core.sampler import BatchSampler
 from .collate import pad_collate
 
@@ -17,11 +19,21 @@ class Loader(Feed):
     Args:
         dataset: Anything with ``len()`` and indexing, as long as the sampler's lengths.
         sampler: With several machines, give it their ``rank`` and ``world_size``.
-        options: For the ``DataLoader``. ``batchify_fn`` is `pad_collate` unless given.
+        counts: Each item's tokens or frames, if the loss that `weight` is for is a mean over those.
+        options: For the ``DataLoader``. ``batchify_fn`` is `pad_collate` unless given, and rounds
+            as the sampler's `Budget` does.
     """
 
-    def __init__(self, dataset: Any, sampler: BatchSampler, **options: Any) -> None:
+    def __init__(
+        self, dataset: Any, sampler: BatchSampler, *, counts: Any = None, **options: Any
+    ) -> None:
         check_options(options)
-        super().__init__(dataset, sampler)
-        options = {"batchify_fn": pad_collate, **options}
+        super().__init__(dataset, sampler, counts=counts)
+        if "batchify_fn" not in options:
+            options["batchify_fn"] = rounding_collate(pad_collate, dataset, sampler)
+        stock = default_mp_batchify_fn if options.get("num_workers") else default_batchify_fn
+        options["batchify_fn"] = WithSizes(options["batchify_fn"] or stock)
         self._loaded = DataLoader(dataset, batch_sampler=Upcoming(sampler), **options)
+
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
+        return entry

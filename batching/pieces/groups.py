@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..core.checks import as_labels, check_count, digest
-from ..core.select import Selector, Slots
+from ..core.checks import as_labels, digest
+from ..core.selection import Piece, Selection
 
 
-class Groups(Selector):
+class Groups(Piece):
     """Items with different labels never share a batch. Pass it in ``using=[...]``.
 
     The strategy runs within each group, and the groups' batches are spread over the epoch.
@@ -23,10 +23,13 @@ class Groups(Selector):
     def __init__(self, labels: Any) -> None:
         _, self._codes = as_labels("labels", labels)
 
-    def select(self, slots: Slots, seed: int) -> Slots:
-        """The slots, with each item's group."""
-        check_count("the labels of Groups", self._codes, len(slots.corpus))
-        return replace(slots, groups=self._codes)
+    def per_item(self) -> dict[str, Any]:
+        """The labels."""
+        return {"the labels of Groups": self._codes}
+
+    def select(self, selection: Selection, seed: int) -> Selection:
+        """The same items, each with its group."""
+        return Selection(replace(selection.items, groups=self._codes))
 
     def to_json(self) -> dict[str, Any]:
         """A fingerprint of the labels."""

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..core.arrays import columns
 from ..core.checks import as_array, check_count, check_number, digest
-from ..core.limits import columns
-from ..core.select import Selector, Slots
+from ..core.selection import Piece, Selection
 
 
-class Keep(Selector):
+class Keep(Piece):
     """Draw only some items; the sampler's ``left_out`` counts the rest. Pass it in ``using=[...]``.
 
     Args:
@@ -36,9 +35,9 @@ class Keep(Selector):
         if self._mask is not None and (self._mask.dtype != bool or self._mask.ndim != 1):
             raise TypeError(f"mask must hold one bool an item, got {self._mask.dtype} values")
 
-    def select(self, slots: Slots, seed: int) -> Slots:
-        """One slot for each item that is kept."""
-        lengths = columns(slots.corpus.lengths)[0]
+    def select(self, selection: Selection, seed: int) -> Selection:
+        """The items that are kept."""
+        lengths = columns(selection.items.lengths)[0]
         wanted = lengths >= (self._low or 0)
         if self._high is not None:
             wanted &= lengths <= self._high
@@ -50,7 +49,7 @@ class Keep(Selector):
             raise ValueError(
                 f"{self} keeps nothing: lengths are {lengths.min():g} to {lengths.max():g}"
             )
-        return replace(slots, ceilings=slots.corpus.take(kept), example=kept, eligible=kept)
+        return Selection(selection.items.take(kept))
 
     def to_json(self) -> dict[str, Any]:
         """The bounds, and a fingerprint of the mask."""

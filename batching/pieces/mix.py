@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Indices, offsets_of, total
-from ..core.checks import as_labels, check_count, check_number, digest
-from ..core.limits import columns
+from ..core.arrays import columns, total
+from ..core.checks import as_labels, check_number, digest
 from ..core.random import RandomSource
-from ..core.select import Selector, Slots
+from ..core.selection import Piece, Rotation, Selection
 
 _STREAM = 3
 
 
-class Mix(Selector):
+class Mix(Piece):
     """Draw a fixed amount from each source every epoch. Pass it in ``using=[...]``.
 
     A source's draw is spread evenly over its lengths and rotates, so each item has its turn.
@@ -68,30 +66,27 @@ class Mix(Selector):
             raise ValueError("every weight is 0: there is nothing to draw")
         return listed
 
-    def select(self, slots: Slots, seed: int) -> Slots:
-        """For each source, as many slots as its share takes."""
-        check_count("the sources of Mix", self._codes, len(slots.corpus))
-        items = slots.examples()
-        codes = self._codes[items]
+    def per_item(self) -> dict[str, Any]:
+        """The sources."""
+        return {"the sources of Mix": self._codes}
+
+    def select(self, selection: Selection, seed: int) -> Selection:
+        """For each source, as many places as its share takes."""
+        codes = self._codes[selection.items.ids_at(np.arange(len(selection.items)))]
         sources = [np.flatnonzero(codes == code) for code in range(len(self._names))]
-        lengths = columns(slots.ceilings.lengths)[0]
+        lengths = columns(selection.items.lengths)[0]
         sizes = [total(lengths[s]) if self._by == "length" else len(s) for s in sources]
         members, strata = [], []
         for source, passes in zip(sources, self._passes(sizes), strict=True):
-            for cell in slots.cells(source) if passes else ():
+            for cell in selection.sorted_by_group(source) if passes else ():
                 copies, extra = divmod(max(1, round(passes * len(cell))), len(cell))
                 members += [cell] * (copies + bool(extra))
                 strata.append(np.ones(copies * len(cell), np.int64))
-                if extra:  # neighbours in length share a slot and take turns in it
+                if extra:  # neighbours in length share a place and take turns in it
                     strata.append(np.diff(np.arange(extra + 1) * len(cell) // extra))
         order, turns = np.concatenate(members), np.concatenate(strata)
-        starts = offsets_of(turns)[:-1]
         phases = (RandomSource(seed, _STREAM).uniform(len(turns)) * turns).astype(np.int64)
-
-        def fill(epoch: int) -> Indices:
-            return items[order[starts + (phases + epoch) % turns]]
-
-        return replace(slots.merged(order, turns, fill), eligible=np.unique(items[order]))
+        return Rotation(selection, order, turns, lambda epoch: (0, (phases + epoch) % turns))
 
     def _passes(self, sizes: list[float]) -> list[float]:
         """How many times an epoch goes through each source."""

@@ -10,7 +10,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .._files import atomic_path
-from ..core.limits import Limits, columns
+from ..core.arrays import columns
+from ..core.cost import Cost
 from . import table
 from .subject import Subject
 from .sweep import Sweeps, sweep
@@ -103,7 +104,7 @@ class Comparison:
     def as_dict(self) -> dict[str, Any]:
         """All figures as plain values, as ``batching compare --json`` prints them."""
         subject, options = self._subject, self._options
-        limits = Limits.of(options["batch_size"], options["budget"], len(columns(subject.lengths)))
+        limits = Cost.of(options["batch_size"], options["budget"], len(columns(subject.lengths)))
         return {
             "version": VERSION,
             "source": subject.description,

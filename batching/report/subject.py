@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, columns
 from ..core.checks import as_array, as_lengths
-from ..core.limits import Limits, columns
+from ..core.cost import Cost
 from ..core.random import RandomSource
 from ..corpora import Corpus
 from ..corpora.options import UNSTATED
@@ -38,7 +38,7 @@ class Subject:
         count = len(lengths)
         if most is not None and count > most:
             # Here, since an error from the sample would name the wrong item.
-            Limits.of(batch_size, budget, len(columns(lengths))).check_fit(lengths, None)
+            Cost.of(batch_size, budget, len(columns(lengths))).check_fit(lengths)
             lengths = _sample(lengths, most)
         if corpus:
             return cls(as_lengths(lengths), count, corpus.unit, corpus.describe(), corpus)

@@ -59,7 +59,7 @@ def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str,
     tried = spec if fewer == bins else re.sub(r"bins\s*=[^,]*", f"bins={fewer}", spec)
     sampler = create(tried, subject.lengths, **options)
     plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(epochs)]
-    measurement = measure_plans(sampler.lengths, plans, sampler.world_size)
+    measurement = measure_plans(sampler.lengths, plans)
     call = repr(sampler).replace(f" bins={fewer},", f" bins={bins},")
     if name not in SAMPLERS:  # a registered function has no name that is valid here
         given = [(k, v) for k, v in options.items() if v and (k, v) != ("world_size", 1)]
@@ -90,7 +90,7 @@ def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size
         full = [plan[: len(plan) - len(plan) % world_size] for plan in plans]
         if not all(full):
             raise ValueError(f"{name}: an epoch has fewer batches than the {world_size} ranks")
-        ranks = measure_plans(subject.lengths, full, world_size)
+        ranks = measure_plans(subject.lengths, [plan.in_steps(world_size, 1) for plan in full])
         steps = float(np.mean([-(-len(plan) // world_size) for plan in plans]))
         result = replace(result, steps=steps, straggler_waste=ranks.straggler_waste)
         said.append("dealt to the ranks in turn" + ", with a short last step" * (full != plans))

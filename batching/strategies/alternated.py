@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import sort_rows_by, total
+from ..core.batches import Batches
 from ..core.checks import check_bool, check_int
-from ..core.draft import Draft
 from ..core.items import Items
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
@@ -30,7 +30,7 @@ class _Alternated(Strategy):
     def sorts_fully(self) -> bool:
         return self.bins == 1
 
-    def batches(self, items: Items, random: RandomSource) -> Draft:
+    def batches(self, items: Items, random: RandomSource) -> Batches:
         order = random.permutation(len(items))
         bins = min(self.bins or max(1, len(order) // (self.bin_size or 1)), len(order))
         size, larger = divmod(len(order), bins)  # the first bins take one more item
@@ -51,7 +51,7 @@ class _Alternated(Strategy):
         size = len(sample)
         for _ in range(2):  # a bin's range depends on its size
             spread = sample.sample(size)
-            capacity = np.minimum(spread.alike.astype(np.int64), len(items))
+            capacity = np.minimum(spread.capacity.astype(np.int64), len(items))
             # A sorted batch pads by half its span, and the spans in one bin add up to its range.
             waste = total(np.diff(spread.key, prepend=spread.key[0]) * capacity) / 2
             affordable = DEFAULT_PADDING * total(sample.key) / len(sample)

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import math
-import sys
-import warnings
 from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.arrays import Indices, sort_by, total
+from ..core.arrays import Floats, Indices, columns, sort_by, total
+from ..core.batches import Batches
 from ..core.checks import check_number
-from ..core.draft import Draft
 from ..core.items import Items
-from ..core.limits import columns
+from ..core.plan import Plan
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
 from ..core.strategy import DEFAULT_PADDING, Strategy
@@ -33,34 +31,53 @@ class _Auto(Strategy):
     name = "auto"
     max_padding: float | None = None
     width: float = field(default=0.0, repr=False)  # of the buckets; 0 is sorting
+    method: int = field(default=1, repr=False)
+    in_doubt: bool = field(default=False, repr=False)
 
     @property
     def shuffles(self) -> bool:
         return True
 
-    def batches(self, items: Items, random: RandomSource) -> Draft:
-        width, shrink = self.width, 0.95
+    def batches(self, items: Items, random: RandomSource) -> Batches:
+        width, shrink, items = self.width, 0.95, _steered(items)
         while True:
-            draft = items.cut(_pooled(items, width, random))
-            if not width or _padding(items, draft) <= (self.max_padding or 0):
-                return draft
-            del draft
+            batches = items.cut(_pooled(items, width, random))
+            if not width or _padding(items, batches) <= (self.max_padding or 0):
+                return batches
+            del batches
             width, shrink = width * shrink if shrink > 1e-3 else 0.0, shrink * shrink
 
     def fit(self, items: Items) -> Strategy:
-        target = self.max_padding or 0
+        target, method, items = self.max_padding or 0, 1 + _rounds(items), _steered(items)
         sample = items.sample(_SAMPLE) if len(items) > 4 * _SAMPLE else items
         least = _padding(sample, sample.cut(sample.ascending))
         if least > target / 3 and sample is not items:  # a sample pads more than the whole
             sample, least = items, _padding(items, items.cut(items.ascending))
         if least > target:
-            warnings.warn(
-                f"max_padding={target:g} cannot be met: even sorted batches pad {least:.2%}, so "
-                "they are what you get; raise max_padding or make batches smaller",
-                stacklevel=_users_frame(),
-            )
-            return self
-        return replace(self, width=_calibrate(sample, least, target))
+            return replace(self, method=method, in_doubt=True)
+        width, corrected = _calibrate(sample, least, target)
+        return replace(self, width=width, method=max(method, 1 + corrected))
+
+    def review(self, items: Items, lengths: Floats, plan: Plan) -> str | None:
+        volumes = [items.cost.total(lengths, plan, n) for n in range(len(items.volumes))]
+        if (padding := _highest_share(items, volumes)) <= (self.max_padding or 0):
+            return None
+        return (
+            f"max_padding={self.max_padding:g} cannot be met: even sorted batches pad "
+            f"{padding:.2%}, so they are what you get; raise max_padding, or "
+            + ("lower pad_to_multiple" if _rounds(items) else "make batches smaller")
+        )
+
+
+def _rounds(items: Items) -> bool:
+    """Whether rounding adds to the padding. The first planning method did not count that."""
+    budgets = items.cost.budgeted(items.lengths) if items.method > 1 else []
+    return any(b.padded and b.pad_to_multiple and (b._rounded(x) > x).any() for b, x in budgets)
+
+
+def _steered(items: Items) -> Items:
+    """The items, sorted so that lengths which round alike are free to mix."""
+    return items.by_rounded_length if items.lengths.ndim == 1 and _rounds(items) else items
 
 
 def _pooled(items: Items, width: float, random: RandomSource) -> Indices:
@@ -73,7 +90,7 @@ def _pooled(items: Items, width: float, random: RandomSource) -> Indices:
     if not width:
         return sort_by(items.key, random.permutation(len(items)))
     ascending, count = items.ascending, len(items)
-    ranked, keys, capacities = ascending.data, items.key.data, items.alike.data
+    ranked, keys, capacities = ascending.data, items.key.data, items.capacity.data
 
     def key(place: int) -> float:
         return keys[ranked[place]]
@@ -101,24 +118,34 @@ def _pooled(items: Items, width: float, random: RandomSource) -> Indices:
             following = edge(end, 1.0)
             staying = _STAY * allowance(following - 1) / (key(following - 1) - key(end - 1))
             leaving -= int(min(staying, leaving))
-            if size := items.fixed_size:  # whole batches, so that none spans two pools
+            if size := items.cutter.fixed_size:  # whole batches, so that none spans two pools
                 leaving = min((leaving + size // 2) // size, len(pool) // size) * size
         order[done : done + leaving] = pool[:leaving]
         pool, done, start, end = pool[leaving:], done + leaving, end, following
     return order
 
 
-def _padding(items: Items, draft: Draft) -> float:
-    """That of the column with the most."""
-    worst = 0.0
-    for column, real in zip(columns(items.lengths), items.volumes, strict=True):
-        padded = total(draft.plan.sizes * draft.plan.reduce(np.maximum, column))
-        worst = max(worst, round(1 - real / padded, 12) if padded else 0.0)
-    return worst
+def _padding(items: Items, batches: Batches) -> float:
+    """The padding that steers the width. Unpadded budgets too get batches of like lengths."""
+    plan, volumes = batches.plan, []
+    for number, column in enumerate(columns(items.lengths)):
+        longest = plan.reduce(np.maximum, column)
+        rounds = items.method > 1 and items.cost.budget(number).padded
+        volumes.append(plan.sizes * (items.cost.widths(longest, number) if rounds else longest))
+    return _highest_share(items, volumes)
 
 
-def _calibrate(items: Items, least: float, target: float) -> float:
-    """The largest width that pads a little under ``target``, where sorting pads ``least``."""
+def _highest_share(items: Items, volumes: list[Floats]) -> float:
+    """The highest padding share among the length columns, given each one's batch volumes."""
+    pairs = zip(items.volumes, map(total, volumes), strict=True)
+    return max(round(1 - real / padded, 12) if padded else 0.0 for real, padded in pairs)
+
+
+def _calibrate(items: Items, least: float, target: float) -> tuple[float, bool]:
+    """The largest width that pads a little under ``target``, where sorting pads ``least``.
+
+    Also tells whether the first planning method stopped short of that width.
+    """
     draws = range(min(4, 1 + 20_000 // len(items)))
 
     def padding(width: float) -> float:
@@ -127,37 +154,33 @@ def _calibrate(items: Items, least: float, target: float) -> float:
 
     high = float(items.key.max() - items.key.min()) or 1.0  # one pool holds everything
     if padding(high) <= target:
-        return high
+        return high, False
     aim = least + (target - least) * _AIM
-    low, width = 0.0, high * target * target / int(items.alike[items.ascending[len(items) // 2]])
-    for _ in range(10):
+    low, width = 0.0, high * target * target / int(items.capacity[items.ascending[len(items) // 2]])
+    reached = first_reached = least
+    for attempt in range(24 if items.method > 1 else 10):
+        if attempt == 10:
+            first, first_reached = low, reached
         found = padding(width)
         if abs(found - aim) <= 0.02 * (target - least):
-            return width
-        low, high = (width, high) if found < aim else (low, width)
+            low, reached = width, found
+            break
+        low, high, reached = (width, high, found) if found < aim else (low, width, reached)
         # Padding grows about as the square root of the width; where it does not, bisect.
         ratio = (aim - least) / max(found - least, (aim - least) / 8, 1e-300)
         width *= ratio * ratio
-        if not low < width < high:
+        if attempt >= 9 or not low < width < high:
             width = math.sqrt(low * high) if low else high / 16
-    return low
-
-
-def _users_frame() -> int:
-    """The ``stacklevel`` that points the caller's warning at the line that built the sampler."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        ("batching.", "functools")
-    ):
-        frame, level = frame.f_back, level + 1
-    return level
+    if attempt < 10 or reached - first_reached > (aim - least) / 4:
+        return low, attempt >= 10
+    return first, False  # as good, and the plan that a seed has always had
 
 
 class AutoBatchSampler(BatchSampler):
     """The most random batches that we can make within a share of padding, in random order.
 
     Every epoch is measured before it is used, so each stays within the share. Where even sorted
-    batches pad more, it warns and gives those. Takes the options of `BatchSampler`, and:
+    batches pad more, it gives those and warns once. Takes the options of `BatchSampler`, and:
 
     Args:
         max_padding: The share of the padded volume that may hold no data, in every column.

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ..core.arrays import total
+from ..core.batches import Batches
 from ..core.checks import as_array, check_int, check_number
-from ..core.draft import Draft
 from ..core.items import Items
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
@@ -34,7 +34,7 @@ class _Bucket(Strategy):
     def shuffles(self) -> bool:
         return True
 
-    def batches(self, items: Items, random: RandomSource) -> Draft:
+    def batches(self, items: Items, random: RandomSource) -> Batches:
         if self.boundaries is not None and items.lengths.ndim > 1:
             items = items.by_first_column  # given boundaries are in that column's unit
         ascending, edges = items.ascending, _edges(items, self.found)
@@ -51,7 +51,7 @@ class _Bucket(Strategy):
             return replace(self, found=found)
         # Every bucket ends in a short batch, so each should hold several.
         sample = items.sample(256)
-        batches = total(1 / sample.alike.astype(float)) * len(items) / len(sample)
+        batches = total(1 / sample.capacity.astype(float)) * len(items) / len(sample)
         most, found = max(1, min(64, int(batches / 4))), ()
         for boundaries, padding in islice(best_boundaries(items, most), most):
             if np.diff([0, *_edges(items, boundaries), len(items)]).min() > 1:  # no batch of one
@@ -110,4 +110,4 @@ class BucketBatchSampler(BatchSampler):
     @property
     def boundaries(self) -> list[float]:
         """The longest length of each bucket but the last; with `Groups`, in the first group."""
-        return list(cast(_Bucket, next(iter(self._planner.strategies.values()))).found)
+        return list(cast(_Bucket, next(iter(self._scheduler.strategies.values()))).found)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
@@ -10,12 +11,12 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.checks import as_array, check_bool
-from ..core.draft import Draft
+from ..core.batches import Batches
+from ..core.checks import as_array, check_bool, digest
 from ..core.items import Items
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
-from ..core.strategy import Strategy
+from ..core.strategy import Strategy, as_spec
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -28,12 +29,23 @@ class _Custom(Strategy):
     order: Order | None = None
     shuffle_batches: bool = False
     label: str = field(default="", repr=False)
+    registered_as: str = field(default="", repr=False)
 
     @property
     def spec(self) -> str:
-        return self.label + (":shuffle_batches=true" if self.shuffle_batches else "")
+        shuffling = {"shuffle_batches": True} if self.shuffle_batches else {}
+        if self.registered_as:
+            return as_spec(self.registered_as, cast(Any, self.order).keywords | shuffling)
+        return as_spec(self.label, shuffling)
 
-    def batches(self, items: Items, random: RandomSource) -> Draft:
+    def to_json(self) -> dict[str, Any]:
+        name = {"strategy": self.label + ":shuffle_batches=true" * self.shuffle_batches}
+        # The label shows only numbers and text.
+        others = {k: _described(v) for k, v in _settings(self.order) if not _is_plain(v)}
+        may_have = isinstance(self.order, partial) and _has_options(self.order.func)
+        return name | ({"options": others} if may_have else {})
+
+    def batches(self, items: Items, random: RandomSource) -> Batches:
         keys = items.key.view()
         keys.flags.writeable = False
         order = as_array(f"the result of {self.label}", cast(Order, self.order)(keys, random))
@@ -54,7 +66,8 @@ class CustomBatchSampler(BatchSampler):
 
     Args:
         order: A function of the lengths and a `RandomSource` that returns each index once. It
-            must use no other randomness. Saved states know it by its name.
+            must use no other randomness. Saved states know it by its name, and a
+            `functools.partial` also by its arguments.
         shuffle_batches: Shuffle the batches afterwards.
 
     >>> def short_half_first(lengths, random):
@@ -74,7 +87,12 @@ class CustomBatchSampler(BatchSampler):
     ) -> None:
         if not callable(order):
             raise TypeError(f"order must be a function of (lengths, random), got {order!r}")
-        strategy = _Custom(order, check_bool("shuffle_batches", shuffle_batches), _label(order))
+        strategy = _Custom(
+            order,
+            check_bool("shuffle_batches", shuffle_batches),
+            _label(order),
+            getattr(order, "registered_as", ""),
+        )
         super().__init__(lengths, strategy, **options)
 
 
@@ -82,6 +100,31 @@ def _label(order: Any) -> str:
     """A name without a memory address, with the plain settings of a `functools.partial`."""
     if not isinstance(order, partial):
         return str(getattr(order, "__name__", type(order).__name__))
-    settings = [*enumerate(order.args), *sorted(order.keywords.items())]
-    plain = (f"{key}={value!r}" for key, value in settings if isinstance(value, int | float | str))
+    plain = (f"{key}={value!r}" for key, value in _settings(order) if _is_plain(value))
     return f"{_label(order.func)}({', '.join(plain)})"
+
+
+def _settings(order: Any) -> list[tuple[str, Any]]:
+    given = [
+        *enumerate(getattr(order, "args", ())),
+        *sorted(getattr(order, "keywords", {}).items()),
+    ]
+    return [(str(key), value) for key, value in given]
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, int | float | str)
+
+
+def _has_options(function: Callable[..., Any]) -> bool:
+    return len(inspect.signature(function).parameters) > 2
+
+
+def _described(value: Any) -> str:
+    """Short text that is the same in every process, and differs where the values do."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping | Set | list | tuple):
+        parts = list(map(_described, value.items() if isinstance(value, Mapping) else value))
+        text = f"[{', '.join(sorted(parts) if isinstance(value, Mapping | Set) else parts)}]"
+        return text if len(text) < 80 else digest(np.frombuffer(text.encode(), np.uint8))
+    return repr(value) if value is None or _is_plain(value) else _label(value)

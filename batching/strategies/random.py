@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..core.draft import Draft
+from ..core.batches import Batches
 from ..core.items import Items
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class _Random(Strategy):
     name = "random"
 
-    def batches(self, items: Items, random: RandomSource) -> Draft:
+    def batches(self, items: Items, random: RandomSource) -> Batches:
         return items.cut(random.permutation(len(items)))
 
 

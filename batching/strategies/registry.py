@@ -53,7 +53,9 @@ def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
     elif name in _ORDERS:
         own = _keywords(_ORDERS[name], 2)
         bound = {key: options.pop(key) for key in own if key in options}
-        build = partial(CustomBatchSampler, order=partial(_ORDERS[name], **bound))
+        order = partial(_ORDERS[name], **bound)
+        vars(order)["registered_as"] = name
+        build = partial(CustomBatchSampler, order=order)
         own.append("shuffle_batches")
     else:
         raise ValueError(
@@ -78,8 +80,8 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not (key and equals and text) or key in settings:
             raise ValueError(f"in {spec!r}, {setting!r} must be key=value, with each key once")
-        values = [_value(part) for part in re.split(r"\s*[/,;\s]\s*", text.strip("[]() "))]
-        settings[key] = values if len(values) > 1 else values[0]
+        parts = re.split(r"\s*[/,;\s]\s*", text.strip("[]() "))
+        settings[key] = [_value(part) for part in parts if part] if parts[1:] else _value(parts[0])
     return name.strip(), settings
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ..core.batches import Batches
 from ..core.checks import check_bool
-from ..core.draft import Draft
 from ..core.items import Items
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
@@ -26,7 +26,7 @@ class _Sorted(Strategy):
     def sorts_fully(self) -> bool:
         return True
 
-    def batches(self, items: Items, random: RandomSource) -> Draft:
+    def batches(self, items: Items, random: RandomSource) -> Batches:
         return items.cut(items.ascending[::-1] if self.descending else items.ascending)
 
 

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import check_int
-from ..core.limits import columns
-from ..core.sampler import Budgets
+from ..core.arrays import columns
+from ..core.checks import as_lengths, check_int
+from ..core.cost import Cost
+from ..core.options import Budgets
+from ..meter.offline import as_plan
 from ..strategies.random import RandomBatchSampler
 from ..strategies.sorted import SortedBatchSampler
 from .cost import CostModel
@@ -68,6 +70,7 @@ def calibrate(
         synchronize: Waits for the device, such as ``torch.cuda.synchronize``.
         clock: Returns seconds.
     """
+    lengths = as_lengths(lengths)
     batches = calibration_batches(lengths, batch_size=batch_size, budget=budget, shapes=shapes)
     seconds = np.empty((1 + check_int("repeats", repeats), len(batches)))
 
@@ -84,4 +87,5 @@ def calibrate(
         step(batch)
         seconds[repeat, number] = now() - start
     # The mean, not the median: an epoch pays for its slow steps too.
-    return CostModel.fit(lengths, batches, seconds[1:].mean(axis=0), unit=unit)
+    plan = as_plan(batches, len(lengths)).in_steps(1, 1, Cost.pricing(budget, lengths))
+    return CostModel.fit(lengths, plan, seconds[1:].mean(axis=0), unit=unit)

@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._files import atomic_path
-from ..core.arrays import Floats
+from ..core.arrays import Floats, columns
 from ..core.checks import as_lengths, check_number
-from ..core.limits import columns
+from ..core.cost import Cost
+from ..core.options import Budgets
 from ..core.plan import Plan
-from ..meter.offline import passes_of
+from ..meter.offline import as_steps, passes_of
 
 _FORMAT, _VERSION = "batching cost model", 1
 _TERMS = ("fixed", "per_item", "per_length", "per_padded", "per_real", "per_squared")
@@ -33,7 +34,8 @@ class CostModel:
         fixed: Seconds for any step, such as the optimiser's.
         per_item: For each item.
         per_length: For each unit of the longest item, which a recurrence runs in series.
-        per_padded: For each unit of items times the longest.
+        per_padded: For each unit of the batch's tensor: items times the longest, rounded or
+            unpadded as a sampler's `Budget` says.
         per_real: For each unit of the sum of the lengths.
         per_squared: For each unit of items times the longest squared, as in attention.
         unit: The unit of the lengths, where known.
@@ -122,18 +124,25 @@ class CostModel:
 
 
 def lengths_and_plan(
-    lengths: Any, batches: Iterable[Any], world_size: int = 1
+    lengths: Any,
+    batches: Iterable[Any],
+    world_size: int = 1,
+    accumulate: int | None = None,
+    budget: Budgets = None,
 ) -> tuple[Floats, Plan]:
     """The first column of the lengths, and anyone's batches, checked against it."""
-    values = columns(as_lengths(lengths))[0]
-    return values, next(passes_of(batches, 1, world_size, len(values)))
+    table = as_lengths(lengths)
+    plan = next(passes_of(batches, 1, world_size, len(table)))
+    cost = None if budget is None else Cost.pricing(budget, table)
+    return columns(table)[0], as_steps(plan, world_size, accumulate, cost)
 
 
 def terms_of(lengths: Floats, plan: Plan) -> Floats:
-    """A row for each batch, and a column for each term."""
-    items, longest = plan.sizes, plan.reduce(np.maximum, lengths)
-    real, padded = plan.reduce(np.add, lengths), items * longest
-    return np.stack([np.ones(len(plan)), items, longest, padded, real, padded * longest], axis=1)
+    """A row for each batch, and a column for each term. The plan's cost says how it is padded."""
+    longest = plan.reduce(np.maximum, lengths)
+    padded, squared = (plan.cost.total(lengths, plan, 0, f, longest) for f in (np.abs, np.square))
+    real, width = plan.reduce(np.add, lengths), plan.cost.widths(longest)
+    return np.stack([np.ones(len(plan)), plan.sizes, width, padded, real, squared], axis=1)
 
 
 def seconds_of(model: CostModel, terms: Floats) -> Floats:

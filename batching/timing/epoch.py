@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.checks import check_int, check_number
+from ..core.options import Budgets
 from ..core.sampler import BatchSampler
 from .cost import CostModel, beyond_reach, lengths_and_plan, seconds_of, terms_of
 
@@ -106,7 +107,8 @@ def predict_epoch(
     *,
     world_size: int | None = None,
     all_reduce: AllReduce | None = None,
-    accumulate: int = 1,
+    accumulate: int | None = None,
+    budget: Budgets = None,
 ) -> EpochTime:
     """Predict one epoch over any iterable of index lists. A sampler of ours does not move.
 
@@ -116,7 +118,9 @@ def predict_epoch(
         batches: A sampler, or the batches of all ranks, step by step and rank by rank.
         world_size: The number of ranks. A sampler of ours supplies its own, and their batches.
         all_reduce: The gradient and the network; without it, exchanging is free.
-        accumulate: The number of batches that a rank computes between two exchanges.
+        accumulate: The number of batches that a rank computes between two exchanges. By default
+            that of our sampler, and otherwise 1.
+        budget: A `Budget` that says how batches are padded. By default that of our sampler.
 
     >>> model = CostModel(per_padded=1)
     >>> predict_epoch(model, [1, 3], [[0], [1]], world_size=2).stragglers
@@ -126,22 +130,17 @@ def predict_epoch(
         raise TypeError(f"model must be a CostModel (see CostModel.load), got {model!r}")
     if world_size is None:
         world_size = batches.world_size if isinstance(batches, BatchSampler) else 1
-    world_size, accumulate = (
-        check_int("world_size", world_size),
-        check_int("accumulate", accumulate),
-    )
-    lengths, plan = lengths_and_plan(lengths, batches, world_size)
+    world_size = check_int("world_size", world_size)
+    lengths, plan = lengths_and_plan(lengths, batches, world_size, accumulate, budget)
     if not plan:
         raise ValueError("there are no batches")
-    if len(plan) % world_size:
-        raise ValueError(f"{len(plan)} batches do not divide among {world_size} ranks")
     terms = terms_of(lengths, plan)
-    seconds = seconds_of(model, terms).reshape(-1, world_size)
-    starts = np.arange(0, len(seconds), accumulate)
-    steps = np.add.reduceat(seconds, starts)
+    seconds = plan.by_step(seconds_of(model, terms))
+    steps = seconds.sum(axis=1)
     slowest, exchanging = steps.max(axis=1), 0.0
     if all_reduce and world_size > 1:
-        last = seconds[np.minimum(starts + accumulate, len(seconds)) - 1]
+        last = seconds[:, -1].copy()
+        last[-1] = seconds[-1, (len(plan) // world_size - 1) % plan.accumulate]  # it may be short
         begins = (steps - all_reduce.overlap * last).max(axis=1)
         exchanging = float(np.maximum(begins + all_reduce.seconds(world_size) - slowest, 0).sum())
     return EpochTime(

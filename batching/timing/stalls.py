@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -12,8 +12,10 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from .._adapters.feed import Feed
+from ..core import internal
+from ..core.arrays import Floats, columns
 from ..core.checks import as_lengths
-from ..core.limits import columns
+from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 
 Batch = TypeVar("Batch")
@@ -106,14 +108,16 @@ class StallMeter(Generic[Batch]):
     def __iter__(self) -> Iterator[Batch]:
         self._reset()
         asked = self._now()
-        planned = chain([] if self._lengths else _planned_padding(self.loader), repeat(None))
+        sampler = _sampler_of(self.loader)
+        planned = chain([] if self._lengths else _planned(self.loader, sampler), repeat(None))
         for batch, share in zip(self.loader, planned, strict=False):
             arrived = self._now()
             self._waiting += arrived - asked
             if self._lengths:  # read now, since the step may change the batch
-                share = _padding(self._lengths(batch))
+                lengths = as_lengths(self._lengths(batch))
+                share = _padding_of(range(len(lengths)), lengths, sampler)
             elif isinstance(self.loader, Feed):
-                share = _padding(self.loader.sampler.lengths[self.loader.indices])
+                share = _padding_of(self.loader.indices, self.loader.sampler.lengths, sampler)
             yield batch
             if self._synchronize:
                 self._synchronize()
@@ -149,20 +153,27 @@ class StallMeter(Generic[Batch]):
             self._padding += seconds * padding
 
 
-def _padding(lengths: Any) -> float:
-    values = columns(as_lengths(lengths))[0].tolist()
-    volume = len(values) * max(values)
-    return max(0.0, 1 - sum(values) / volume) if volume else 0.0
+def _sampler_of(loader: Any) -> BatchSampler | None:
+    found = (getattr(loader, name, None) for name in ("sampler", "batch_sampler", "_batch_sampler"))
+    return next((each for each in found if isinstance(each, BatchSampler)), None)
 
 
-def _planned_padding(loader: Any) -> list[float]:
+def _planned(loader: Any, sampler: BatchSampler | None) -> list[float]:
     """The padding of each batch that a loader is about to yield, if its sampler can tell."""
-    sampler = getattr(loader, "batch_sampler", getattr(loader, "_batch_sampler", None))
     # torchdata moves the sampler to a loaded state only once the pass has begun.
     resuming = getattr(loader, "next_iter_state", None) is not None
-    if not isinstance(sampler, BatchSampler) or resuming or not getattr(loader, "in_order", True):
+    if sampler is None or isinstance(loader, Feed) or resuming:
         return []
-    plan, lengths = sampler.upcoming(), columns(sampler.lengths)[0]
-    volumes = plan.sizes * plan.reduce(np.maximum, lengths)
-    unused = np.maximum(volumes - plan.reduce(np.add, lengths), 0)
+    return _paddings(sampler.lengths, sampler.upcoming()) if getattr(loader, "in_order", 1) else []
+
+
+def _padding_of(batch: Sequence[int], lengths: Floats, sampler: BatchSampler | None) -> float:
+    cost = None if sampler is None else internal.scheduler(sampler).hardware.cost
+    plan = Plan(np.array(batch), np.array([0, len(batch)]))
+    return _paddings(lengths, plan.in_steps(1, 1, cost))[0]
+
+
+def _paddings(lengths: Floats, plan: Plan) -> list[float]:
+    volumes = plan.cost.total(lengths, plan)
+    unused = np.maximum(volumes - plan.reduce(np.add, columns(lengths)[0]), 0)
     return np.divide(unused, volumes, out=np.zeros(len(plan)), where=volumes > 0).tolist()

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
 from .._adapters.feed import Feed, Upcoming, check_options
+from .._adapters.sizes import Sizes, WithSizes, rounding_collate
 from ..core.sampler import BatchSampler
 from .collate import pad_collate
 from .distributed import check_ranks, find_ranks, running
@@ -38,7 +39,9 @@ class Loader(RankedFeed):
         sampler: Built without ``rank`` and ``world_size``; it gets them here.
         group: The data-parallel process group, if that is not all processes.
         new_limits: Accept a saved state with another ``budget`` or ``batch_size``.
-        options: For `DataLoader`. ``collate_fn`` is `pad_collate` unless given.
+        counts: Each item's tokens or frames, if the loss that `weight` is for is a mean over those.
+        options: For `DataLoader`. ``collate_fn`` is `pad_collate` unless given, and rounds as the
+            sampler's `Budget` does.
     """
 
     batch_sampler: Any = None  # Lightning reads it; a loader rebuilt on one would lose the position
@@ -50,12 +53,19 @@ class Loader(RankedFeed):
         *,
         group: Any = None,
         new_limits: bool = False,
+        counts: Any = None,
         **options: Any,
     ) -> None:
         check_options(options)
         self.group = group
-        super().__init__(dataset, sampler, new_limits)
-        self._loaded: Any = self._build(dataset, {"collate_fn": pad_collate, **options})
+        super().__init__(dataset, sampler, new_limits, counts)
+        if "collate_fn" not in options:
+            options["collate_fn"] = rounding_collate(pad_collate, dataset, sampler)
+        options["collate_fn"] = WithSizes(options["collate_fn"] or default_collate)
+        self._loaded: Any = self._build(dataset, options)
+
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
+        return entry
 
     def _build(self, dataset: Any, options: dict[str, Any]) -> Any:
         return DataLoader(dataset, batch_sampler=Upcoming(self.sampler), **options)

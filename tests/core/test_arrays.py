@@ -7,7 +7,7 @@ import pytest
 
 from batching import Plan, RandomSource
 from batching.core.arrays import sort_by, sort_rows_by
-from batching.core.cut import sizes_by_capacity
+from batching.core.cut import batch_sizes
 
 RANDOM = np.random.RandomState(0)
 START = RANDOM.uniform(0, 900, 70_000)
@@ -41,7 +41,7 @@ def test_batches_are_filled_greedily(low, high):
             wanted.append(0)
             room = allowed
         wanted[-1] += 1
-    assert sizes_by_capacity(capacity.astype(np.min_scalar_type(high))).tolist() == wanted
+    assert batch_sizes(capacity.astype(np.min_scalar_type(high))).tolist() == wanted
 
 
 def test_every_permutation_is_as_likely():

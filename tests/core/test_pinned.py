@@ -1,7 +1,7 @@
 """Plans and states that every later release, on every platform, must give again.
 
 If this fails, users' checkpoints would resume onto other batches. Keep the old method for
-states that name it, and raise `batching.core.planner.VERSION` for the new one.
+states that name it, and raise `batching.core.scheduler.METHOD` for the new one.
 """
 
 import hashlib

@@ -63,8 +63,8 @@ def test_the_budget_is_exact_in_float64(spec, length):
 @pytest.mark.parametrize("table", TABLES)
 def test_exact_length_adds_under_two_percent(spec, table):
     sampler = batching.create(spec, real_lengths(table), budget=200)
-    planner = sampler._planner
-    uncut = np.mean([len(planner._order(planner._parts, epoch)) for epoch in range(10, 14)])
+    scheduler = sampler._scheduler
+    uncut = np.mean([len(scheduler._order(scheduler._groups, epoch)) for epoch in range(10, 14)])
     assert len(sampler) < 1.02 * uncut
 
 
@@ -91,7 +91,7 @@ def test_an_impossible_plan_is_refused(spec):
 
 
 def test_an_epoch_that_never_fits_falls_back_on_a_probe(monkeypatch):
-    monkeypatch.setattr("batching.core.planner._REDRAWS", 0)
+    monkeypatch.setattr("batching.core.batches_first._REDRAWS", 0)
     lengths = speech()
     for using in [], [batching.SubEpochs(3)]:
         sampler = batching.RandomBatchSampler(lengths, budget=60, using=using)

@@ -8,18 +8,24 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
+from ..core import pass_checks
+
 _LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _LIGHTNING = ("lightning.fabric.utilities.distributed", "lightning_fabric.utilities.distributed")
 
 
-def check_drawer(drawer: FrameType, world_size: int, *, chosen: bool) -> None:
-    """Refuse to give wrong data to the code in ``drawer``, which asks for a pass's first batch.
+def install() -> None:
+    """Have every sampler call `check_caller`, also one that no adapter wraps."""
+    pass_checks.append(check_caller)
 
-    ``chosen`` says that somebody set the sampler's ``world_size``, even if to 1.
-    """
-    module = drawer.f_globals.get("__name__")
+
+def check_caller(caller: FrameType, world_size: int) -> None:
+    """Refuse to give wrong data to the code in ``caller``, which asks for a pass's first batch."""
+    from ..core.checks import NotGiven  # loads NumPy, which `import batching` does not
+
+    module = caller.f_globals.get("__name__")
     if module == "accelerate.data_loader":
-        if (processes := getattr(drawer.f_locals.get("self"), "num_processes", 1)) > 1:
+        if (processes := getattr(caller.f_locals.get("self"), "num_processes", 1)) > 1:
             harm = "lose data" if world_size > 1 else "repeat batches and resume wrongly"
             raise RuntimeError(
                 f"Accelerate deals this sampler's batches out to {processes} processes itself, "
@@ -32,7 +38,7 @@ def check_drawer(drawer: FrameType, world_size: int, *, chosen: bool) -> None:
             "Lightning shards this sampler a second time, which would lose data: "
             "pass use_distributed_sampler=False to its Trainer"
         )
-    elif module in _LOADERS and world_size == 1 and not chosen:
+    elif module in _LOADERS and isinstance(world_size, NotGiven):
         distributed = sys.modules["torch.distributed"]
         running = distributed.is_available() and distributed.is_initialized()
         if running and (processes := distributed.get_world_size()) > 1:

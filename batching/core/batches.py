@@ -10,15 +10,17 @@ import numpy as np
 from .arrays import Floats, Indices, offsets_of
 from .plan import Plan
 
+NO_TRADING = -1
+
 
 @dataclass(frozen=True)
-class Draft:
-    """Batches, with what the later stages need to know of each.
+class Batches:
+    """What a strategy makes: batches, with what is needed to halve and arrange them.
 
     Attributes:
         plan: The batches, run after run.
         runs: The number of each batch's run, such as a bucket. The batches of one run may trade
-            items. It is -1 where they may not, because some pair would not fit.
+            items. It is `NO_TRADING` where they may not, because some pair would not fit.
         when: How far into the epoch the strategy wants a batch, from 0 to 1.
     """
 
@@ -30,55 +32,57 @@ class Draft:
         return len(self.plan)
 
     @classmethod
-    def join(cls, drafts: Sequence[Draft]) -> Draft:
-        """One draft with the batches of all."""
-        if len(drafts) == 1:
-            return drafts[0]
-        indices = np.concatenate([draft.plan.indices for draft in drafts])
-        runs = [np.where(d.runs < 0, -1, d.runs * len(drafts) + n) for n, d in enumerate(drafts)]
+    def join(cls, parts: Sequence[Batches]) -> Batches:
+        """The batches of all parts, one after the other."""
+        if len(parts) == 1:
+            return parts[0]
+        indices = np.concatenate([part.plan.indices for part in parts])
+        runs = [np.maximum(p.runs * len(parts) + n, NO_TRADING) for n, p in enumerate(parts)]
         return cls(
-            Plan(indices, offsets_of(np.concatenate([draft.plan.sizes for draft in drafts]))),
+            Plan(indices, offsets_of(np.concatenate([part.plan.sizes for part in parts]))),
             np.concatenate(runs),
-            np.concatenate([draft.when for draft in drafts]),
+            np.concatenate([part.when for part in parts]),
         )
 
-    def renamed(self, names: Indices | None) -> Draft:
-        """With ``names[i]`` for each index ``i``. A name of -1 stands for no item."""
-        if names is None:
-            return self
-        indices = names[self.plan.indices]
-        if indices.min() >= 0:
-            return replace(self, plan=Plan(indices, self.plan.offsets))
-        sizes = self.plan.reduce(np.add, (names >= 0).astype(np.int64))
-        kept = sizes > 0
-        plan = Plan(indices[indices >= 0], offsets_of(sizes[kept]))
-        return Draft(plan, self.runs[kept], self.when[kept])
+    def renamed(self, ids: Indices | None) -> Batches:
+        """With ``ids[i]`` for each index ``i``, if there are ``ids``."""
+        return (
+            self
+            if ids is None
+            else replace(self, plan=Plan(ids[self.plan.indices], self.plan.offsets))
+        )
 
-    def split(self, count: int, lengths: Floats) -> Draft:
+    def only(self, wanted: Indices) -> Batches:
+        """Without each index ``i`` whose ``wanted[i]`` is false."""
+        sizes = self.plan.reduce(np.add, wanted.astype(np.int64))
+        plan = Plan(self.plan.indices[wanted[self.plan.indices]], offsets_of(sizes[sizes > 0]))
+        return Batches(plan, self.runs[sizes > 0], self.when[sizes > 0])
+
+    def split(self, count: int, lengths: Floats) -> Batches:
         """With the fullest batches halved until there are ``count``; among equals, the longest."""
-        draft = self
-        while (missing := count - len(draft)) > 0:
-            plan, sizes = draft.plan, draft.plan.sizes
+        batches = self
+        while (missing := count - len(batches)) > 0:
+            plan, sizes = batches.plan, batches.plan.sizes
             least = max(np.sort(sizes)[-min(missing, len(sizes))], sizes.max() // 2 + 1)
             fullest = np.flatnonzero(sizes >= least)
             longest = plan.take(fullest).reduce(np.maximum, lengths)
             # A batch of three can only be halved with help from another in its run.
-            helped = (sizes[fullest] > 3) | _every_second(draft.runs[fullest])
+            helped = (sizes[fullest] > 3) | _every_second(batches.runs[fullest])
             halved = np.sort(fullest[np.lexsort((longest, helped, sizes[fullest]))[-missing:]])
             middles = plan.offsets[halved] + (sizes[halved] + 1) // 2
-            draft = Draft(
+            batches = Batches(
                 Plan(plan.indices, np.insert(plan.offsets, halved + 1, middles)),
-                np.insert(draft.runs, halved + 1, draft.runs[halved]),
-                np.insert(draft.when, halved + 1, draft.when[halved]),
+                np.insert(batches.runs, halved + 1, batches.runs[halved]),
+                np.insert(batches.when, halved + 1, batches.when[halved]),
             )
-        return draft.without_singles()
+        return batches.without_singles()
 
-    def without_singles(self) -> Draft:
+    def without_singles(self) -> Batches:
         """With edges moved so that no batch holds one item, in each run that has items enough.
 
         A batch that changes becomes a pair or a part of what it was, so the limits still hold.
         """
-        singles = np.flatnonzero((self.plan.sizes == 1) & (self.runs >= 0))
+        singles = np.flatnonzero((self.plan.sizes == 1) & (self.runs != NO_TRADING))
         if not len(singles):
             return self
         starts = np.flatnonzero(np.diff(self.runs, prepend=-2, append=-2))

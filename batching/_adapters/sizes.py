@@ -1,0 +1,145 @@
+"""What the items' real sizes tell: whether the lengths are theirs, and which fields they count."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core import internal
+from ..core.arrays import columns
+from ..core.checks import warn_user
+from ..core.sampler import BatchSampler
+
+Field = tuple[Any, ...]  # the keys that lead to an array within an item
+Sizes = dict[Field, NDArray[Any]]  # for each field, each item's number of values
+
+_FEWEST_BATCHES, _FEWEST_ITEMS, _MOST_ITEMS, _PER_BATCH = 3, 24, 256, 32
+_FAR = 1.6  # speed perturbation from 0.8 to 1.25 changes the ratio of two sizes by less
+
+
+def shapes_of(item: Any, field: Field = ()) -> Iterator[tuple[Field, tuple[int, ...]]]:
+    """The shape of each array, or list of numbers, in an item."""
+    if shape := getattr(item, "shape", None):
+        yield field, tuple(shape)
+    elif isinstance(item, list) and (not item or isinstance(item[0], int | float | np.number)):
+        yield field, (len(item),)
+    elif isinstance(item, list) and isinstance(item[0], list):
+        yield field, (len(item), len(item[0]))
+    elif isinstance(item, Mapping | tuple | list):
+        for key, value in item.items() if isinstance(item, Mapping) else enumerate(item):
+            yield from shapes_of(value, (*field, key))
+
+
+@dataclass(frozen=True)
+class WithSizes:
+    """A collate function that gives ``(batch, sizes)``, since only workers see the items."""
+
+    collate: Callable[[Any], Any]
+
+    def __call__(self, items: Any) -> tuple[Any, Sizes]:
+        """What ``collate`` gives, and the sizes of the first items' fields."""
+        found = [dict(shapes_of(i)) for i in items[:_PER_BATCH]] if isinstance(items, list) else []
+        shared = [field for field in (found or [{}])[0] if all(field in item for item in found)]
+        sizes = {field: np.array([math.prod(item[field]) for item in found]) for field in shared}
+        return self.collate(items), sizes
+
+
+class SizeCheck:
+    """Warns once if, in the first batches of a pass, the items' sizes ignore their lengths.
+
+    Only the order counts, so the unit does not matter, nor do added tokens or truncation. It
+    counts the pairs in which one item is far larger than the other. With the right lengths that
+    item is nearly always the longer one; with another dataset's, only by chance.
+    """
+
+    def __init__(self, sampler: BatchSampler) -> None:
+        self._sampler, self._warned = sampler, False
+        self.begin()
+
+    def begin(self) -> None:
+        """Start a pass."""
+        self._indices: list[int] = []
+        self._sizes: list[Sizes] = []
+
+    def see(self, indices: list[int], sizes: Sizes | None) -> None:
+        """Take note of a batch."""
+        if self._warned or not sizes or len(self._indices) >= _MOST_ITEMS:
+            return
+        before, count = len(self._indices), len(next(iter(sizes.values())))
+        if count not in (len(indices), _PER_BATCH):  # the dataset has merged or dropped items
+            return
+        self._indices += indices[:count]
+        self._sizes.append(sizes)
+        last = len(self._sizes) == len(self._sampler) or before + count >= _MOST_ITEMS
+        enough = len(self._sizes) >= _FEWEST_BATCHES and before + count >= _FEWEST_ITEMS
+        if (last or (enough and before // 16 < (before + count) // 16)) and (pair := self._fault()):
+            self._warned = True
+            warn_user(
+                f"the dataset's items do not have the sampler's lengths: {pair}. The budget and "
+                "the padding figures are then wrong. Was the dataset shuffled, sorted or filtered "
+                "after the lengths were taken? Take them from the very dataset that is loaded"
+            )
+
+    def _fault(self) -> str | None:
+        """A pair of items as evidence, if no field's sizes follow the lengths."""
+        items = internal.scheduler(self._sampler).selection.items.with_ids(np.array(self._indices))
+        lengths = columns(items.lengths)[0]
+        slack = 0 if (lengths % 1).any() else 1  # whole numbers may have been rounded
+        no_longer = lengths[:, None] + slack <= 1.1 * lengths
+        if items.groups is not None:  # they may differ in sample rate or channels
+            no_longer &= items.groups[:, None] == items.groups
+        shared = [field for field in self._sizes[0] if all(field in each for each in self._sizes)]
+        fields = [np.concatenate([each[field] for each in self._sizes]) for field in shared]
+        evidence = None
+        for sizes in sorted(fields, key=np.sum, reverse=True) if no_longer.sum() >= 40 else ():
+            larger = sizes[:, None] > _FAR * sizes + 2
+            chance, wrong = larger.mean(), larger[no_longer].mean()
+            if chance < 0.03 and evidence:
+                continue  # a side field of a fixed size
+            if wrong < max(0.03, 0.3 * chance):
+                return None
+            pair = np.unravel_index(np.argmax(no_longer * (sizes[:, None] - sizes)), larger.shape)
+            evidence = evidence or " but ".join(
+                f"item {self._indices[n]} has length {lengths[n]:g} and {sizes[n]:,} values"
+                for n in pair
+            )
+        return evidence
+
+
+def rounding_collate(collate: Callable[..., Any], dataset: Any, sampler: BatchSampler) -> Any:
+    """A ``pad_collate`` that rounds the fields which the lengths count, as the budget does.
+
+    Only under a ``pad_to_multiple`` does it load a column's shortest and longest item, to learn
+    which fields those are and how many time steps they have for each unit of length.
+    """
+    items, multiples = internal.scheduler(sampler).selection.drawable, dict[Field, int]()
+    for number, column in reversed(list(enumerate(columns(items.lengths)))):
+        if not (multiple := items.cost.budget(number).pad_to_multiple):
+            continue
+        ends = np.array([column.argmin(), column.argmax()])
+        short, long = (dict(shapes_of(dataset[index])) for index in items.ids_at(ends).tolist())
+        low, high = column[ends].tolist()
+        rates = {
+            field: (shape[0] - short.get(field, (0,))[0] * (low < high)) / (high - low or high or 1)
+            for field, shape in long.items()
+        }
+        # Fields that grow as the lengths do, or else those that grow fastest, as samples do.
+        exact = [field for field, rate in rates.items() if rate == 1]
+        rate = 1 if exact else max(rates.values(), default=0)
+        steps = multiple if 0.7 < rate < 1.4 and not multiple % 1 else round(multiple * rate)
+        multiples |= {field: int(steps) for field in rates if steps and rates[field] == rate}
+    return partial(collate, pad_to_multiple=_nested(multiples)) if multiples else collate
+
+
+def _nested(values: Mapping[Field, int]) -> Any:
+    """The values as ``pad_collate`` takes them: shaped like an item."""
+    if () in values:
+        return values[()]
+    keys = dict.fromkeys(field[0] for field in values)
+    return {key: _nested({f[1:]: v for f, v in values.items() if f[0] == key}) for key in keys}

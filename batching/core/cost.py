@@ -1,0 +1,198 @@
+"""What a batch may hold, and what it costs. Everything that prices batches asks `Cost`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .arrays import Floats, Indices, blocks, columns
+from .checks import check_bool, check_int, check_number
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A budget that counts more than items times the longest. Pass it as ``budget=``.
+
+    Args:
+        limit: The most that a batch may cost, in the unit of the lengths.
+        pad_to_multiple: Round lengths up to a multiple of this, in the same unit. A `Loader`'s
+            default collate function pads the same way.
+        quadratic: Add ``length ** 2 / quadratic`` to each length, for attention. It is the
+            length at which an item costs double.
+        padded: With ``False`` a batch costs the sum of its items, for kernels that need no
+            padding.
+        allow_oversize: Give an item that exceeds the limit a batch of its own, as suits
+            inference. By default such an item is an error.
+    """
+
+    limit: float
+    pad_to_multiple: float | None = None
+    quadratic: float | None = None
+    padded: bool = True
+    _: KW_ONLY
+    allow_oversize: bool = False
+
+    def __post_init__(self) -> None:
+        checked = vars(self)
+        checked["limit"] = check_number("budget", self.limit)
+        for name in "padded", "allow_oversize":
+            checked[name] = check_bool(name, checked[name])
+        if self.pad_to_multiple is not None:
+            multiple = check_number("pad_to_multiple", self.pad_to_multiple)
+            checked["pad_to_multiple"] = multiple if multiple % 1 else int(multiple)
+        if self.quadratic is not None:
+            checked["quadratic"] = check_number("quadratic", self.quadratic)
+
+    def cost(self, lengths: Floats) -> Floats:
+        """What one item of each length costs."""
+        return self._work(self._rounded(lengths))
+
+    def _rounded(self, lengths: Floats) -> Floats:
+        if not (multiple := self.pad_to_multiple):
+            return lengths
+        slack = 1e-9 if multiple % 1 else 0  # 0.56 / 0.08 is 7.000000000000001
+        return np.maximum(np.ceil(lengths / multiple - slack) * multiple, lengths)
+
+    def _work(self, lengths: Floats) -> Floats:
+        return lengths + lengths * lengths / self.quadratic if self.quadratic else lengths
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A sampler's ``batch_size``, and its budget or ``None`` for each column of lengths."""
+
+    batch_size: int | None
+    budgets: tuple[Budget | None, ...]
+
+    @classmethod
+    def of(cls, batch_size: Any, budget: Any, column_count: int) -> Cost:
+        """Check what a user gave, or what `to_json` made of it."""
+        budget = [None] * column_count if budget is None else budget
+        given = list(budget) if isinstance(budget, tuple | list) else [budget]
+        if len(given) != column_count:
+            raise ValueError(
+                f"lengths has {column_count} column(s), so budget needs as many entries "
+                f"(None for no limit), got {budget!r}"
+            )
+        size = None if batch_size is None else check_int("batch_size", batch_size)
+        return cls(size, tuple(map(_as_budget, given)))
+
+    @classmethod
+    def pricing(cls, budget: Any, lengths: Floats | None) -> Cost:
+        """The cost that a meter is given, which may not know the lengths yet."""
+        count = len(budget) if isinstance(budget, tuple | list) else 1
+        return cls.of(None, budget, count if lengths is None else len(columns(lengths)))
+
+    def to_json(self) -> dict[str, Any]:
+        """Both limits as plain values."""
+        plain = [b and (b.limit if b == Budget(b.limit) else _settings(b)) for b in self.budgets]
+        return {"batch_size": self.batch_size, "budget": plain[0] if len(plain) == 1 else plain}
+
+    def budget(self, column: int = 0) -> Budget:
+        """How a column is priced; without a budget, as items times the longest."""
+        return (self.budgets[column] if column < len(self.budgets) else None) or _PLAIN
+
+    def budgeted(self, lengths: Floats) -> list[tuple[Budget, Floats]]:
+        """Each budget with its column."""
+        return [(b, column) for b, column in zip(self.budgets, columns(lengths), strict=True) if b]
+
+    def widths(self, lengths: Floats, column: int = 0) -> Floats:
+        """The lengths as tensors hold them: rounded up."""
+        return self.budget(column)._rounded(lengths)
+
+    def work(self, widths: Floats, column: int = 0) -> Floats:
+        """What a row of each width costs: the width, plus any quadratic part."""
+        return self.budget(column)._work(widths)
+
+    def rows(self, plan: Plan) -> Indices:
+        """For each batch, the number of rows of its tensor."""
+        return plan.sizes if self.budget().padded else np.ones(len(plan), np.int64)
+
+    def total(
+        self,
+        lengths: Floats,
+        plan: Plan,
+        column: int = 0,
+        of: Callable[[Floats], Floats] = np.asarray,
+        longest: Floats | None = None,
+    ) -> Floats:
+        """For each batch, the size of its tensor; or the sum ``of`` some function of its rows.
+
+        ``longest`` is the length that each batch is padded to, if the caller has it.
+        """
+        values = columns(lengths)[column]
+        if not self.budget(column).padded:
+            return plan.reduce(np.add, of(self.widths(values, column)))
+        longest = plan.reduce(np.maximum, values) if longest is None else longest
+        return plan.sizes * of(self.widths(longest, column))
+
+    def prices(
+        self, lengths: Floats, plan: Plan, column: int = 0, longest: Floats | None = None
+    ) -> Floats:
+        """For each batch, what counts against the budget: its size, plus any quadratic part."""
+        return self.total(lengths, plan, column, self.budget(column)._work, longest)
+
+    def worst_batches(self, lengths: Floats, plan: Plan) -> list[list[int]]:
+        """For each column, the costliest batch and that with the longest item; then the fullest."""
+        worst = []
+        for column, values in enumerate(columns(lengths)):
+            prices = self.prices(lengths, plan, column)
+            worst += [prices.argmax(), np.lexsort((prices, plan.reduce(np.maximum, values)))[-1]]
+        worst.append(np.lexsort((prices, plan.sizes))[-1])
+        return [plan[int(number)] for number in dict.fromkeys(worst)]
+
+    def capacity(self, lengths: Floats, *, padded_only: bool = False) -> Indices:
+        """For each item, how many of its length fit in one batch."""
+        most = min(self.batch_size or 1 << 30, 1 << 30)
+        parts = []
+        for block in blocks(len(lengths)):
+            fit = np.full(block.stop - block.start, float(most))
+            for budget, column in self.budgeted(lengths[block]):
+                if budget.padded or not padded_only:
+                    cost = budget.cost(column)
+                    with np.errstate(divide="ignore", over="ignore"):
+                        # The quotient can be one off either way; the product is the promise.
+                        np.minimum(fit, np.rint(budget.limit / cost), out=fit)
+                        fit -= fit * cost > budget.limit
+            parts.append(fit.clip(1, out=fit).astype(np.min_scalar_type(int(fit.max()))))
+        return np.concatenate(parts)
+
+    def sums(self, lengths: Floats) -> list[tuple[Floats, float]]:
+        """For each budget on a plain sum, the items' costs and the limit."""
+        return [(b.cost(column), b.limit) for b, column in self.budgeted(lengths) if not b.padded]
+
+    def check_fit(self, lengths: Floats, ids: Indices | None = None) -> None:
+        """Refuse items that exceed a budget all by themselves; ``ids`` are their indices."""
+        for budget, column in self.budgeted(lengths):
+            needed = float(budget.cost(column.max(keepdims=True))[0])
+            if needed <= budget.limit or budget.allow_oversize:
+                continue
+            over = np.flatnonzero(budget.cost(column) > budget.limit)
+            hint = "; most do not, so check that lengths and budget have the same unit"
+            raise ValueError(
+                f"item {over[0] if ids is None else ids[over[0]]} of length {column[over[0]]:.15g} "
+                f"does not fit the budget of {budget.limit:.15g} even alone ({len(over):,} of "
+                f"{len(column):,} items do not fit{hint if 2 * len(over) > len(column) else ''}): "
+                f"raise the budget to {needed!r}, cut long items, leave them out with "
+                "Keep(max_length=...), or batch them alone with Budget(..., allow_oversize=True)"
+            )
+
+
+_PLAIN = Budget(1)
+
+
+def _as_budget(value: Any) -> Budget | None:
+    if value is None or isinstance(value, Budget):
+        return value
+    return Budget(**value) if isinstance(value, dict) else Budget(value)
+
+
+def _settings(budget: Budget) -> dict[str, Any]:
+    # Keyword-only options appear only when set, so that older states still match.
+    return {k: v for k, v in asdict(budget).items() if v or k in Budget.__match_args__}

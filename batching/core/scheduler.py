@@ -1,0 +1,84 @@
+"""What makes epochs: a pure function of lengths, options and the epoch's number."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .arrays import Indices
+from .checks import check_count
+from .curve import sort_key
+from .items import Items
+from .options import DataOptions, HardwareOptions
+from .plan import Plan
+from .random import RandomSource
+from .selection import Selection
+
+# The newest planning method. A version is added only to correct wrong plans: all others stay the
+# same, and saved states name the oldest version that gives their batches.
+METHOD = 2
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An epoch of all ranks, from which each rank builds only its own batches.
+
+    Attributes:
+        batches: In any order.
+        order: Their numbers, step by step and rank by rank, unless they stand in that order.
+        hardware: What they were planned for.
+        method: The oldest planning method that gives them.
+    """
+
+    batches: Plan
+    order: Indices | None
+    hardware: HardwareOptions
+    method: int
+
+    def plan(self, consumed: int = 0, rank: int | None = None) -> Plan:
+        """What is left after ``consumed`` batches on each rank: for one rank, or for all."""
+        ranks = self.hardware.world_size
+        if consumed > (most := len(self.batches) // ranks):
+            raise ValueError(f"consumed is {consumed}, but the epoch has {most} batches a rank")
+        which = slice(consumed * ranks + (rank or 0), None, 1 if rank is None else ranks)
+        plan = self.batches[which] if self.order is None else self.batches.take(self.order[which])
+        ranks = ranks if rank is None else 1
+        return plan.in_steps(ranks, self.hardware.steps.accumulate, self.hardware.cost)
+
+
+class Scheduler:
+    """Plans any epoch, with the same number of batches in each. Subclasses say how.
+
+    Attributes:
+        selection: The items of each epoch, after the pieces.
+        strategies: The strategy of each group, with what it derived from the data.
+        count: The number of batches in an epoch, over all ranks.
+        method: The oldest planning method that gives the same epochs as the one asked for.
+    """
+
+    count: int
+    needs_accumulation = False  # whether the batches are wrong under another accumulation
+
+    def __init__(self, data: DataOptions, hardware: HardwareOptions, method: int = METHOD) -> None:
+        self.data, self.hardware, self.method = data, hardware, 1
+        corpus = Items(data.lengths, sort_key(data.lengths), hardware.cost, data.drop_last, method)
+        self.selection, self.strategies = Selection(corpus), {0: data.strategy}
+        for piece in data.pieces:
+            for name, values in piece.per_item().items():
+                check_count(name, values, len(corpus))
+            self.selection = piece.select(self.selection, data.seed)
+        hardware.cost.check_fit(self.selection.drawable.lengths, self.selection.drawable.ids)
+
+    def epoch(self, number: int) -> Schedule:
+        """The whole of an epoch."""
+        raise NotImplementedError
+
+    def rest(self, number: int, restart: int, left: Plan, method: int) -> Schedule:
+        """New batches for those ``left`` in an epoch that resumes on other hardware.
+
+        ``restart`` counts, from 1, how often that has happened in this epoch. ``method`` is the
+        planning method to follow, which is no older than `method`.
+        """
+        raise NotImplementedError
+
+    def _random(self, number: int, *stream: int) -> RandomSource:
+        return RandomSource(self.data.seed, *stream, number)
