@@ -36,7 +36,7 @@ class BatchesFirst(Scheduler):
         self._groups = self._places.by_group()
         self.strategies = {g: data.strategy.fit(items) for g, items in self._groups.items()}
         sums = self.selection.drawable.cutter.sums if cost.sums(data.lengths[:1]) else []
-        self.method = max(part.method for part in [*self.strategies.values(), *sums])
+        self.method = max([s.method for s in self.strategies.values()] + [s.method for s in sums])
         self._warned = False
         self._probe: Batches | None = None  # epoch 0, where counting has already made it
         self._reserve: int | None = None  # an epoch whose order fits the count whatever is drawn

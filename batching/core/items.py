@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Items:
         groups = None if self.groups is None else self.groups[positions]
         return replace(self, lengths=lengths, key=key, ids=self.ids_at(positions), groups=groups)
 
-    def ids_at(self, positions: Indices) -> Indices:
+    def ids_at(self, positions: Any) -> Any:
         """The corpus's indices of the items at these positions."""
         return positions if self.ids is None else self.ids[positions]
 
