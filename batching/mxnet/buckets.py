@@ -114,7 +114,7 @@ class BucketIter(Feed, mx.io.DataIter):
         return self
 
     def next(self) -> Any:
-        """The next ``DataBatch``. It also has the items' ``index``, ``weight`` and ``ends_step``."""
+        """The next ``DataBatch``. It also has ``index``, ``weight`` and ``ends_step``."""
         if self._pass is None:
             self._pass = self._deliver(self._load(batch) for batch in Upcoming(self.sampler))
         try:
