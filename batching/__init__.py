@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .strategies.registry import create as create
     from .strategies.registry import register as register
     from .strategies.sorted import SortedBatchSampler as SortedBatchSampler
+    from .strategies.steps import StepBatchSampler as StepBatchSampler
     from .stream import batch_stream as batch_stream
 
 __version__ = "0.1.0"
@@ -57,6 +58,7 @@ _HOMES = {
     "RandomBatchSampler": "strategies.random",
     "RandomSource": "core.random",
     "SortedBatchSampler": "strategies.sorted",
+    "StepBatchSampler": "strategies.steps",
     "Steps": "core.shard",
     "SubEpochs": "pieces.subepochs",
     "batch_stream": "stream",

@@ -21,7 +21,7 @@ def stream(lengths=LENGTHS, **options):
     return list(batch_stream(iter(range(len(lengths))), lengths.__getitem__, **options))
 
 
-@pytest.mark.parametrize("strategy", SAMPLERS)
+@pytest.mark.parametrize("strategy", [name for name in SAMPLERS if name != "steps"])
 @settings(max_examples=25)
 @given(
     lengths=st.lists(st.floats(0, 10) | st.sampled_from([0, 0.1, 10]), max_size=60),

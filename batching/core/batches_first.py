@@ -37,7 +37,7 @@ class BatchesFirst(Scheduler):
         self.strategies = {g: data.strategy.fit(items) for g, items in self._groups.items()}
         sums = self.selection.drawable.cutter.sums if cost.sums(data.lengths[:1]) else []
         self.method = max([s.method for s in self.strategies.values()] + [s.method for s in sums])
-        self._warned = False
+        self.needs_accumulation, self._warned = hardware.steps.spread, False
         self._probe: Batches | None = None  # epoch 0, where counting has already made it
         self._reserve: int | None = None  # an epoch whose order fits the count whatever is drawn
         self._quotas = self._full_batches() if data.drop_last else {}

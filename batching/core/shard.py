@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Floats, Indices, columns
+from .arrays import Floats, Indices, columns, sort_by, sort_rows_by, total
+from .balance import share_out, take_turns
 from .checks import NotGiven, check_bool, check_int
 from .plan import Plan
 from .random import RandomSource
 
 _ONE = NotGiven(1)
+_SWAP_ROUNDS = 128
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,18 @@ class Steps:
         balance: Give the ranks batches of like cost in each step, so that none waits. Without
             it they take turns, and a step's lengths are more varied.
         accumulate: Make ``len()`` a multiple of this, for gradient accumulation.
+        spread: Give every optimiser step batches of all lengths, so that steps are as varied as
+            random ones. The strategy's order of the batches no longer counts.
     """
 
     balance: bool = True
     accumulate: int = _ONE
+    spread: bool = False
 
     def __post_init__(self) -> None:
         checked = vars(self)
-        checked["balance"] = check_bool("balance", self.balance)
+        for name in "balance", "spread":
+            checked[name] = check_bool(name, checked[name])
         checked["accumulate"] = check_int("accumulate", self.accumulate)
 
 
@@ -37,6 +43,8 @@ def deal(
     plan: Plan, order: Indices | None, lengths: Floats, steps: Steps, random: RandomSource
 ) -> Indices | None:
     """The strategy's ``order`` of the batches, changed so that the ranks' batches cost alike."""
+    if steps.spread and plan.world_size * plan.accumulate > 1:
+        return _spread(plan, lengths, steps.balance, random)
     if plan.world_size == 1 or not steps.balance:
         return order
     order = np.arange(len(plan)) if order is None else order
@@ -47,8 +55,40 @@ def deal(
     # Ties go by lot, or steps of tied batches would come early.
     lots, ranks = random.permutation(len(plan)), plan.world_size
     rounds = np.lexsort((lots, longest, prices.view(np.int64) >> 46)).reshape(-1, ranks)
-    # The ranks take turns at the heaviest batch.
-    rows = np.arange(len(rounds))
-    rounds = np.take_along_axis(rounds, (rows[:, None] + np.arange(ranks)) % ranks, axis=1)
+    rows, rounds = np.arange(len(rounds)), take_turns(rounds[:, None])[:, 0]
     # Rounds keep the strategy's order, going by each one's longest batch.
     return order[rounds[rounds[rows, longest[rounds].argmax(axis=1)].argsort()].ravel()]
+
+
+def _spread(plan: Plan, lengths: Floats, balance: bool, random: RandomSource) -> Indices:
+    """An order in which each step takes one batch from each band of mean length."""
+    sums, prices = plan.reduce(np.add, columns(lengths)[0]), plan.cost.prices(lengths, plan)
+    bands = sort_by(sums / plan.sizes, random.permutation(len(plan)))
+    bands = bands.reshape(plan.world_size * plan.accumulate, -1)
+    # With one batch a rank, a step lasts as long as its dearest, so cheap ones go together.
+    waits = balance and plan.accumulate == 1
+    sort_rows_by(prices if waits else random.uniform(len(plan)), bands)
+    _even_out(bands, sums, plan.sizes, prices * waits, random)
+    steps = bands.T[random.permutation(bands.shape[1])]
+    dealt = share_out(prices[steps] * balance, plan.world_size)[0]
+    return np.take_along_axis(steps, take_turns(dealt).reshape(steps.shape), axis=1).ravel()
+
+
+def _even_out(
+    bands: Indices, sums: Floats, sizes: Indices, prices: Floats, random: RandomSource
+) -> None:
+    """Swap batches within bands wherever that evens out two steps' mean lengths at no delay."""
+    excess, pairs = sums - sizes * (total(sums) / sizes.sum()), bands.shape[1] // 2
+    off, items = excess[bands].cumsum(axis=0)[-1], sizes[bands].sum(axis=0)
+    for number in np.arange(_SWAP_ROUNDS) % len(bands):
+        steps = random.permutation(bands.shape[1])[: 2 * pairs].reshape(2, pairs)
+        mine, theirs = bands[number, steps], bands[number, steps[::-1]]
+        new_off = off[steps] + excess[theirs] - excess[mine]
+        new_items = items[steps] + sizes[theirs] - sizes[mine]
+        gain = off[steps] * off[steps] / items[steps] - new_off * new_off / new_items
+        others = prices[np.delete(bands, number, axis=0)].max(axis=0)[steps]
+        delay = np.maximum(others, prices[theirs]) - np.maximum(others, prices[mine])
+        swap = (gain[0] + gain[1] > 0) & (delay[0] + delay[1] <= 0)
+        steps = steps[:, swap]
+        bands[number, steps] = theirs[:, swap]
+        off[steps], items[steps] = new_off[:, swap], new_items[:, swap]

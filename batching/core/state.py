@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from .scheduler import METHOD, Schedule, Scheduler
 from .shard import Steps
 
 FORMAT = 1
+_SWITCHES = {"spread": False}  # options of `Steps` that a state holds only where they are on
 
 
 class Stretch(NamedTuple):
@@ -129,7 +130,8 @@ def _check_agreement(
     if not new_limits:
         # Accumulation usually changes along with the number of ranks.
         same_ranks = state["world_size"] == hardware.world_size
-        present |= _to_json(hardware) if same_ranks else hardware.cost.to_json()
+        state = {**_SWITCHES, **state}
+        present |= _SWITCHES | _to_json(hardware) if same_ranks else hardware.cost.to_json()
     if differing := [key for key, value in present.items() if state[key] != value]:
         sides = "; ".join(f"{k}: saved {state[k]!r}, here {present[k]!r}" for k in differing)
         hint = "; to finish the epoch under the new limits, pass new_limits=True"
@@ -140,12 +142,15 @@ def _check_agreement(
 
 
 def _to_json(hardware: HardwareOptions) -> dict[str, Any]:
-    steps = asdict(hardware.steps) | {"accumulate": int(hardware.steps.accumulate)}
+    steps = {"balance": hardware.steps.balance, "accumulate": int(hardware.steps.accumulate)}
+    steps |= {name: True for name in _SWITCHES if getattr(hardware.steps, name)}
     return {**hardware.cost.to_json(), "world_size": int(hardware.world_size), **steps}
 
 
 def _stretch(saved: Mapping[str, Any], data: DataOptions) -> Stretch:
-    steps = Steps(saved["balance"], saved["accumulate"])
+    steps = Steps(
+        saved["balance"], saved["accumulate"], **{k: saved.get(k, False) for k in _SWITCHES}
+    )
     hardware = HardwareOptions.of(
         data.lengths, saved["batch_size"], saved["budget"], saved["world_size"], [steps]
     )

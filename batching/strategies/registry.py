@@ -16,6 +16,7 @@ from .bucket import BucketBatchSampler
 from .custom import CustomBatchSampler
 from .random import RandomBatchSampler
 from .sorted import SortedBatchSampler
+from .steps import StepBatchSampler
 
 SAMPLERS: dict[str, type[BatchSampler]] = {
     "random": RandomBatchSampler,
@@ -23,7 +24,9 @@ SAMPLERS: dict[str, type[BatchSampler]] = {
     "bucket": BucketBatchSampler,
     "alternated": AlternatedBatchSampler,
     "auto": AutoBatchSampler,
+    "steps": StepBatchSampler,
 }
+_RESERVED = list(SAMPLERS)[:5]  # programs may have registered the later names for themselves
 _ORDERS: dict[str, Callable[..., Any]] = {}
 
 
@@ -32,7 +35,7 @@ def register(name: str, order: Callable[..., Any]) -> None:
 
     The function's arguments after ``lengths`` and ``random`` become the spec's options.
     """
-    if name in SAMPLERS or not re.fullmatch(r"[\w-]+", name):
+    if name in _RESERVED or not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f"{name!r} is a built-in strategy or not a single word: pick another name")
     _ORDERS[name] = order
 
@@ -47,7 +50,7 @@ def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
     if twice := [key for key in settings if options.get(key) is not None]:
         raise ValueError(f"{twice[0]} is given both in {spec!r} and beside it")
     options = {**options, **settings}
-    if name in SAMPLERS:
+    if name in SAMPLERS and name not in _ORDERS:
         build: Callable[..., BatchSampler] = SAMPLERS[name]
         own = _keywords(build, 1)
     elif name in _ORDERS:
@@ -66,6 +69,8 @@ def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
             raise ValueError(
                 f"{name} has no option {key!r}; its own are: {', '.join(own) or 'none'}"
             )
+    if build is StepBatchSampler and "step_size" not in options:
+        raise ValueError("steps needs its step_size, as in 'steps:step_size=256'")
     return build(lengths, **options)
 
 
