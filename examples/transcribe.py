@@ -37,7 +37,7 @@ if options.baseline:
         order = get_length_grouped_indices(corpus.lengths.tolist(), options.batch_size)
     batches = torch.utils.data.BatchSampler(order, options.batch_size, drop_last=False)
 else:
-    budget = batching.Budget(options.budget)
+    budget = batching.Budget(options.budget, allow_oversize=True)
     batches = batching.SortedBatchSampler(corpus.lengths, budget=budget, descending=True)
 
 results = batching.OrderedResults(len(corpus))

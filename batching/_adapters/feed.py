@@ -24,12 +24,13 @@ class Upcoming:
 
     def __init__(self, sampler: BatchSampler) -> None:
         self._sampler = sampler
+        self.turns = slice(None)  # the batches to take, where ranks take turns at one sampler's
 
     def __len__(self) -> int:
-        return len(self._sampler)
+        return len(range(len(self._sampler))[self.turns])
 
     def __iter__(self) -> Iterator[list[int]]:
-        return iter(self._sampler.upcoming())
+        return iter(self._sampler.upcoming()[self.turns])
 
 
 class Feed:
@@ -120,12 +121,16 @@ class Feed:
         self._begin_pass()
         self._begin_metering()
         # Strict also runs both to their ends, which is how each learns that the pass is over.
-        for entry, indices in zip(loaded, self.sampler, strict=True):
+        for entry, indices in zip(loaded, self._own_batches(), strict=True):
             batch, sizes = self._unwrap(entry, indices)
             self.indices = indices
             self._meter.rounds += 1
             self._size_check.see(indices, sizes)
             yield batch
+
+    def _own_batches(self) -> Iterable[list[int]]:
+        """The pass's batches that this process loads. Drawing them moves the sampler."""
+        return self.sampler
 
     def _ranks(self) -> tuple[int, int] | None:
         """This process's rank and the number of ranks; ``None`` to take the sampler's word."""

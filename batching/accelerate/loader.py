@@ -69,6 +69,9 @@ class Loader(plain.Loader):
     def _ranks(self) -> tuple[int, int]:
         return self._data_ranks
 
+    def _shares_a_model(self) -> bool:
+        return self._data_ranks[1] < self._accelerator.num_processes
+
     def _accumulation(self) -> int | None:
         configured = deepspeed_config(self._accelerator).get("gradient_accumulation_steps")
         if isinstance(configured, int):  # it replaces the accelerator's once the model is prepared

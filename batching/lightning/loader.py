@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
 from .. import torch as plain
+from .._adapters.seeds import warn_if_unseeded
 from .._adapters.versions import require, version_of
+from ..core import internal
+from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from .reduction import keep_means_exact
 
@@ -35,12 +39,11 @@ class Loader(plain.Loader):
         self._restored: dict[str, Any] | None = None  # until its pass begins
         self._lag = 0  # Lightning skips an epoch's number after some kinds of checkpoint
         self._first: int | None = None  # the trainer's batch number at the start of the pass
-        self._drawn = 0
         super().__init__(dataset, sampler, **options)
 
     def __iter__(self) -> Iterator[Any]:
         trainer = self._trainer
-        for self._drawn, batch in enumerate(super().__iter__(), 1):
+        for batch in super().__iter__():
             # Lightning does not ask beyond the last batch, so this cannot wait for the end.
             if trainer.training and self._batches.ready + 1 == trainer.num_training_batches:
                 for logger in trainer.loggers:
@@ -53,7 +56,8 @@ class Loader(plain.Loader):
             return self._restored
         if consumed is None and self._first is not None:
             # A checkpoint written on an exception has one batch drawn but not trained on.
-            consumed = max(0, min(self._drawn, self._batches.processed - self._first))
+            trained = self._batches.processed - self._first
+            consumed = max(0, min(internal.drawn(self.sampler), trained))
         return super().state_dict(consumed)
 
     def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
@@ -63,7 +67,7 @@ class Loader(plain.Loader):
         if version_of(self._package.partition(".")[0]) < (2, 5):
             # It would count the batch that was saved as not yet trained on.
             self._batches.completed = self._batches.processed
-        if self._restored["earlier"] != state["earlier"]:
+        if len(self._restored["earlier"]) > len(state["earlier"]):
             # The rest was batched anew, and Lightning would end the epoch by its old count.
             done = len(self) - len(self.sampler.upcoming())
             shift = done - self._batches.processed
@@ -80,6 +84,33 @@ class Loader(plain.Loader):
             return None
         ranks = self._trainer.distributed_sampler_kwargs
         return (ranks["rank"], ranks["num_replicas"]) if ranks else (0, 1)
+
+    def _accumulation(self) -> int | None:
+        trainer = self._trainer
+        if trainer.training and getattr(trainer.lightning_module, "automatic_optimization", False):
+            return trainer.accumulate_grad_batches
+        return None
+
+    def _shares_a_model(self) -> bool:
+        ranks = self._ranks()
+        return ranks is not None and ranks[1] < self._trainer.world_size
+
+    def _may_be_uneven(self) -> bool:
+        trainer, ranks = self._trainer, self._ranks() or (0, 1)
+        # Plain DDP does not communicate in evaluation; strategies that shard the model do.
+        plain_ddp = type(trainer.strategy).__name__ == "DDPStrategy"
+        evaluates = not trainer.training and len(self.sampler) >= ranks[1]
+        return super()._may_be_uneven() or (plain_ddp and evaluates)
+
+    def _latest_batch(self) -> tuple[Plan, int]:
+        plan, number = super()._latest_batch()
+        ranks, accumulate = plan.world_size, plan.accumulate
+        if not (shift := (len(self.sampler) - len(plan) // ranks) % accumulate):
+            return plan, number
+        # An epoch that was batched anew ends with Lightning's, so its first step is the short one.
+        start = number - (number + shift) % accumulate
+        step, self._weights = plan[max(start, 0) * ranks : (start + accumulate) * ranks], None
+        return step.in_steps(ranks, accumulate), number - max(start, 0)
 
     def _begin_pass(self) -> None:
         trainer = self._trainer
@@ -105,6 +136,8 @@ class Loader(plain.Loader):
                 "Lightning restarts combined training loaders in mid-epoch, which loses their "
                 "position: pass one Loader, over a ConcatDataset with batching.Mix for the weights"
             )
+        if self._first is None and int(os.environ.get("PL_GLOBAL_SEED", 0)):
+            warn_if_unseeded(sampler, "seed_everything")
         if self._restored:
             sampler.load_state_dict(self._restored)  # Lightning has called set_epoch since
             if not done and len(sampler.upcoming()) < len(sampler):  # saved as its epoch ended
@@ -114,4 +147,4 @@ class Loader(plain.Loader):
             sampler.seek(trainer.current_epoch, min(done, len(sampler)))
         else:
             sampler.set_epoch(max(0, trainer.current_epoch - self._lag))
-        self._first, self._drawn = done, 0
+        self._first = done

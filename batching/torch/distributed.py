@@ -7,6 +7,9 @@ from typing import Any
 
 import torch.distributed as dist
 
+from ..core import internal
+from ..core.checks import NotGiven
+
 
 def running() -> bool:
     """Whether this process belongs to a process group."""
@@ -40,7 +43,10 @@ def check_ranks(sampler: Any, group: Any = None) -> None:
     """
     if not running():
         return
-    sampler = getattr(sampler, "sampler", sampler)
+    # One share for all processes is right if a loader or the user chose it, as under tensor
+    # parallelism. By default it means that the sampler was never given a rank.
+    in_loader, sampler = hasattr(sampler, "sampler"), getattr(sampler, "sampler", sampler)
+    unranked = not in_loader and isinstance(internal.options(sampler)[1].world_size, NotGiven)
     found = gather((sampler.rank, {**sampler.state_dict(), "next epoch": sampler.epoch}), group)
     first = found[0][1]
     for rank, (_, state) in enumerate(found):
@@ -55,7 +61,7 @@ def check_ranks(sampler: Any, group: Any = None) -> None:
             )
     # Under model parallelism several processes take each share, but all shares equally often.
     shares, count = sorted(share for share, _ in found), sampler.world_size
-    if shares != sorted([*range(count)] * (len(found) // count)) or count == 1 < len(found):
+    if shares != sorted([*range(count)] * (len(found) // count)) or (unranked and found[1:]):
         raise ValueError(
             f"the {len(found)} processes take the shares {shares} of world_size={count}: give "
             "each sampler its own rank and the number of processes, or use batching.torch.Loader"

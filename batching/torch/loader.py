@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch.utils.data import DataLoader, default_collate
@@ -23,9 +23,14 @@ class RankedFeed(Feed):
     def _ranks(self) -> tuple[int, int] | None:
         return find_ranks(self.group)
 
+    def _shares_a_model(self) -> bool:
+        """Whether a trainer says that several processes take each share of the batches."""
+        return False
+
     def _begin_pass(self) -> None:
-        if not self._compared and running() and self.sampler.world_size > 1:
-            check_ranks(self.sampler, self.group)
+        several = self.sampler.world_size > 1 or self._shares_a_model()
+        if several and running() and not self._compared:
+            check_ranks(self, self.group)
             self._compared = True
 
 
@@ -40,11 +45,14 @@ class Loader(RankedFeed):
         group: The data-parallel process group, if that is not all processes.
         new_limits: Accept a saved state with another ``budget`` or ``batch_size``.
         counts: Each item's tokens or frames, if the loss that `weight` is for is a mean over those.
+        uneven: For inference in which ranks do not communicate. If the batches cannot be shared
+            out evenly, as five items at ``batch_size=1`` on two ranks, some ranks get one less.
         options: For `DataLoader`. ``collate_fn`` is `pad_collate` unless given, and rounds as the
             sampler's `Budget` does.
     """
 
     batch_sampler: Any = None  # Lightning reads it; a loader rebuilt on one would lose the position
+    _upcoming_type = Upcoming
 
     def __init__(
         self,
@@ -54,21 +62,50 @@ class Loader(RankedFeed):
         group: Any = None,
         new_limits: bool = False,
         counts: Any = None,
+        uneven: bool = False,
         **options: Any,
     ) -> None:
         check_options(options)
-        self.group = group
+        self.group, self._uneven, self._upcoming = group, uneven, self._upcoming_type(sampler)
         super().__init__(dataset, sampler, new_limits, counts)
         if "collate_fn" not in options:
             options["collate_fn"] = rounding_collate(pad_collate, dataset, sampler)
         options["collate_fn"] = WithSizes(options["collate_fn"] or default_collate)
         self._loaded: Any = self._build(dataset, options)
 
+    def __len__(self) -> int:
+        self._join()
+        return len(self._upcoming)
+
+    def _may_be_uneven(self) -> bool:
+        return self._uneven
+
+    def _join(self) -> None:
+        if self._upcoming.turns.step:
+            return
+        try:
+            super()._join()
+        except ValueError as error:
+            ranks = self._ranks()
+            if not ranks or not str(error).startswith("no plan gives every rank"):
+                raise
+            if not self._may_be_uneven():
+                raise ValueError(f"{error}; for inference, give the loader uneven=True") from None
+            self._upcoming.turns = slice(ranks[0], None, ranks[1])
+
+    def _own_batches(self) -> Iterator[list[int]]:
+        turns = self._upcoming.turns
+        for number, batch in enumerate(self.sampler):
+            if number % (turns.step or 1) == (turns.start or 0):
+                yield batch
+            else:
+                self._meter.rounds += 1  # it counts all ranks' batches
+
     def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
         return entry
 
     def _build(self, dataset: Any, options: dict[str, Any]) -> Any:
-        return DataLoader(dataset, batch_sampler=Upcoming(self.sampler), **options)
+        return DataLoader(dataset, batch_sampler=self._upcoming, **options)
 
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:

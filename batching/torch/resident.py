@@ -14,8 +14,11 @@ import numpy as np
 import torch
 
 from .._adapters.collate import check_pad_value
+from .._adapters.feed import Upcoming
 from ..core.arrays import Indices
 from ..core.checks import as_array, check_int, check_number
+from ..core.sampler import BatchSampler
+from .loader import RankedFeed
 
 _UPLOAD_BYTES = 1 << 24
 # PyTorch cannot index into these types, but the same bits as signed numbers will do.
@@ -89,9 +92,14 @@ class ResidentStore:
         """The bytes that they take."""
         return (len(self._rows) - 1) * self._row_bytes
 
-    def loader(self, batch_sampler: Iterable[Sequence[int]]) -> ResidentLoader:
-        """What to iterate in place of a ``DataLoader``."""
-        return ResidentLoader(self, batch_sampler)
+    def loader(self, batch_sampler: Iterable[Sequence[int]], **options: Any) -> Any:
+        """What to iterate in place of a ``DataLoader``.
+
+        With one of our samplers it has the rank, position and meter of a `Loader`, and takes that
+        one's ``group``, ``new_limits`` and ``counts``.
+        """
+        kind = _RankedLoader if isinstance(batch_sampler, BatchSampler) else ResidentLoader
+        return kind(self, batch_sampler, **options)
 
     def __len__(self) -> int:
         return self._count
@@ -206,6 +214,15 @@ class ResidentLoader:
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         return map(self.store.__getitem__, self.batch_sampler)
+
+
+class _RankedLoader(RankedFeed):
+    def __init__(
+        self, store: ResidentStore, sampler: Any, group: Any = None, **options: Any
+    ) -> None:
+        self.store, self.batch_sampler, self.group = store, sampler, group
+        super().__init__(store, sampler, **options)
+        self._loaded = ResidentLoader(store, Upcoming(sampler))
 
 
 def _signed(tensor: torch.Tensor) -> torch.Tensor:

@@ -28,13 +28,13 @@ class StatefulLoader(Loader):
     needs the same ``num_workers`` on resuming. Takes the arguments of `Loader`.
     """
 
-    _started = False
+    _started, _upcoming_type = False, _Positioned
 
     def _build(self, dataset: Any, options: dict[str, Any]) -> Any:
         from torchdata.stateful_dataloader import StatefulDataLoader
 
         self._restored: Any = None
-        return StatefulDataLoader(dataset, batch_sampler=_Positioned(self.sampler), **options)
+        return StatefulDataLoader(dataset, batch_sampler=self._upcoming, **options)
 
     def __iter__(self) -> Iterator[Any]:
         for batch in super().__iter__():

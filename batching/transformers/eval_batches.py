@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import numbers
-import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..core import internal
+from ..core.checks import warn_user
 from ..core.sampler import BatchSampler
 from ..strategies.sorted import SortedBatchSampler
 
@@ -18,20 +20,20 @@ _PROBES = 8
 
 def like_training(trainer: Any, dataset: Any) -> BatchSampler | None:
     """Sorted batches under the training budget, if the items show how their lengths were taken."""
-    sampler = trainer.batch_sampler
-    for field, scale in _length_fields(trainer.train_dataset, sampler.lengths):
+    data, hardware, _ = internal.options(trainer.batch_sampler)
+    budget, batch_size = hardware.cost.budgets[0], hardware.cost.batch_size
+    for field, scale in _length_fields(trainer.train_dataset, data.lengths):
         if isinstance(item := dataset[0], Mapping) and field in item:
-            lengths, limits = scale * _sizes(dataset, field), sampler.state_dict()
-            if limits["budget"] is None:
-                size = trainer.args.per_device_eval_batch_size
-                return SortedBatchSampler(lengths, batch_size=size, descending=True)
             return SortedBatchSampler(
-                lengths, budget=limits["budget"], batch_size=limits["batch_size"], descending=True
+                scale * _sizes(dataset, field),
+                # The trainer's own loader would put an item over the budget beside others.
+                budget=budget and replace(budget, allow_oversize=True),
+                batch_size=batch_size if budget else trainer.args.per_device_eval_batch_size,
+                descending=True,
             )
-    warnings.warn(
+    warn_user(
         "evaluation is not batched by length, because no field of the items gives the lengths of "
-        "batch_sampler: pass eval_batch_sampler, a function from a dataset to its sampler",
-        stacklevel=2,
+        "batch_sampler: pass eval_batch_sampler, a function from a dataset to its sampler"
     )
     return None
 

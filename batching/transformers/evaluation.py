@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
@@ -13,6 +12,7 @@ import numpy as np
 import torch
 import transformers
 
+from ..core.checks import warn_user
 from ..torch.distributed import gather
 from .eval_batches import Round
 from .loss import LossWatch, count
@@ -120,10 +120,9 @@ class Evaluation:
 
     def _rows_in_order(self, array: Any) -> Any:
         if len(array) != len(self._order):
-            warnings.warn(
+            warn_user(
                 f"an output of shape {array.shape} does not have one row for each of the "
-                f"{len(self._order):,} items, so it stays in the order of the batches",
-                stacklevel=2,
+                f"{len(self._order):,} items, so it stays in the order of the batches"
             )
             return array
         if id(array) not in self._ordered:

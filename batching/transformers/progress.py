@@ -8,7 +8,6 @@ sampler's saved position decides what those passes hold.
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ import torch
 import transformers
 
 from .. import accelerate
+from ..core.checks import warn_user
 
 _STATE = "batching"  # its key among the stateful callbacks of trainer_state.json
 
@@ -88,11 +88,10 @@ class Progress(transformers.TrainerCallback):
             batches = steps * self._trainer.args.gradient_accumulation_steps
             sampler.seek(int(epoch), min(batches, len(sampler)))
             if share and not self._restart_epoch:
-                warnings.warn(
+                warn_user(
                     f"the checkpoint was saved without a sampler, so the last {1 - share:.0%} "
                     f"of epoch {epoch:.0f} may repeat some items and miss others; "
-                    "ignore_data_skip=True trains on that whole epoch",
-                    stacklevel=2,
+                    "ignore_data_skip=True trains on that whole epoch"
                 )
         else:
             try:

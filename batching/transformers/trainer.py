@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,8 +10,10 @@ import transformers
 from torch.utils.data import DataLoader, IterableDataset
 from transformers.trainer_utils import get_last_checkpoint
 
+from .._adapters.seeds import warn_if_unseeded
 from .._adapters.versions import require, version_of
 from ..accelerate.devices import data_parallel_ranks, on_device
+from ..core.checks import warn_user
 from ..core.sampler import BatchSampler
 from ..torch.distributed import gather
 from .eval_batches import Round, deal, like_training
@@ -101,11 +102,12 @@ class Trainer(transformers.Trainer):
         for name, default in ("train_sampling_strategy", "random"), ("group_by_length", False):
             if (value := getattr(args, name, default)) != default:
                 raise ValueError(f"batch_sampler replaces {name}={value!r}: leave that out")
+        if args.seed != transformers.TrainingArguments.seed or args.data_seed is not None:
+            warn_if_unseeded(self.batch_sampler, "the seed in TrainingArguments")
         if version_of("torch") < (2, 6) and args.save_strategy != "no":
-            warnings.warn(
+            warn_user(
                 "Transformers refuses to resume from its checkpoints with PyTorch before 2.6: "
-                "upgrade PyTorch before you need one",
-                stacklevel=3,
+                "upgrade PyTorch before you need one"
             )
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:

@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+import batching
 from tests.adapters.model import Model, everyone, optimizer_of, torch, two_processes
 from tests.adapters.support import (
     ITEMS,
@@ -119,6 +120,8 @@ def test_wrong_set_ups_stop():
         accelerator.skip_first_batches(Loader(accelerator, ITEMS, new_sampler()), 2)
     with pytest.raises(ValueError, match="without rank and world_size"):
         Loader(accelerator, ITEMS, new_sampler(world_size=3))
+    with pytest.raises(ValueError, match="accumulate=2, but the trainer accumulates 1"):
+        Loader(accelerator, ITEMS, new_sampler(using=[batching.Steps(accumulate=2)]))
     split = accelerate.DataLoaderConfiguration(split_batches=True)
     with pytest.raises(ValueError, match="split_batches"):
         Loader(new_accelerator(dataloader_config=split), ITEMS, new_sampler())

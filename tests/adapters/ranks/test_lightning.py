@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import csv
 from functools import partial
@@ -211,6 +212,58 @@ def test_it_trains_and_validates_as_a_stock_loader_does_on_the_same_batches():
     assert trainer.callback_metrics["loss"] == pytest.approx(other.callback_metrics["loss"])
 
 
+def test_five_items_one_at_a_time_are_validated_once_each():
+    module, trainer = Scored(), lightning.Trainer(**OPTIONS)
+    loader = Loader(trainer, ITEMS[:5], batching.SortedBatchSampler(LENGTHS[:5], batch_size=1))
+    loss = trainer.validate(module, loader, verbose=False)[0]["loss"]
+    assert flat(everyone(flat(module.seen))) == [0, 1, 2, 3, 4]
+    assert loss == pytest.approx(Model()(*pad_collate(ITEMS[:5])).item())
+
+
+@pytest.mark.parametrize("budget", [90, 110, 130])
+def test_the_weights_of_each_step_add_up_after_a_resume_under_other_limits(folder, budget):
+    class Weighted(Module):
+        def training_step(self, batch):
+            steps[self.global_step].append((loader.weight, len(loader.indices), loader.ends_step))
+            return super().training_step(batch)
+
+    fit(Module(3), **saving(folder, every_n_train_steps=1))
+    steps = collections.defaultdict(list)
+    trainer = lightning.Trainer(**OPTIONS, max_epochs=2, accumulate_grad_batches=3)
+    loader = Loader(trainer, ITEMS, new_sampler(budget=budget), new_limits=True)
+    trainer.fit(Weighted(), loader, ckpt_path=folder / "step=2.ckpt")
+    for shares in zip(*everyone(list(steps.values())), strict=True):
+        weights, sizes, _ = zip(*(batch for share in shares for batch in share), strict=True)
+        assert weights == pytest.approx([3 * WORLD * size / sum(sizes) for size in sizes])
+        assert [ends for *_, ends in shares[0]].index(True) == len(shares[0]) - 1
+
+
+def test_a_seed_that_misses_the_sampler_is_pointed_out(recwarn):
+    lightning.seed_everything(3)
+    for seed, warns in ({"seed": 3}, False), ({}, True):
+        fit(Module(1), sampler=new_sampler(**seed))
+        assert any("give the sampler seed=" in str(each.message) for each in recwarn) == warns
+
+
+@two_processes
+def test_under_tensor_parallelism_both_processes_get_all_batches_and_are_compared():
+    class Parallel(Module):
+        def configure_model(self):
+            pass
+
+    def options():
+        strategy = lightning.pytorch.strategies.ModelParallelStrategy(1, 2)
+        return OPTIONS | {"strategy": strategy, "max_epochs": 1}
+
+    module, trainer = Parallel(), lightning.Trainer(**options())
+    trainer.fit(module, loader := Loader(trainer, ITEMS, new_sampler()))
+    assert module.seen == new_sampler().plan(0)
+    batching.torch.check_ranks(loader)
+    with pytest.raises(ValueError, match="seed: 0 on rank 0, 1 on rank 1"):
+        trainer = lightning.Trainer(**options())
+        trainer.fit(Parallel(), Loader(trainer, ITEMS, new_sampler(seed=RANK)))
+
+
 def test_a_metric_may_be_logged_from_a_stock_loader_first():
     module, trainer = Scored(), lightning.Trainer(**OPTIONS)
     stock = torch.utils.data.DataLoader(ITEMS, 8, collate_fn=pad_collate)
@@ -241,6 +294,8 @@ def test_wrong_set_ups_stop():
     with pytest.raises(ValueError, match="without rank and world_size"):
         fit(Module(), sampler=new_sampler(world_size=3))
     trainer = lightning.Trainer(**OPTIONS, max_epochs=1)
+    with pytest.raises(ValueError, match="accumulate=2, but the trainer accumulates 1"):
+        fit(Module(), sampler=new_sampler(using=[batching.Steps(accumulate=2)]))
     with pytest.raises(ValueError, match="pass one Loader"):
         trainer.fit(Module(), [Loader(trainer, ITEMS, new_sampler()) for _ in range(2)])
 

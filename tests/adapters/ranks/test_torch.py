@@ -22,7 +22,7 @@ from tests.adapters.support import (
 from tests.support import need
 
 DataLoader = torch.utils.data.DataLoader
-from batching.torch import Loader, StatefulLoader, check_ranks, pad_collate  # noqa: E402
+from batching.torch import Loader, ResidentStore, StatefulLoader, check_ranks, pad_collate  # noqa: E402
 
 STEPS = len(expected(epochs=1))
 
@@ -274,3 +274,44 @@ def test_a_bare_sampler_needs_a_rank_or_an_explicit_world_size_of_one():
 def test_a_group_decides_the_share():
     groups = [torch.distributed.new_group([rank]) for rank in range(WORLD)]
     assert indices_of(Loader(ITEMS, new_sampler(), group=groups[RANK])) == new_sampler().plan(0)
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_inference_may_leave_the_ranks_uneven(count):
+    def build(**options):
+        sampler = batching.SortedBatchSampler(LENGTHS[:count], batch_size=1)
+        return Loader(ITEMS[:count], sampler, **options)
+
+    loader = build(uneven=True)
+    for _ in range(2):
+        seen = indices_of(loader)
+        assert len(seen) == len(loader) and flat(everyone(flat(seen))) == list(range(count))
+        assert loader.meter.result().missing == 0
+    if WORLD > 1:
+        with pytest.raises(ValueError, match="uneven=True"):
+            build()
+
+
+def test_a_resident_store_gives_each_rank_its_share():
+    loader = ResidentStore([np.full(n, index) for index, n in enumerate(LENGTHS)]).loader(
+        new_sampler()
+    )
+    assert [batch[:, 0].tolist() for _ in range(3) for batch, _ in loader] == expected()
+
+
+@two_processes
+def test_processes_that_split_one_model_pass_the_check_unless_they_differ():
+    check_ranks(new_sampler(world_size=1))
+    with pytest.raises(ValueError, match="seed: 0 on rank 0, 1 on rank 1"):
+        check_ranks(new_sampler(world_size=1, seed=RANK))
+
+
+@two_processes
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="fully_shard is not public yet")
+def test_a_model_sharded_by_fsdp_gets_the_gradient_of_the_whole_step():
+    model, whole = torch.distributed.fsdp.fully_shard(Model()), Model()
+    loader = Loader(ITEMS, batching.StepBatchSampler(LENGTHS, len(ITEMS), accumulate=2))
+    for batch in loader:
+        (loader.weight * model(*batch)).backward()
+    whole(*pad_collate(ITEMS)).backward()
+    torch.testing.assert_close(model.weight.grad.full_tensor(), whole.weight.grad)

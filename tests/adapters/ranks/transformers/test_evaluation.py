@@ -164,3 +164,20 @@ def test_lengths_that_cannot_be_found_or_do_not_fit_are_not_passed_over(folder):
     for wrong in new_sampler(using=[batching.SubEpochs(2)]), by_length(data[:9], budget=99):
         with pytest.raises(ValueError, match="has 83 items, but eval_batch_sampler draws"):
             Trainer(model, args, collate, eval_batch_sampler=wrong).evaluate(data)
+
+
+def test_an_item_over_the_budget_goes_alone_unless_the_users_own_budget_forbids_it(folder):
+    data, model, args = dataset_for("classes"), model_for("classes"), arguments(folder)
+    short, seen = data.select(np.flatnonzero(LENGTHS <= 30)), watch(model)
+    options = [
+        {"batch_sampler": partial(by_length, budget=30)},
+        {"eval_batch_sampler": partial(by_length, budget=batching.Budget(30, allow_oversize=True))},
+    ]
+    for given in options:
+        found = Trainer(model, args, collate, short, **given).predict(data)
+        assert found.label_ids.tolist() == LABELS["classes"]
+    assert all(len(batch) == 1 or len(batch) * LENGTHS[batch].max() <= 30 for batch in seen)
+    with pytest.raises(ValueError, match="does not fit the budget"):
+        Trainer(model, args, collate, eval_batch_sampler=partial(by_length, budget=30)).predict(
+            data
+        )

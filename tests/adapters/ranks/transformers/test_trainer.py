@@ -131,6 +131,11 @@ def test_set_ups_that_cannot_work_are_refused_at_construction(folder, monkeypatc
             build(arguments(folder, **options))
     with pytest.raises(ValueError, match="split_batches"):
         build(arguments(folder, **split))
+    with pytest.warns(UserWarning, match="give the sampler seed="):
+        build(arguments(folder, seed=1))
+    with pytest.raises(ValueError, match="accumulate=2, but the trainer accumulates 1"):
+        sampler = new_sampler(using=[batching.Steps(accumulate=2)])
+        build(batch_sampler=sampler, train_dataset=dataset_for("causal")).train()
     with pytest.raises(TypeError, match="batch_sampler must be one of batching's"):
         build(batch_sampler=[[0]])
     with pytest.raises(ValueError, match="loss_mean_over"):
