@@ -69,6 +69,16 @@ def test_under_autotp_the_processes_of_one_model_get_the_same_batches():
     assert everyone([loader.indices for _ in loader]) == [new_sampler().plan(0)] * 2
 
 
+@two_processes
+def test_ulysses_is_refused():
+    start_processes()
+    plugin = accelerate.DeepSpeedPlugin(hf_ds_config=AUTO | {"zero_optimization": {"stage": 3}})
+    config = accelerate.ParallelismConfig(sp_size=2, sp_backend="deepspeed")
+    accelerator = accelerate.Accelerator(deepspeed_plugin=plugin, parallelism_config=config)
+    with pytest.raises(ValueError, match=r"Ulysses.*cp_size"):
+        Loader(accelerator, ITEMS, new_sampler())
+
+
 @pytest.mark.parametrize("stage", [2, 3])
 def test_the_trainer_trains_resumes_and_evaluates(folder, stage):
     def train(output, checkpoint=None, **options):

@@ -1,5 +1,7 @@
 """Resuming from the trainer's checkpoints."""
 
+import shutil
+
 import pytest
 
 from batching.transformers import Trainer
@@ -15,7 +17,8 @@ from tests.adapters.ranks.transformers.tasks import (
     watch,
     weights_of,
 )
-from tests.adapters.support import LENGTHS, example, expected, flat, new_sampler
+from tests.adapters.support import LENGTHS, RANK, example, expected, flat, new_sampler
+from tests.support import ROOT
 
 pytestmark = resumes
 DATA, BATCHES = dataset_for("causal", length=LENGTHS), len(expected(epochs=1))
@@ -27,7 +30,7 @@ def train(folder, step=None, budget=200, save=None, **options):
     model, args = model_for("causal", dropout=0.2), arguments(folder, logging_steps=1, **options)
     seen, checkpoint = watch(model), step and str(folder / f"checkpoint-{step}")
     names = {"model": model, "args": args, "collator": collate, "checkpoint": checkpoint}
-    trainer = example("trainers.md", "Transformers", dataset=DATA, budget=budget, **names)[
+    trainer = example("transformers.md", "Training", dataset=DATA, budget=budget, **names)[
         "trainer"
     ]
     everyone(None)
@@ -107,3 +110,15 @@ def test_a_checkpoint_of_the_stock_trainer_goes_on_by_its_epoch(folder):
         seen, trainer = train(folder, BATCHES + 2, 400)
     assert len(trainer.batch_sampler) < len(seen) < 2 * len(trainer.batch_sampler)
     assert seen == expected(new_sampler(budget=400))[-len(seen) :]
+
+
+def test_a_checkpoint_of_the_first_release_goes_on(folder):
+    """It was saved on one process, after 13 of the same steps."""
+    train(folder, save=13, max_steps=13)
+    if RANK == 0:
+        shutil.copy(ROOT / "tests/release/stored/trainer_state.json", folder / "checkpoint-13")
+    everyone(None)
+    seen, trainer = train(folder, 13)
+    before = [batch for epoch in range(2) for batch in new_sampler().plan(epoch)][:13]
+    assert flat([*before, *everyone(flat(seen))]) == sorted([*range(len(LENGTHS))] * 3)
+    assert trainer.state.epoch == 3
