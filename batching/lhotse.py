@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from lhotse import CutSet
 from lhotse.dataset.sampling.base import SamplingDiagnostics
 from torch.utils.data import DataLoader
 
 from ._adapters.feed import Upcoming, check_options
 from ._adapters.guard import check_caller
+from ._adapters.sizes import Sizes
 from .core.sampler import BatchSampler
 from .strategies.registry import create
 from .torch.loader import RankedFeed
@@ -46,6 +48,7 @@ class CutSampler(RankedFeed):
         sampler: A strategy such as ``"alternated"``, to batch by the cuts' durations; or a
             sampler that has one length a cut.
         group: The data-parallel process group, if that is not all processes.
+        counts: Each cut's tokens or frames, if the loss that `weight` is for is a mean over those.
         options: With a strategy, those of its sampler, such as ``budget`` in seconds.
     """
 
@@ -54,7 +57,13 @@ class CutSampler(RankedFeed):
     _loaded: _CutSets
 
     def __init__(
-        self, cuts: Iterable[Any], sampler: str | BatchSampler, *, group: Any = None, **options: Any
+        self,
+        cuts: Iterable[Any],
+        sampler: str | BatchSampler,
+        *,
+        group: Any = None,
+        counts: Any = None,
+        **options: Any,
     ) -> None:
         cuts = list(iter(cuts))  # indexing a lazy set scans it, and so does its len()
         if isinstance(sampler, str):
@@ -62,7 +71,7 @@ class CutSampler(RankedFeed):
         elif options:
             raise TypeError(f"give {', '.join(options)} to the sampler itself")
         self.group = group
-        super().__init__(cuts, sampler)
+        super().__init__(cuts, sampler, counts=counts)
         self._loaded = _CutSets(cuts, sampler)
         self._has_loader, self.num_cuts = False, len(cuts)
         self.diagnostics = SamplingDiagnostics()
@@ -100,6 +109,10 @@ class CutSampler(RankedFeed):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_pass": None}
+
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
+        seconds = [getattr(self.dataset[index], "duration", 0) for index in indices]
+        return entry, {("milliseconds",): np.rint(1000 * np.array(seconds)).astype(int)}
 
     def _batches(self) -> Iterator[Any]:
         check_caller(sys._getframe(1), self.sampler.world_size)

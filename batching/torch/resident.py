@@ -15,6 +15,7 @@ import torch
 
 from .._adapters.collate import check_pad_value
 from .._adapters.feed import Upcoming
+from .._adapters.sizes import Sizes
 from ..core.arrays import Indices
 from ..core.checks import as_array, check_int, check_number
 from ..core.sampler import BatchSampler
@@ -223,6 +224,9 @@ class _RankedLoader(RankedFeed):
         self.store, self.batch_sampler, self.group = store, sampler, group
         super().__init__(store, sampler, **options)
         self._loaded = ResidentLoader(store, Upcoming(sampler))
+
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
+        return entry, {(): entry[1].numpy().copy()}
 
 
 def _signed(tensor: torch.Tensor) -> torch.Tensor:

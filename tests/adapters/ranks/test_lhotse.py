@@ -145,3 +145,12 @@ def test_lhotses_own_samplers_combine_ours_and_resume_them(cuts, kind):
         first = ids_in(itertools.islice(sampler, 3))
         assert first + ids_in(combined(epoch, sampler.state_dict())) == wanted
         assert "cuts kept" in sampler.get_report()
+
+
+def test_the_weights_follow_the_counts_and_other_cuts_lengths_are_noticed(cuts):
+    steps = {"using": [batching.Steps(accumulate=2)]}
+    loader = Loader(new_dataset(), CutSampler(cuts, new_sampler(**steps), counts=LENGTHS))
+    weights = loader.sampler.sampler.loss_weights(LENGTHS) / 2
+    assert [loader.weight for _ in loader] == pytest.approx(weights) and loader.ends_step
+    with pytest.warns(UserWarning, match="do not have the sampler's lengths"):
+        list(CutSampler(list(cuts)[::-1], new_sampler()))
