@@ -5,7 +5,7 @@ MXNET_PYTHON ?= $(shell for p in python3.11 python3.10 $(PYTHON); do $$p -c '' 2
 MXNET_TESTS = $(shell find tests -name 'test_*mxnet*.py')
 INSTALL = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-oldest lint
+.PHONY: demo test test-oldest test-deepspeed lint
 
 demo: .venv/demo-installed
 	.venv/bin/batching compare chime4
@@ -29,6 +29,14 @@ test-oldest:
 	.venv-oldest/bin/pytest -q tests/adapters tests/torch/test_loader.py tests/torch/test_resident.py
 	$(OLDEST) -e ".[transformers]" torch==2.6.0
 	.venv-oldest/bin/pytest -q tests/adapters
+
+# Not in CI either: DeepSpeed is built from source.
+test-deepspeed: export DS_ACCELERATOR = cpu
+test-deepspeed:
+	$(PYTHON) -m venv .venv-deepspeed
+	.venv-deepspeed/bin/python $(INSTALL) -e ".[transformers,test]" datasets setuptools wheel
+	.venv-deepspeed/bin/python $(INSTALL) --no-build-isolation deepspeed==0.20.3
+	.venv-deepspeed/bin/torchrun --nproc-per-node=2 --master-addr=127.0.0.1 -m pytest -q tests/adapters/ranks/deepspeed_checks.py
 
 lint: .venv/dev-installed
 	.venv/bin/ruff check

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._adapters.sizes import shapes_of
 from ..core import internal
 from ..core.checks import warn_user
 from ..core.sampler import BatchSampler
@@ -77,7 +79,7 @@ def _sizes(dataset: Any, field: str) -> Any:
 
 
 def _size(value: Any) -> float:
-    """A number as it is, a sequence's length, and NaN for anything else."""
+    """A number as it is, and for anything else the number of values in its arrays."""
     if isinstance(value, numbers.Real) or getattr(value, "ndim", None) == 0:
         return float(value)
-    return len(value) if isinstance(value, list) or hasattr(value, "ndim") else np.nan
+    return sum(math.prod(shape) for _, shape in shapes_of(value))

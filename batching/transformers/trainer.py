@@ -136,6 +136,12 @@ class Trainer(transformers.Trainer):
             return usual
         return TrainLoader(self, usual.dataset, **_options_of(usual))
 
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        """Our loader as it is, since its sampler already stands after those batches."""
+        if isinstance(dataloader, TrainLoader):
+            return dataloader
+        return super().get_resumed_dataloader(dataloader, num_batches)
+
     def set_initial_training_values(self, args: Any, dataloader: Any, *more: Any) -> Any:
         """The trainer's figures for the run, with the epochs and steps that are really left."""
         values = super().set_initial_training_values(args, dataloader, *more)

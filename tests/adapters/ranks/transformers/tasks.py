@@ -70,7 +70,7 @@ def model_for(task, dropout=0.0, **options):
 def arguments(folder, **options):
     defaults = {"num_train_epochs": 3, "save_strategy": "no", "report_to": [], "optim": "sgd"}
     defaults |= {"disable_tqdm": True, "dataloader_pin_memory": False, "learning_rate": 0.1}
-    defaults |= {"ddp_find_unused_parameters": False, "use_cpu": True}
+    defaults |= {"use_cpu": True}
     args = transformers.Seq2SeqTrainingArguments(str(folder), **defaults | options)
     assert args.world_size == WORLD
     return args
