@@ -46,21 +46,34 @@ AN4 = Config(
         layers=1,
         hidden=96,
         stack=4,
-        dropout=0.1,
+        dropout=0.12,
         tokens="phones",
         channels=32,
-        blocks=3,
+        blocks=6,
         normalise=True,
     ),
     augment=Augment(
-        band_masks=2, band_width=5, time_masks_per_second=0.7, time_width=0.08, speeds="0.9,1,1.1"
+        band_masks=2,
+        band_width=6,
+        time_masks_per_second=1,
+        time_width=0.12,
+        speeds="0.86,0.93,1,1.07,1.14",
     ),
-    training=Training(batch_size=8, epochs=10, learning_rate=3e-3, warmup=0.1),
+    training=Training(batch_size=8, epochs=7, learning_rate=3e-3, warmup=0.1),
     decoding=Decoding(beam=50),
+)
+# Short enough to train many times over, for studies.
+AN4_SMALL = replace(
+    AN4,
+    model=replace(AN4.model, hidden=48, dropout=0.0, channels=12, blocks=2),
+    augment=replace(AN4.augment, band_masks=1, speeds="1"),
+    training=replace(AN4.training, epochs=10, learning_rate=6e-3),
+    decoding=replace(AN4.decoding, lm_weight=1.0, word_score=0.0),
 )
 
 RECIPES = {
     "an4": AN4,
+    "an4-small": AN4_SMALL,
     "digits": DIGITS,
     "digits-hard": DIGITS_HARD,
     "chime4": Config(Chime4(), training=Training(budget=300, epochs=30)),

@@ -36,4 +36,5 @@ def tiny_an4(root):
     words = sorted({word for text in SENTENCES for word in text.split()} | {"UNSAID"})
     write(root / "etc/an4.dic", "".join(f"{word} {' '.join(word[:3])}\n" for word in words))
     small = settings("data.check_counts=false", "data.dev_speakers=1", "model.channels=2")
+    small += settings("model.blocks=1", "augment.speeds=0.9,1")
     return ["an4", "--corpus", root, *SMALL_MODEL, *small]

@@ -120,6 +120,8 @@ def config_of(arguments: argparse.Namespace) -> Config:
         ]
     if arguments.step_size:
         changes.append("training.strategy=steps")
+    if arguments.beam == 0:
+        config = replace(config, decoding=Decoding())
     changes += [f"decoding.{name}={value}" for name, value in search_flags(arguments).items()]
     if arguments.init:
         changes.append(f"training.init={model_file(arguments.init)}")
