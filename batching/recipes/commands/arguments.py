@@ -6,6 +6,7 @@ import argparse
 import math
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
@@ -153,10 +154,11 @@ def varied(config: Config, strategy: str | None, seed: int | None) -> Config:
     """The config with a strategy and a seed. A wrong strategy fails here, before any work."""
     changes: dict[str, Any] = {"strategy": strategy, "seed": seed}
     training = replace(config.training, **{k: v for k, v in changes.items() if v is not None})
-    ranks = Strategy.parse(training.strategy).replayed_ranks
-    items = max(8, 8 * (training.step_size or (training.accumulate or 1) * ranks))
-    launched = os.environ.get("WORLD_SIZE") or os.environ.get("DMLC_NUM_WORKER") or "1"
-    build_samplers(training, [1e-6] * (items * int(launched)), world_size=int(launched))
+    ranks = int(os.environ.get("WORLD_SIZE") or os.environ.get("DMLC_NUM_WORKER") or 1)
+    batches = (training.accumulate or 1) * Strategy.parse(training.strategy).replayed_ranks * ranks
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would be about these made-up lengths
+        build_samplers(training, [1e-6] * 8 * (training.step_size or batches), world_size=ranks)
     return replace(config, training=training)
 
 

@@ -44,7 +44,7 @@ class Strategy(NamedTuple):
 
 def build_samplers(
     training: Training, lengths: Any, rank: int = 0, world_size: int = 1
-) -> tuple[list[Any], int]:
+) -> list[batching.BatchSampler]:
     """This process's sampler; or with ``+ranks=N``, that of each rank that it stands in for."""
     strategy = Strategy.parse(training.strategy)
     replayed, accumulate = strategy.replayed_ranks, training.accumulate
@@ -66,15 +66,12 @@ def build_samplers(
         if training.step_size:
             options["batch_size"], accumulate = _split_step(training, accumulate, world_size)
         if strategy.spread:
-            options["using"] = [batching.Steps(accumulate=accumulate or 1, **{"spread": True})]
+            options["using"] = [batching.Steps(accumulate=accumulate or 1, spread=True)]
         elif accumulate:
             options["using"] = [batching.Steps(accumulate=accumulate)]
     options |= {"seed": training.seed, "world_size": world_size}
     ranks = range(replayed) if replayed > 1 else [rank]
-    samplers: list[Any] = [
-        batching.create(strategy.spec, lengths, rank=each, **options) for each in ranks
-    ]
-    return samplers, samplers[0].accumulate if strategy.draws_steps else accumulate or 1
+    return [batching.create(strategy.spec, lengths, rank=each, **options) for each in ranks]
 
 
 def _split_step(training: Training, accumulate: int | None, world_size: int) -> tuple[int, int]:

@@ -82,13 +82,13 @@ class Trainer:
         self.ranks, self.say = ranks, say
         self.data = TrainingSet(config, sets["train"])
         self.dev = [each for name, each in sets.items() if name.startswith("dev")]
-        self.samplers, self.accumulate = build_samplers(
+        self.samplers = build_samplers(
             config.training, self.data.seconds, ranks.rank, ranks.world_size
         )
         self.sampler = self.samplers[0]  # its state is that of all ranks
         self.recogniser = self.data.recogniser()
         self.loaders = self.data.loaders(self.recogniser, self.samplers, runtime)
-        self.steps = len(self.sampler) // self.accumulate
+        self.steps = len(self.sampler) // self.sampler.accumulate
         # One divisor for all batches: a label counts the same in a small batch as in a large one.
         self.weight = self.steps * ranks.world_size / sum(map(len, self.data.labels))
         self.progress = Progress()
@@ -96,7 +96,7 @@ class Trainer:
     def run(self) -> None:
         """Train to the last epoch. Leaves the best model, the metrics and a summary."""
         self._report_too_short()
-        batches = self.accumulate * self.sampler.world_size
+        batches = self.sampler.accumulate * self.sampler.world_size
         self.say(
             f"train: {self._strategy}, {self.steps:,} steps an epoch"
             f"{f' of {batches} batches each' * (batches > 1)}, "
@@ -149,10 +149,9 @@ class Trainer:
         plans = [sampler.upcoming() for sampler in self.samplers]
         for number, loaded in enumerate(zip(*self.loaders, strict=True)):
             for plan, (features, _) in zip(plans, loaded, strict=True):
-                ends_step = plan is plans[-1] and (number + 1) % self.accumulate == 0
-                yield Arrival(
-                    self.data.batch(epoch, plan[number], features), plan[number], ends_step
-                )
+                last = (number + 1) % self.sampler.accumulate == 0 or number + 1 == len(plan)
+                batch = self.data.batch(epoch, plan[number], features)
+                yield Arrival(batch, plan[number], last and plan is plans[-1])
 
     def _train_epoch(self, epoch: int) -> None:
         for sampler in self.samplers:
@@ -168,7 +167,7 @@ class Trainer:
                 progress.sums[name] = earlier.get(name, 0) + seconds
 
         step = int(earlier.get("steps", 0))
-        steps = step + len(self.sampler.upcoming()) // self.accumulate
+        steps = step + math.ceil(len(self.sampler.upcoming()) / self.sampler.accumulate)
         quiet = None if leading else True
         bar = tqdm(None, f"epoch {epoch + 1}", steps, False, initial=step, disable=quiet)
         items: list[int] = []
@@ -269,12 +268,13 @@ class Trainer:
 
     def _summary(self) -> dict[str, Any]:
         history, sampler = self.progress.history, self.sampler
-        repeats = batching.measure(sampler.lengths, sampler, epochs=REPEAT_RATE_EPOCHS).repeat_rate
+        measured = batching.measure(sampler.lengths, sampler, epochs=REPEAT_RATE_EPOCHS)
         total = history[-1]["elapsed"]
         return {
             "strategy": self._strategy,
             "padding": statistics.mean(each["padding"] for each in history),
-            "repeat_rate": repeats,
+            "repeat_rate": measured.repeat_rate,
+            "step_skew": measured.step_skew,
             "seconds_per_epoch": statistics.median(each["seconds"] for each in history),
             "time_shares": {k: sum(each[k] for each in history) / total for k in TIME_SHARES},
             "peak_memory": self.progress.peak_memory,

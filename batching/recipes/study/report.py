@@ -80,11 +80,19 @@ def _error_cells(row: Row) -> list[str]:
 
 
 def _costs(rows: Sequence[Row]) -> str:
-    header = ["Padding, %", "Repeat rate, %", "Seconds an epoch", "CPU seconds", "Fastest epoch"]
+    header = [
+        "Padding, %",
+        "Repeat rate, %",
+        "Step skew",
+        "Seconds an epoch",
+        "CPU seconds",
+        "Fastest epoch",
+    ]
     cells = [
         [
             _figure(row["padding"], 100, spread=False),
             _figure(row["repeat_rate"], 100, spread=False),
+            _figure(row["step_skew"], spread=False),
             _figure(row["seconds_per_epoch"]),
             _figure(row["cpu_seconds_per_epoch"]),
             f"{row['fastest_epoch']:.1f}",
