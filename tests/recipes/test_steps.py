@@ -51,6 +51,7 @@ def test_a_steps_loss_does_not_depend_on_how_it_is_split(tmp_path):
         e["loss"] for e in results_of(tmp_path / "one batch")["history"]
     ]
     assert results_of(tmp_path / "replayed")["strategy"] == "sorted+ranks=2+spread"
+    assert results_of(tmp_path / "replayed")["step_skew"] == pytest.approx(0)  # a step has all
 
 
 def test_a_study_of_steps_has_its_own_strategies(capsys):

@@ -268,7 +268,9 @@ class Trainer:
 
     def _summary(self) -> dict[str, Any]:
         history, sampler = self.progress.history, self.sampler
-        measured = batching.measure(sampler.lengths, sampler, epochs=REPEAT_RATE_EPOCHS)
+        measured = batching.measure(
+            sampler.lengths, sampler, epochs=REPEAT_RATE_EPOCHS, world_size=sampler.world_size
+        )
         total = history[-1]["elapsed"]
         return {
             "strategy": self._strategy,
