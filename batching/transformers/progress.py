@@ -54,8 +54,9 @@ class Progress(transformers.TrainerCallback):
     def __init__(self, trainer: Any, checkpoint: str | None) -> None:
         self._trainer, self._restart_epoch = trainer, trainer.args.ignore_data_skip
         self._saved = transformers.TrainerState()
-        if checkpoint:
-            self._saved = self._saved.load_from_json(str(Path(checkpoint, "trainer_state.json")))
+        # The trainer itself reports a checkpoint that is not there.
+        if checkpoint and (file := Path(checkpoint, "trainer_state.json")).is_file():
+            self._saved = self._saved.load_from_json(str(file))
         self._shortfall = 0  # the batches by which a re-batched epoch is shorter than the others
 
     def start(self, loader: TrainLoader) -> tuple[int, int]:
