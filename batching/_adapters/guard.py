@@ -47,3 +47,16 @@ def check_caller(caller: FrameType, world_size: int) -> None:
                 "the data: use batching.torch.Loader(dataset, sampler) or your trainer's adapter, "
                 "or give the sampler rank and world_size (world_size=1 to load everything here)"
             )
+
+
+def check_stream_caller(caller: FrameType, world_size: int) -> None:
+    """Refuse a stream that splits itself by rank to Accelerate, which would split it again."""
+    if world_size > 1 and caller.f_globals.get("__name__") == "accelerate.data_loader":
+        dealer = type(caller.f_locals.get("self")).__name__
+        if dealer in ("DataLoaderDispatcher", "IterableDatasetShard"):
+            raise RuntimeError(
+                f"this stream gives each of {world_size} ranks its own batches, and Accelerate "
+                "would deal one rank's out to all, which loses data: instead of preparing a "
+                "DataLoader, use batching.accelerate.Loader(accelerator, stream) or "
+                "batching.transformers.Trainer(..., train_dataset=stream)"
+            )

@@ -1,4 +1,7 @@
+import collections
+import hashlib
 import itertools
+import types
 import warnings
 import weakref
 from functools import partial
@@ -9,19 +12,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import batching
-from batching.strategies.registry import SAMPLERS
 from batching.stream import batch_stream
 from tests.support import real_lengths
 
 pytestmark = pytest.mark.filterwarnings("ignore:in a stream with buffer_size")
 LENGTHS = np.random.RandomState(0).uniform(1, 20, 2_003).tolist()
 
+STRATEGIES = ["auto", "auto:quick=true", "alternated", "bucket", "sorted", "random"]
+
 
 def stream(lengths=LENGTHS, **options):
     return list(batch_stream(iter(range(len(lengths))), lengths.__getitem__, **options))
 
 
-@pytest.mark.parametrize("strategy", [name for name in SAMPLERS if name != "steps"])
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", STRATEGIES)
 @settings(max_examples=25)
 @given(
     lengths=st.lists(st.floats(0, 10) | st.sampled_from([0, 0.1, 10]), max_size=60),
@@ -60,7 +65,7 @@ def test_an_endless_stream_is_read_evenly_and_held_within_the_buffer():
     assert len(set(given_out)) == len(given_out) > 800
 
 
-@pytest.mark.parametrize("strategy", ["auto", "alternated", "sorted", "random"])
+@pytest.mark.parametrize("strategy", STRATEGIES)
 def test_by_count_only_one_batch_is_short(strategy):
     batches = stream(strategy=strategy, batch_size=8, buffer_size=301)
     assert sorted(map(len, batches)) == [3] + [8] * 250
@@ -83,9 +88,52 @@ def test_buffers_are_shuffled_differently():
     assert (order[:100] + 100 != order[100:200]).mean() > 0.9
 
 
-def test_auto_keeps_its_padding_on_real_lengths():
+@pytest.mark.parametrize(
+    ("strategy", "by_budget", "by_count"),
+    [
+        ("auto", "f4f20396349b", "9bbf32af4edd"),
+        ("alternated", "3ab5bc4b79aa", "85612ee94baf"),
+        ("bucket", "85022a6bb089", "d179b12a7459"),
+        ("sorted", "4f25918cf8c3", "fc40e80947b8"),
+        ("random", "79e320fd2edc", "e52644fc2d22"),
+    ],
+)
+def test_a_seed_gives_the_batches_of_the_first_release(strategy, by_budget, by_count):
+    run = partial(stream, strategy=strategy, buffer_size=600, seed=3, epoch=2)
+    found = [str(run(budget=100)), str(run(batch_size=8))]
+    assert [hashlib.sha256(x.encode()).hexdigest()[:12] for x in found] == [by_budget, by_count]
+
+
+@pytest.mark.parametrize(
+    ("budget", "columns"),
+    [
+        (200, 1),
+        (batching.Budget(200, pad_to_multiple=0.5), 1),
+        (batching.Budget(200, quadratic=30), 1),
+        ((200, None), 2),
+    ],
+)
+@pytest.mark.parametrize("most", [0.1, 0.3])
+def test_quick_comes_near_the_padding_that_it_is_allowed(budget, columns, most):
+    lengths = LENGTHS if columns == 1 else [(x, 2 * x + n % 2) for n, x in enumerate(LENGTHS)]
+    batches = stream(lengths, strategy=f"auto:max_padding={most},quick=true", budget=budget)
+    found = batching.measure(lengths, batches, budget=budget)
+    assert 0.8 * most < max(found.column_padding) <= most
+    assert found.missing == found.repeated == 0
+
+
+def test_length_may_name_an_attribute():
+    for kind in types.SimpleNamespace, collections.namedtuple("Clip", "duration"):
+        clips = [kind(duration=n) for n in (5, 1, 4, 2)]
+        batches = batch_stream(clips, "duration", strategy="sorted", batch_size=2)
+        assert [[clip.duration for clip in batch] for batch in batches] == [[1, 2], [4, 5]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["auto", "auto:quick=true"])
+def test_auto_keeps_its_padding_on_real_lengths(strategy):
     lengths = np.random.RandomState(0).permutation(real_lengths("ami")).tolist()
-    found = batching.measure(lengths, stream(lengths, budget=200))
+    found = batching.measure(lengths, stream(lengths, strategy=strategy, budget=200))
     assert 0.04 < found.padding <= 0.05
     assert found.largest <= 200
     assert found.missing == found.repeated == 0
@@ -114,9 +162,10 @@ def test_keys_columns_and_own_strategies():
         (51, ValueError, "has length 51, which does not fit the budget of 50"),
     ],
 )
-def test_a_bad_item_is_named_by_its_place_in_the_stream(bad, error, message):
+@pytest.mark.parametrize("strategy", ["auto", "auto:quick=true"])
+def test_a_bad_item_is_named_by_its_place_in_the_stream(bad, error, message, strategy):
     with pytest.raises(error, match=f"item 137 of the stream {message}"):
-        stream([1] * 137 + [bad] + [1] * 20, budget=50, buffer_size=50)
+        stream([1] * 137 + [bad] + [1] * 20, strategy=strategy, budget=50, buffer_size=50)
 
 
 def test_a_missing_key_is_named():
@@ -141,6 +190,8 @@ def test_an_error_of_the_source_is_not_taken_for_its_end():
         ({"budget": 5, "buffer_size": 0}, "buffer_size must be at least 1"),
         ({"budget": 5, "strategy": "laplace"}, "unknown strategy"),
         ({"budget": 5, "strategy": "alternated:bins=0"}, "bins must be at least 1"),
+        ({"budget": 5, "strategy": "steps:step_size=4"}, "steps plans a whole epoch"),
+        ({"budget": 5, "strategy": "sorted:quick=true"}, "sorted has no option 'quick'"),
         ({"budget": 5, "epoch": -1}, "epoch must be at least 0"),
     ],
 )
@@ -158,10 +209,11 @@ def test_a_strategy_cannot_drop_items(options):
         stream(strategy=partial(batching.SortedBatchSampler, **options), batch_size=2)
 
 
-def test_a_buffer_too_small_for_the_padding_warns_once():
+@pytest.mark.parametrize("strategy", ["auto", "auto:quick=true"])
+def test_a_buffer_too_small_for_the_padding_warns_once(strategy):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        stream(batch_size=16, buffer_size=32)
+        stream(strategy=strategy, batch_size=16, buffer_size=32)
     assert len(caught) == 1
     assert "buffer_size=32: max_padding=0.05 cannot be met" in str(caught[0].message)
     assert caught[0].filename == __file__

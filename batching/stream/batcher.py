@@ -1,0 +1,183 @@
+"""A stream's checked options, and how one buffer of items becomes batches."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ..core import internal
+from ..core.arrays import Floats
+from ..core.batches_first import BatchesFirst
+from ..core.checks import as_lengths, check_bool, check_int
+from ..core.cost import Cost
+from ..core.options import Budgets
+from ..core.plan import Plan
+from ..core.sampler import BatchSampler
+from ..core.strategy import as_spec
+from ..strategies.quick import quick_plan
+from ..strategies.registry import create, parse
+
+Length = Callable[[Any], Any] | str | int
+Strategy = str | Callable[..., BatchSampler]
+Entry = tuple[int, Any, Any]  # an item's place in the stream, the item, and its length
+
+
+@dataclass(frozen=True)
+class Batcher:
+    """The checked options of `batch_stream`, which serve any number of streams.
+
+    Attributes:
+        planner: Gives the plan of a buffer from its lengths and a seed.
+        strategy: The strategy and its options, as a saved state names them.
+    """
+
+    length: Callable[[Any], Any]
+    planner: Callable[[Floats, int], Plan]
+    strategy: dict[str, Any]
+    cost: Cost
+    buffer_size: int
+
+    @classmethod
+    def of(
+        cls,
+        length: Length,
+        strategy: Strategy,
+        batch_size: int | None,
+        budget: Budgets,
+        buffer_size: int,
+    ) -> Batcher:
+        """Check what a user gave, before any item is read."""
+        length = as_getter("length", length)
+        columns = len(budget) if isinstance(budget, tuple | list) else 1
+        cost = Cost.of(batch_size, budget, columns)
+        size, buffer_size = cost.batch_size or 1, check_int("buffer_size", buffer_size)
+        if buffer_size < size:
+            raise ValueError(f"buffer_size={buffer_size} cannot hold a batch of {size} items")
+        # Whole batches only, or every buffer would end in a short one.
+        buffer_size -= 0 if any(cost.budgets) else buffer_size % size
+
+        strategy, quick = _without_quick(strategy)
+        build = strategy if callable(strategy) else partial(create, strategy)
+        build = partial(build, batch_size=batch_size, budget=budget)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they would be about these two items
+            probe = build(np.zeros((2, columns)))  # a bad strategy fails here, not in a worker
+        chosen = internal.options(probe)[0].strategy
+        if type(internal.scheduler(probe)) is not BatchesFirst:
+            raise ValueError(
+                f"{chosen.name} plans a whole epoch, which needs every length in advance: for a "
+                "stream choose auto, alternated, bucket, sorted or random"
+            )
+        planner: Callable[[Floats, int], Plan] = partial(_sampler_plan, build)
+        if quick:
+            planner = partial(quick_plan, chosen, batch_size, budget)
+        described = chosen.to_json() | {"quick": quick}
+        return cls(length, planner, described, cost, buffer_size)
+
+    def to_json(self) -> dict[str, Any]:
+        """The options that a saved state must agree on."""
+        return self.strategy | self.cost.to_json() | {"buffer_size": self.buffer_size}
+
+    def entries(self, items: Iterator[Any], first_place: int) -> Iterator[Entry]:
+        """Each item with its place and its length."""
+        length_of = self.length
+        for place, item in enumerate(items, first_place):
+            try:
+                length = length_of(item)
+            except Exception as error:
+                raise ValueError(
+                    f"cannot take the length of item {place} of the stream: {error!r}"
+                ) from error
+            yield place, item, length
+
+    def lengths(self, entries: list[Entry]) -> Floats:
+        """The checked lengths of a buffer."""
+        with self._blaming(entries):
+            return as_lengths([length for _, _, length in entries])
+
+    def plan(
+        self, entries: list[Entry], lengths: Floats, seed: int, warned: set[type[Warning]]
+    ) -> list[list[Entry]]:
+        """The batches of a buffer. Each kind of warning that is not in ``warned`` comes once."""
+        with self._blaming(entries), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            plan = self.planner(lengths, seed)
+        if not np.array_equal(np.sort(plan.indices), np.arange(len(entries))):
+            raise ValueError(
+                "a stream's strategy must give every item once: take drop_last, ranks and pieces "
+                "out of it, and filter or split the stream itself"
+            )
+        for warning in caught:  # the next buffer will be much the same
+            if warning.category not in warned:
+                warned.add(warning.category)
+                message = f"in a stream with buffer_size={self.buffer_size}: {warning.message}"
+                warnings.warn(message, warning.category, stacklevel=4)
+        return [[entries[index] for index in batch] for batch in plan]
+
+    @contextmanager
+    def _blaming(self, entries: list[Entry]) -> Iterator[None]:
+        """Name a bad item by its place in the stream: the sampler knows only the buffer."""
+        try:
+            yield
+        except (TypeError, ValueError):
+            entries = sorted(entries, key=itemgetter(0))
+            columns = len(self.cost.budgets) if any(self.cost.budgets) else np.size(entries[0][2])
+            for place, _, length in entries:
+                self._check(f"item {place} of the stream has length {length!r}", length, columns)
+            raise
+
+    def _check(self, item: str, length: Any, columns: int) -> None:
+        try:
+            row = as_lengths([length])
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{item}; lengths must be finite numbers, at least 0") from None
+        if row.size != columns:
+            raise ValueError(f"{item}, but each needs {columns} length(s)") from None
+        for budget, column in self.cost.budgeted(row) if any(self.cost.budgets) else ():
+            if budget.cost(column)[0] > budget.limit and not budget.allow_oversize:
+                raise ValueError(
+                    f"{item}, which does not fit the budget of {budget.limit:.15g} even alone: "
+                    "check that both have the same unit; then raise the budget, or cut or "
+                    "filter long items"
+                ) from None
+
+
+def as_getter(name: str, given: Length) -> Callable[[Any], Any]:
+    """The function of an item that the argument ``name`` stands for."""
+    if callable(given):
+        return given
+    if not isinstance(given, str | int):
+        raise TypeError(f"{name} must be a function of an item, or a key; got {given!r}")
+    return partial(_field, given) if isinstance(given, str) else itemgetter(given)
+
+
+def _field(name: str, item: Any) -> Any:
+    if hasattr(type(item), "__getitem__"):
+        try:
+            return item[name]
+        except (TypeError, LookupError):  # a named tuple takes only numbers
+            if not hasattr(item, name):
+                raise
+    return getattr(item, name)
+
+
+def _without_quick(strategy: Strategy) -> tuple[Strategy, bool]:
+    """Take out the option ``quick``, which only a stream's ``auto`` has."""
+    if callable(strategy):
+        return strategy, False
+    name, options = parse(strategy)
+    if name != "auto" or "quick" not in options:
+        return strategy, False
+    quick = check_bool("quick", options.pop("quick"))
+    return as_spec(name, options), quick
+
+
+def _sampler_plan(build: Callable[..., BatchSampler], lengths: Floats, seed: int) -> Plan:
+    return build(lengths, seed=seed).plan()

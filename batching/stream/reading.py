@@ -1,0 +1,135 @@
+"""One pass over a stream, from its start or from a saved position.
+
+Buffer number k always holds the k-th run of ``buffer_size`` items, and its plan follows from their
+lengths and k. So a position needs no items: resuming reads that buffer again, plans it again, and
+passes over the batches that were given out.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ..core.arrays import Floats
+from ..core.checks import warn_user
+from ..core.random import RandomSource
+from .batcher import Batcher, Entry
+from .sources import Source
+
+
+class Position(NamedTuple):
+    """Where a pass stands.
+
+    Attributes:
+        buffer: The number of the buffer whose batches are being given out.
+        batches: How many have been, counting on through the stream's last, short buffer.
+        checksum: Of that buffer's lengths, which tells whether the source repeats itself.
+        source: The source's own state before that buffer was read, if it has one.
+        finished: Whether the pass is known to have no more batches.
+    """
+
+    buffer: int = 0
+    batches: int = 0
+    checksum: int | None = None
+    source: Any = None
+    finished: bool = False
+
+
+class Batch(NamedTuple):
+    """Some items, their lengths, and the position after them."""
+
+    items: list[Any]
+    lengths: list[Any]
+    position: Position
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Takes item number ``turn`` of every ``turns`` that a source gives."""
+
+    source: Source
+    turn: int = 0
+    turns: int = 1
+
+    def skipping(self, count: int) -> Iterator[Any]:
+        """This reader's items, but for its first ``count``, which are read and dropped."""
+        return islice(self.source.open(None), self.turn + count * self.turns, None, self.turns)
+
+    def continuing(self, state: Any) -> Iterator[Any]:
+        """Its items after the one that it had just taken when the source had ``state``."""
+        return islice(self.source.open(state), self.turns - 1, None, self.turns)
+
+
+def read_batches(
+    batcher: Batcher, reader: Reader, random: RandomSource, start: Position
+) -> Iterator[Batch]:
+    """Plan a buffer; then, for each batch that leaves, read as many items into the next."""
+    if start.finished:
+        return
+    entries, incoming = _first_buffer(batcher, reader, start)
+    random.uniform(start.buffer)  # the seeds of the earlier buffers
+    buffer, next_state, ended = start.buffer - 1, start.source, False
+    warned: set[type[Warning]] = set()
+    while incoming:
+        lengths = batcher.lengths(incoming)
+        if not ended:
+            buffer, given, checksum = buffer + 1, 0, _checksum(lengths)
+            state, next_state = next_state, reader.source.state()
+        seed = int(random.uniform(1)[0] * 2**53)
+        waiting, incoming = batcher.plan(incoming, lengths, seed, warned)[::-1], []
+        while waiting:
+            size, given = len(waiting[-1]), given + 1
+            if buffer > start.buffer or given > start.batches:
+                yield _batch(waiting.pop(), Position(buffer, given, checksum, state))
+            else:
+                waiting.pop()
+            expected = len(incoming) + size
+            incoming += islice(entries, size)
+            if 0 < len(incoming) < expected:
+                # The stream has ended. Its last few items would make poor batches alone.
+                incoming += (entry for batch in waiting for entry in batch)
+                waiting, ended = [], True
+
+
+def _batch(entries: list[Entry], position: Position) -> Batch:
+    _, items, lengths = zip(*entries, strict=True)
+    return Batch(list(items), list(lengths), position)
+
+
+def _checksum(lengths: Floats) -> int:
+    return zlib.crc32(lengths.astype("<f8").tobytes())
+
+
+def _first_buffer(
+    batcher: Batcher, reader: Reader, start: Position
+) -> tuple[Iterator[Entry], list[Entry]]:
+    """The entries that follow the buffer of ``start``, and that buffer."""
+    place = start.buffer * batcher.buffer_size
+
+    def fill(items: Iterator[Any]) -> tuple[Iterator[Entry], list[Entry]] | None:
+        entries = batcher.entries(items, place)
+        buffer = list(islice(entries, batcher.buffer_size))
+        if start.checksum is None or (
+            buffer and _checksum(batcher.lengths(buffer)) == start.checksum
+        ):
+            return entries, buffer
+        return None
+
+    if start.source is not None:
+        if found := fill(reader.continuing(start.source)):
+            return found
+        warn_user(
+            "the source's own state does not bring back the items that followed it, so resuming "
+            f"reads the epoch's first {place:,} items again instead"
+        )
+    if found := fill(reader.skipping(place)):
+        return found
+    raise ValueError(
+        f"cannot resume: from item {place:,} on, the stream's items have other lengths than when "
+        "the state was saved. The source must repeat its order in an epoch: seed its shuffling "
+        "and augmentation by the epoch, and keep its files. Or give up the position, and select "
+        "an epoch with set_epoch instead of loading"
+    )

@@ -1,0 +1,87 @@
+"""Counting a stream's passes across processes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from ..distributed import find_ranks, running
+
+_LOCAL_RANKS, _WORKERS = 64, 256  # the most processes that may share one stream's counters
+_TOLD, _IN_WORKERS = _WORKERS, _WORKERS + 1  # a rank's two cells after those of its workers
+_PATIENCE = 60  # seconds
+
+
+class Epochs:
+    """The epoch of each worker's next pass.
+
+    Workers hold copies of the stream, so only shared memory can count their passes. Each process
+    has its own cell, which needs no lock; ranks share the memory too if they were forked.
+    """
+
+    def __init__(self) -> None:
+        self._cells = torch.zeros(_LOCAL_RANKS, _WORKERS + 2, dtype=torch.int64).share_memory_()
+        self._inherited = 0, 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_inherited": self.process()}  # a spawned worker has no group to ask
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._cells.share_memory_()  # a plain copy is private again
+
+    def process(self) -> tuple[int, int]:
+        """The rank of this process or of its parent, and the number of ranks."""
+        return find_ranks() or self._inherited
+
+    @property
+    def upcoming(self) -> int:
+        """The epoch of the next pass."""
+        return int(self._own[0])
+
+    @property
+    def read_by_workers(self) -> bool:
+        """Whether workers took the latest pass, and no epoch has been selected since."""
+        return bool(self._own[_IN_WORKERS])
+
+    def select(self, epoch: int) -> None:
+        """Set the epoch of every worker's next pass."""
+        cells = self._own if running() else self._cells  # forked ranks may be in other epochs
+        cells[..., :_WORKERS] = epoch
+        cells[..., _IN_WORKERS] = 0
+
+    def take(self, worker: int, workers: int, instead: int | None = None) -> int:
+        """Begin a pass, and return its epoch. Without workers, both numbers are 0."""
+        if workers > _WORKERS:
+            raise ValueError(f"a stream takes at most {_WORKERS} workers, got {workers}")
+        cells = self._own
+        epoch = int(cells[worker]) if instead is None else instead
+        cells[worker] = epoch + 1
+        if worker == 0:
+            cells[workers:_WORKERS] = epoch + 1  # the next pass may have more workers
+            cells[_IN_WORKERS] = workers
+        return epoch
+
+    @contextmanager
+    def first_worker_first(self, worker: int, epoch: int) -> Iterator[None]:
+        """Hold the other workers back until worker 0 has told the source this epoch.
+
+        A source may keep its epoch in shared memory, where two changes at once can go wrong. The
+        later workers only write the value that is there.
+        """
+        cells, deadline = self._own, time.monotonic() + _PATIENCE
+        while worker and cells[_TOLD] != epoch + 1 and time.monotonic() < deadline:
+            time.sleep(0.0005)
+        try:
+            yield
+        finally:
+            if not worker:
+                cells[_TOLD] = epoch + 1
+
+    @property
+    def _own(self) -> torch.Tensor:
+        return self._cells[self.process()[0] % _LOCAL_RANKS]

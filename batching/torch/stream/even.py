@@ -1,0 +1,74 @@
+"""Giving all ranks the same number of steps, though their streams end unevenly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+import torch.distributed as dist
+
+from ..distributed import running
+
+_CPU_GROUPS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+def cpu_group(group: Any = None) -> Any:
+    """The processes of ``group`` over gloo, so that a message does not wait for the GPU's queue.
+
+    It is made once, since each takes threads and sockets until the program ends.
+    """
+    key = dist.group.WORLD if group is None else group
+    if key not in _CPU_GROUPS:
+        ranks = None if group is None else dist.get_process_group_ranks(group)
+        _CPU_GROUPS[key] = dist.new_group(
+            ranks, backend="gloo", use_local_synchronization=group is not None
+        )
+    return _CPU_GROUPS[key]
+
+
+def borrow(batch: Any, lender: int, group: Any) -> Any:
+    """The ``batch`` of the process numbered ``lender`` in ``group``, on all its processes."""
+    lent = [batch]
+    dist.broadcast_object_list(lent, dist.get_global_rank(group, lender), group=group)
+    return lent[0]
+
+
+class EvenSteps:
+    """A loader's batches as ``(batch, weight)``, for the same number of steps on every rank.
+
+    Multiply the loss by the weight. A rank whose stream has ended repeats a batch with weight 0
+    until all have ended, and the others' weights rise, so that the averaged gradient is that of
+    the real batches. Nothing is lost and nothing counts twice. In one process the weight is 1.
+
+    Attributes:
+        idle: The steps of the latest pass in which this rank had weight 0.
+    """
+
+    def __init__(self, loader: Iterable[Any]) -> None:
+        self.loader = loader
+        self.idle = 0
+
+    def __iter__(self) -> Iterator[tuple[Any, float]]:
+        self.idle = 0
+        if not running():
+            yield from ((batch, 1.0) for batch in self.loader)
+            return
+        group, rank, world_size = cpu_group(), dist.get_rank(), dist.get_world_size()
+        batches, held, first = iter(self.loader), [None], True
+        while True:
+            drawn = [] if self.idle else list(islice(batches, 1))
+            held = drawn or held
+            active = torch.zeros(world_size, dtype=torch.int32)
+            active[rank] = len(drawn)
+            dist.all_reduce(active, group=group)
+            if not (count := int(active.sum())):
+                return
+            if first and count < world_size:  # an empty stream has no batch of its own to repeat
+                lent = borrow(held[0], int(active.argmax()), group)
+                held = drawn or [lent]
+            first = False
+            self.idle += not drawn
+            yield held[0], len(drawn) * world_size / count
