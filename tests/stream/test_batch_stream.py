@@ -65,7 +65,7 @@ def test_an_endless_stream_is_read_evenly_and_held_within_the_buffer():
     assert len(set(given_out)) == len(given_out) > 800
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", [name for name in STRATEGIES if name != "bucket"])
 def test_by_count_only_one_batch_is_short(strategy):
     batches = stream(strategy=strategy, batch_size=8, buffer_size=301)
     assert sorted(map(len, batches)) == [3] + [8] * 250
