@@ -39,6 +39,13 @@ def run(args: argparse.Namespace) -> None:
             "read again; `batching plan` keeps every id exactly",
             stacklevel=1,
         )
+    formulas = [name for name in corpus.ids if name.lstrip().startswith(("=", "+", "-", "@"))]
+    if formulas:
+        warnings.warn(
+            f"a spreadsheet would take {len(formulas):,} ids, such as {shown(formulas[0])}, for "
+            "formulas; import the id column as text",
+            stacklevel=1,
+        )
 
 
 def _rows(corpus: Corpus, cell: Callable[[str], str]) -> Iterator[str]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import os
 import re
+import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import BadRow, optional
+from .mp3 import with_stated_length
 from .parquet import embedded_audio
 
 _PLACEHOLDER = re.compile(r"\$\{?\w+\}?|\{\w+\}")
@@ -74,7 +76,13 @@ class Finder:
         if audio.kind == "unavailable":
             raise BadRow(f"no audio to load: {audio.path}")
         try:
-            with soundfile.SoundFile(self._content(audio)) as file:
+            with ExitStack() as stack:
+                file = stack.enter_context(soundfile.SoundFile(content := self._content(audio)))
+                if file.format == "MP3" and file.subtype == "MPEG_LAYER_III":
+                    inside = isinstance(content, io.BytesIO)
+                    with io.BytesIO(content.getvalue()) if inside else open(content, "rb") as raw:
+                        if mended := with_stated_length(raw, file.samplerate):
+                            file = stack.enter_context(soundfile.SoundFile(mended))
                 if file.frames >= _UNKNOWN_FRAMES:
                     raise ValueError("its header states no length")
                 yield file
@@ -105,8 +113,6 @@ class Finder:
         return audio.path if os.name == "nt" else os.fsencode(audio.path)
 
     def _run(self, command: str) -> bytes:
-        import subprocess
-
         if not self.allow_commands:
             raise BadRow(f"its audio is a command, which only --allow-commands runs: {command}")
         done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
@@ -130,7 +136,7 @@ class Finder:
                 )
             if audio.channel is not None and not 0 <= audio.channel < file.channels:
                 raise ValueError(f"it has no channel {audio.channel}")
-            file.seek(first)
+            (file.seek if file.seekable() else file.read)(first)  # GSM cannot seek
             block = file.read(count, dtype="float32", always_2d=True)
         samples = block.mean(axis=1) if audio.channel is None else block[:, audio.channel].copy()
         target = sample_rate or rate

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from .options import UNSTATED
 
@@ -15,8 +16,21 @@ TEXTS = (
     *("text", "transcription", "transcript", "sentence", "wrd", "words", "txt", "tgt_text"),
     "normalized_text",
 )
-STARTS = ("start", "start_time", "begin")
-ENDS = ("end", "end_time", "stop")
+TURNS = ("messages", "conversations", "conversation", "dialogue", "dialog", "turns")
+PROMPTS = ("instruction", "prompt", "question", "query")
+# The parts of an example for fine-tuning. Its length is that of all of them.
+EXAMPLE = (
+    *("system", "system_prompt", "history", *PROMPTS, "context", "input"),
+    *("output", "response", "completion", "answer"),
+)
+TOKEN_LISTS = re.compile(r"(\w+_)?(input_ids|token_ids|tokens)|(src_|tgt_)?ids|words")
+_ENDS = {"start": ("end", "stop"), "begin": ("end", "stop"), "onset": ("offset",), "min": ("max",)}
+_STEPS = {"ms": "milliseconds", "milli": "milliseconds", "sample": "samples", "frame": "frames"}
+_BOUND = re.compile(
+    r"((?:seg|segment|clip|utt|audio|time|timestamp|t|x|sample|frame)_?)?"
+    r"(start|begin|onset|end|stop|(?<=[tx])min|(?<=[tx])max)"
+    r"_?(time|timestamp|ts)?_?(s|secs?|seconds?|ms|millis|samples?|frames?)?"
+)
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".aif", ".aiff"),
     *(".aifc", ".au", ".caf", ".w64", ".rf64", ".wave"),
@@ -62,7 +76,21 @@ def length_kind(name: str) -> tuple[int, str] | None:
     return None
 
 
+def span_columns(names: Collection[str]) -> tuple[str, str, str] | None:
+    """The normal names of a start and its end, and their unit. Seconds come before counts."""
+    spans = []
+    for found in filter(None, map(_BOUND.fullmatch, names)):
+        name = found[0]
+        unit = next((unit for sign, unit in _STEPS.items() if sign in name), "seconds")
+        ends = [name.replace(found[2], word) for word in _ENDS.get(found[2], ())]
+        ends += ["end", "end_time", "stop"] if name in ("start", "start_time", "begin") else []
+        spans += [(name, end, unit) for end in ends if end in names]
+    return min(spans, key=lambda span: span[2] != "seconds", default=None)
+
+
 def is_known(name: str) -> bool:
     """Whether a normal name is one that headers have."""
-    listed = name in (*IDS, *AUDIO, *TEXTS, *STARTS, *ENDS, "offset", "client_id")
-    return listed or name.endswith("_file_name") or length_kind(name) is not None
+    listed = name in (*IDS, *AUDIO, *TEXTS, "offset", "client_id") or name.endswith("_file_name")
+    return bool(
+        listed or length_kind(name) or _BOUND.fullmatch(name) or TOKEN_LISTS.fullmatch(name)
+    )

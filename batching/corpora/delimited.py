@@ -6,7 +6,9 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
+
+from more_itertools import peekable, side_effect
 
 from .columns import is_audio_name, is_known, normal
 from .errors import BadRow, CorpusError
@@ -19,10 +21,11 @@ DELIMITERS = ("\t", ";", ",", "|", " ")
 _LITERAL_QUOTES = {"client_id", "n_frames", "src_n_frames"}
 _QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
 _CELL_LINES = 200  # the most that a quoted cell may span
+_MOST_CELLS = 1 << 20  # a longer row is not split further, which would only fill the memory
 Lines = Iterable[tuple[int, str]]
 
 
-def read_delimited(file: TextFile, wanted: Iterable[str], surely: bool) -> Records | None:
+def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records | None:
     """The file as a table, or None if it is none.
 
     ``wanted`` are columns that the user named. Unless the file is ``surely`` a table, it must look
@@ -31,8 +34,9 @@ def read_delimited(file: TextFile, wanted: Iterable[str], surely: bool) -> Recor
     head = [(number, line) for number, line in islice(file.lines(), 60) if len(line) < 1 << 20]
     head = [(number, line) for number, line in head if not re.fullmatch(r'"?sep=."?\s*', line)]
     tables = {mark: _cells(head, mark) for mark in DELIMITERS}
-    layout = _known_header(tables, {normal(name) for name in wanted}, surely)
-    layout = layout or (_any_header(tables) if surely else None)
+    layout = _known_header(tables, {normal(name) for name in wanted if not name.isdigit()}, surely)
+    numbered = any(name.isdigit() for name in wanted)
+    layout = layout or (_any_header(tables, numbered) if surely else None)
     if layout is None:
         return None
     delimiter, top, names = layout
@@ -98,7 +102,7 @@ def _known_header(tables: dict[str, Table], wanted: set[str], surely: bool) -> L
     return best
 
 
-def _any_header(tables: dict[str, Table]) -> Layout | None:
+def _any_header(tables: dict[str, Table], numbered: bool) -> Layout | None:
     """A header of unfamiliar names, or none at all: the columns are then numbered from 1."""
     best, best_score = next((("\t", n, cells) for n, cells in tables["\t"]), None), (0, 0)
     for delimiter in ("\t", "|", ";", " ", ","):  # of equals, the one least likely inside a cell
@@ -114,7 +118,8 @@ def _any_header(tables: dict[str, Table]) -> Layout | None:
         if score > best_score:
             number, cells = rows[0]
             best, best_score = (delimiter, number, cells), score
-            if delimiter == "|" or _has_number(cells) or any(map(is_audio_name, cells)):
+            is_data = _has_number(cells) or any(map(is_audio_name, cells))
+            if numbered or delimiter == "|" or is_data:
                 best = delimiter, number - 1, [str(i + 1) for i in range(width)]
             if delimiter in "\t|":
                 break
@@ -133,58 +138,52 @@ def _split(
     exact: bool = False,
 ) -> Iterator[tuple[int, list[str] | BadRow]]:
     """The stripped cells of each row that has any. With ``exact``, a quoted first one is kept."""
-    source = iter(lines)
-    again: list[tuple[int, str]] = []  # lines that an unclosed quote took, last first
-    taken: list[tuple[int, str]] = []
-
-    def continued(first: str) -> Iterator[str]:
-        yield first + "\n"
-        while len(taken) < _CELL_LINES and (row := again.pop() if again else next(source, None)):
-            taken.append(row)
-            yield row[1] + "\n"
-
-    def peek() -> str | None:
-        """The next line that is not empty: an empty one may lie inside a quoted cell."""
-        while len(again) < _CELL_LINES and not any(line for _, line in again):
-            if not (row := next(source, None)):
-                break
-            again.insert(0, row)
-        return next((line for _, line in reversed(again) if line), None)
-
-    while row := again.pop() if again else next(source, None):
-        number, line = row
-        cells = line.split(None if delimiter == " " else delimiter)
+    source = peekable(lines)
+    for number, line in source:
+        cells = line.split(None if delimiter == " " else delimiter, _MOST_CELLS)
         kept = exact and line.startswith('"')
         if '"' in line and not literal:
             unfinished = kept and not is_number(cells[-1].strip())
-            if delimiter == "\t" and not unfinished and _is_whole(cells, width, peek()):
+            if delimiter == "\t" and not unfinished and _is_whole(cells, width, source):
                 cells = [_unquoted(cell.strip()) for cell in cells]
             else:
-                taken.clear()
-                parser = csv.reader(
-                    continued(line), delimiter=delimiter, skipinitialspace=True, strict=True
-                )
                 try:
-                    cells = next(parser)
-                except csv.Error as error:
-                    again.extend(reversed(taken))
-                    tight = re.sub(rf'" +(?=[{delimiter}]|$)', '"', line)
-                    if tight != line:  # spaces after a closing quote, in aligned columns
-                        again.append((number, tight))
-                        continue
-                    yield number, BadRow(f"a quoted cell is not closed properly ({error})")
+                    cells = _quoted_row(line, source, delimiter)
+                except BadRow as error:
+                    yield number, error
                     continue
         stripped = [cell.strip() for cell in cells]
         if any(stripped):
             yield number, [cells[0], *stripped[1:]] if kept else stripped
 
 
-def _is_whole(cells: list[str], width: int | None, following: str | None) -> bool:
+def _quoted_row(line: str, source: peekable[tuple[int, str]], delimiter: str) -> list[str]:
+    """A row's cells. Lines that a quote took but did not close go back to the source."""
+    taken: list[tuple[int, str]] = []
+    rows = chain([(0, line)], side_effect(taken.append, source))
+    lines = (text + "\n" for _, text in rows)
+    try:
+        cells = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        source.prepend(*taken)
+        if (tight := re.sub(rf'" +(?=[{delimiter}]|$)', '"', line)) != line:  # aligned columns
+            return _quoted_row(tight, source, delimiter)
+        flaw = "too long" if "limit" in str(error) else "not closed properly"
+        raise BadRow(f"a quoted cell is {flaw} ({error})") from None
+    if len(taken) > _CELL_LINES:
+        raise BadRow(
+            f"a cell runs on to line {taken[-1][0]}, beyond the limit of {_CELL_LINES} lines"
+        )
+    return cells
+
+
+def _is_whole(cells: list[str], width: int | None, below: peekable[tuple[int, str]]) -> bool:
     """Whether splitting at tabs gave a row. If so, a stray quote must not join it to the next."""
     if not any(cell.startswith('"') and cell.count('"') % 2 for cell in cells):
         return True
     if len(cells) < 2 or len(cells) != (width or len(cells)):
         return False
+    following = next((line for _, line in below[:_CELL_LINES] if line), None)
     return not following or following.count("\t") == len(cells) - 1
 
 

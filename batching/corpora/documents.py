@@ -14,6 +14,7 @@ from .errors import BadRow, CorpusError, optional, shown
 from .records import Records, Rows
 from .text import TextFile
 
+MAX_VALUES = 1 << 22  # on one line of JSON Lines; each takes up to 70 bytes of memory
 MAX_YAML_DEPTH = 100
 MAX_YAML = 256 << 20
 MAX_YAML_GROWTH = 100  # aliases may multiply the number of values by this much
@@ -45,6 +46,9 @@ def _json_lines(file: TextFile, entry: type = dict) -> Rows:
 
     decode: Any = msgspec.json.Decoder(entry, strict=False).decode
     for number, line in file.lines():
+        if len(line) > MAX_VALUES and line.count(",") > MAX_VALUES:
+            yield number, BadRow(f"more commas on one line than the limit of {MAX_VALUES:,}")
+            continue
         try:
             record = decode(line)
         except (msgspec.DecodeError, ValueError, RecursionError):
@@ -66,22 +70,22 @@ def _converted(record: Any, entry: type) -> Any:
         return record
     try:
         return msgspec.convert(record, entry, strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        return BadRow(str(error))
-    except RecursionError:
-        return BadRow(_TOO_DEEP)
+    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+        return BadRow(_cause(error))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON: {error.msg}, at column {error.colno}"
+    return _TOO_DEEP if isinstance(error, RecursionError) else str(error)
 
 
 def _doubtful(line: str) -> dict[str, Any] | BadRow:
     """Python writes NaN and lone surrogates, which only its own parser takes back."""
     try:
         record = json.loads(line)
-    except json.JSONDecodeError as error:
-        return BadRow(f"not valid JSON: {error.msg}, at column {error.colno}")
-    except ValueError as error:  # an integer of thousands of digits
-        return BadRow(str(error))
-    except RecursionError:
-        return BadRow(_TOO_DEEP)
+    except (ValueError, RecursionError) as error:
+        return BadRow(_cause(error))
     return record if isinstance(record, dict) else BadRow(f"{shown(record)} is not a JSON object")
 
 
@@ -92,14 +96,9 @@ def _json_document(file: TextFile, text: str) -> Rows:
             line += text.count("\n", counted, position)
             counted = position
             yield line, _record(key, value)
-    except json.JSONDecodeError as error:
-        raise CorpusError(
-            f"{file.path}, line {error.lineno}: not valid JSON: {error.msg}"
-        ) from None
-    except ValueError as error:  # an integer of thousands of digits
-        raise CorpusError(f"{file.path}, after line {line}: {error}") from None
-    except RecursionError:
-        raise CorpusError(f"{file.path}, after line {line}: {_TOO_DEEP}") from None
+    except (ValueError, RecursionError) as error:
+        where = f"line {error.lineno}" if hasattr(error, "lineno") else f"after line {line}"
+        raise CorpusError(f"{file.path}, {where}: {_cause(error)}") from None
 
 
 def _members(text: str) -> Iterator[tuple[int, str | None, Any]]:

@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,7 @@ def read_headers(
     note: Callable[[str], None],
 ) -> list[tuple[int, int] | BadRow]:
     """The frames and the sample rate of each whole file, or what is wrong with it."""
-    from tqdm import tqdm
+    from tqdm.contrib.concurrent import thread_map
 
     name = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()[:32]
     cache = cache_folder() / f"headers-{name}.json"
@@ -42,6 +41,8 @@ def read_headers(
 
     def header(audio: Audio) -> tuple[int, int] | BadRow:
         key = f"{audio.path}{audio.detail or ''}"
+        if audio.detail or audio.path.lower().endswith(".mp3"):
+            key += " counted"  # an entry without this may hold an MP3's estimated length
         stamp = None if audio.kind == "command" else _stamp(audio.path)
         match known.get(key):
             case [int(frames), int(rate), *saved] if saved == stamp and rate > 0:
@@ -61,20 +62,13 @@ def read_headers(
     size = max(1, min(64, len(wanted) // (4 * workers)))
     chunks = [wanted[i : i + size] for i in range(0, len(wanted), size)]
     hidden = None if options.progress is None else not options.progress
-    found: list[tuple[int, int] | BadRow] = []
-    pool = ThreadPoolExecutor(workers)
+    bar: Any = {"desc": "Reading headers", "unit": "group", "disable": hidden, "leave": False}
     try:
-        with tqdm(desc="Reading headers", total=len(wanted), disable=hidden, leave=False) as bar:
-            for headers in pool.map(lambda chunk: [header(audio) for audio in chunk], chunks):
-                found += headers
-                bar.update(len(headers))
-                if not options.skip_bad and any(isinstance(one, BadRow) for one in headers):
-                    break
+        found = thread_map(lambda some: list(map(header, some)), chunks, max_workers=workers, **bar)
     finally:
-        pool.shutdown(cancel_futures=True)
         if options.cache and fresh:  # also after an error or Ctrl-C, so that a rerun goes on
             _save(cache, known | fresh, note)
-    return found
+    return [one for chunk in found for one in chunk]
 
 
 def _stamp(path: str) -> list[int] | None:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from .columns import is_known, normal
+from .columns import EXAMPLE, TURNS, is_known, normal
 from .errors import CorpusError, optional
 from .records import Records, Rows
 from .text import MAX_RATIO, RATIO_FROM, open_binary
@@ -38,7 +38,8 @@ def read_parquet(path: Path, wanted: list[str]) -> Records:
         names = file.schema_arrow.names
         leaves = [file.schema.column(i).path for i in range(len(file.schema))]
     sounds = [name for name in names if f"{name}.bytes" in leaves]
-    plain = [n for n in names if is_known(normal(n)) or normal(n) in map(normal, wanted)]
+    useful = {*map(normal, wanted), *TURNS, *EXAMPLE}
+    plain = [name for name in names if is_known(normal(name)) or normal(name) in useful]
     columns = [name for name in plain if name not in sounds]
     columns += [f"{name}.path" for name in sounds if f"{name}.path" in leaves]
     whole = os.path.abspath(path)

@@ -40,6 +40,8 @@ class Part:
         self.ids: list[str] | None = None  # None: numbered
         self.first_number = 0
         self.ids_are_a_guess = False  # if so, positions replace them where they repeat or lack
+        self.ids_may_be_counters = False  # if so, positions replace them where many items share one
+        self.id_advice = ""  # for the error about a duplicate id
         self.ids_start_at: str | None = None  # the folder, if the ids are relative paths
         self.lengths: NDArray[Any] = np.empty(0)
         self.has_text = self.has_audio = False
@@ -85,9 +87,7 @@ class Part:
         return chosen
 
     def reject(self, place: str, cause: object) -> None:
-        """Stop at a bad row, or count it if the user chose to skip them."""
-        if not self.options.skip_bad:
-            raise CorpusError(f"{place}: {cause} (--skip-bad leaves such items out)")
+        """Count a bad row. Reading goes on, so that the error can say how many there are."""
         self.skipped += 1
         self.first_skipped = self.first_skipped or f"{place}: {cause}"
 
@@ -149,15 +149,15 @@ class Part:
         options = self.options
         if self._stated:
             self.lengths, self._stated = np.array(self._stated), array("d")
-        if self.ids_are_a_guess and self.ids and len({NAMELESS, *self.ids}) <= len(self.ids):
-            self.ids = self.ids_start_at = None
-            self.note("names repeat or are missing, so the ids are positions; --id-column chooses")
         if options.from_audio:
             if not self.has_audio:
                 raise CorpusError(f"{self.name}: --from-audio needs audio, and this names none")
             self.lengths[:] = math.nan
         if self.has_audio and (missing := np.flatnonzero(np.isnan(self.lengths)).tolist()):
             self._measure(missing)
+        if self.ids and self._are_no_ids(self.ids):
+            self.ids = self.ids_start_at = None
+            self.note("names repeat or are missing, so the ids are positions; --id-column chooses")
         if self.unit == UNSTATED and options.unit:
             self.unit = self.option("unit")
         elif options.unit == self.unit:
@@ -174,6 +174,15 @@ class Part:
             way = "; --from-audio measures the audio" * self.has_audio
             self.note(f"every length is {self.lengths[0]:g}, which may be a placeholder{way}")
 
+    def _are_no_ids(self, names: list[str]) -> bool:
+        if self.ids_are_a_guess:
+            return len({NAMELESS, *names}) <= len(names)
+        if not self.ids_may_be_counters or (distinct := len(set(names))) == len(names):
+            return False
+        # A row that was copied has the same length too, and stays a duplicate.
+        clashes = len(set(zip(names, self.lengths.tolist(), strict=True))) - distinct
+        return clashes > max(1, len(names) / 100)
+
     def _to_seconds(self, per_second: float) -> None:
         self.column += f" ({per_second:g} {self.unit} a second)"
         self.lengths, self.unit = self.lengths / np.float64(per_second), "seconds"
@@ -189,7 +198,7 @@ class Part:
         wholes = {i: Audio(a.path, kind=a.kind, detail=a.detail) for i, a in spans.items()}
         wanted = list(dict.fromkeys(wholes.values()))  # segments share their recordings
         found = read_headers(wanted, self.finder(0), Path(self.name), self.options, self.note)
-        headers = dict(zip(wanted, found, strict=False))  # it stops at an error, and so do we
+        headers = dict(zip(wanted, found, strict=True))
         for i, audio in spans.items():
             header = headers[wholes[i]]
             if not isinstance(header, BadRow):

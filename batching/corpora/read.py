@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from .corpus import Corpus, amount, full_id
 from .errors import CorpusError, listed, shown
-from .formats import FORMATS, profile
+from .formats import FORMATS, plain_text, profile, time_marks, unread
 from .options import UNSTATED, Options, flag
 from .part import Part
 from .source import Source
@@ -73,6 +73,8 @@ def read_corpus(
     parts = [_read_part(os.fspath(name), chosen) for name in (source, *more_sources)]
     _check_together(parts, chosen)
     _drop_duplicates(parts)
+    if not chosen.skip_bad:
+        _refuse_bad_items(parts)
     return _filtered(parts, chosen)
 
 
@@ -87,17 +89,14 @@ def _read_part(name: str, options: Options) -> Part:
     try:
         with _rereadable(part) as path:
             source = Source(path, options, part.note)
-            formats = (module for module in FORMATS.values() if module.detect(source))
-            module = FORMATS[options.format] if options.format else next(formats, None)
-            if module is None:
-                raise CorpusError(f"{name}: {_why_unknown(source)}")
+            module = FORMATS[options.format] if options.format else _detected(source)
             module.read(source, part)
             part.finish()
     except OSError as error:
         raise CorpusError(f"{error.filename or name}: {error.strerror or error}") from None
     if len(part.lengths) == len(part.dropped):
-        cause = f": all are bad, first {part.first_skipped}" if part.skipped else ""
-        raise CorpusError(f"{name}: no items{cause}")
+        cause = f"{part.first_skipped} (no items: all are bad)"
+        raise CorpusError(cause if part.skipped else f"{name}: no items")
     return part
 
 
@@ -125,7 +124,24 @@ def _rereadable(part: Part) -> Iterator[Path]:
             raise CorpusError(str(error).replace(str(copy), name)) from None
 
 
+def _detected(source: Source) -> Any:
+    unread.refuse_known(source)
+    for module in FORMATS.values():
+        if module.detect(source):
+            return module
+    if source.is_folder:  # only now, since time marks often lie beside the corpus proper
+        for marks in time_marks.FORMATS.values():
+            if any(map(marks.detect, marks.files(source)[:5])):
+                return marks
+    raise CorpusError(f"{source.path}: {_why_unknown(source)}")
+
+
 def _why_unknown(source: Source) -> str:
+    if source.head:
+        return (
+            f"the lines, such as {shown(source.head[0])}, seem to be "
+            f"{plain_text.why_not_prose(source)}; if they are sentences, --format text reads them"
+        )
     if not source.is_folder:
         return "the file is empty"
     if not source.files:
@@ -171,10 +187,20 @@ def _drop_duplicates(parts: list[Part]) -> None:
             if hash(key) in suspects and row not in dropped:
                 other, first = seen.setdefault(key, (part, row))
                 if (other, first) != (part, row):
-                    hint = "; --id-column names another column" * ("id_column" in part.used)
-                    cause = f"duplicate id {shown(key)}, first at {other.place(first)}{hint}"
-                    part.reject(part.place(row), cause)
+                    cause = f"duplicate id {shown(key)}, first at {other.place(first)}"
+                    part.reject(part.place(row), cause + part.id_advice)
                     part.dropped.append(row)
+
+
+def _refuse_bad_items(parts: list[Part]) -> None:
+    """Where most items are bad, the file is misunderstood, and skipping them is no advice."""
+    for part in parts:
+        if part.skipped:
+            total = len(part.lengths) - len(part.dropped) + part.skipped
+            share = f"{part.skipped:,} of {total:,} items"
+            few = 2 * part.skipped <= total
+            way = f"--skip-bad leaves out {share}" if few else f"{share} are bad"
+            raise CorpusError(f"{part.first_skipped} ({way})")
 
 
 def _filtered(parts: list[Part], options: Options) -> Corpus:

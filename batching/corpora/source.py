@@ -19,6 +19,8 @@ from .parquet import read_parquet
 from .records import Records
 from .text import TextFile, read_bytes
 
+_GAP = re.compile(r"\s*[;|]\s*|,?\s+|,(?=\d)")
+
 
 class Source:
     """One path. Every answer is worked out at most once, and only if a format asks."""
@@ -115,8 +117,8 @@ class Source:
         if self.suffix in (".yaml", ".yml"):
             return read_yaml(self.text)
         surely = self.suffix in (".csv", ".tsv") or self.options.format == "table"
-        surely = surely or bool(self.wanted) or self.mostly(_is_id_and_number)
-        return read_delimited(self.text, [n for n in self.wanted if not n.isdigit()], surely)
+        surely = surely or bool(self.wanted) or self.mostly(_is_row)
+        return read_delimited(self.text, self.wanted, surely)
 
     @property
     def has_header(self) -> bool:
@@ -134,11 +136,10 @@ class Source:
         return self.records
 
 
-def _is_id_and_number(line: str) -> bool:
-    # Tabs, since ids and numbers may hold any of the other delimiters.
-    cells = (
-        line.split("\t")
-        if "\t" in line
-        else re.split(r"\s*[;|]\s*|,?\s+|,(?=\d)", line, maxsplit=1)
-    )
+def _is_row(line: str) -> bool:
+    """Whether this is an audio file with more cells, or an id and a number."""
+    if is_audio_name(re.sub(r"[\t|].*", "", line)) and not is_audio_name(line):
+        return True
+    # Tabs first, since ids and numbers may hold any of the other delimiters.
+    cells = line.split("\t") if "\t" in line else _GAP.split(line, maxsplit=1)
     return len(cells) > 1 and is_number(cells[-1]) and not is_number(line.replace(" ", "_"))

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import codecs
+import gzip
 import io
+import json
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
+
+from more_itertools import consume
 
 from .errors import CorpusError
 
@@ -19,21 +25,14 @@ RATIO_FROM = 32 << 20  # ...but a small file may be as dull as it likes
 BLOCK = 1 << 18
 
 _GZIP = b"\x1f\x8b"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
 def read_bytes(path: Path) -> Iterator[bytes]:
     """A file in blocks, unpacked if it is gzip, whatever its name."""
     try:
         with open(path, "rb") as raw:
-            packed, size = raw.peek(2).startswith(_GZIP), 0
-            for block in _unpacked(raw) if packed else iter(lambda: raw.read(BLOCK), b""):
+            file, size = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw, 0
+            while block := file.read(BLOCK):
                 size += len(block)
                 if size > max(RATIO_FROM, MAX_RATIO * raw.tell()):
                     raise CorpusError(
@@ -41,25 +40,10 @@ def read_bytes(path: Path) -> Iterator[bytes]:
                         "limit; if you trust it, unpack it first"
                     )
                 yield block
-    except zlib.error as error:
+    except (zlib.error, EOFError, gzip.BadGzipFile) as error:
         raise CorpusError(f"{path}: damaged or cut short: {error}") from None
     except OSError as error:
         raise CorpusError(f"{path}: {error.strerror}") from None
-
-
-def _unpacked(raw: io.BufferedReader) -> Iterator[bytes]:
-    """A quarter faster than ``gzip``, which before Python 3.12 works in steps of 8 KiB."""
-    member, data = zlib.decompressobj(wbits=31), b""
-    while data := data or raw.read(BLOCK // 2):
-        if member.eof:  # files joined with `cat`, or padded with zeros
-            if not (data := data.lstrip(b"\0")):
-                continue
-            member = zlib.decompressobj(wbits=31)
-        if block := member.decompress(data, BLOCK):
-            yield block
-        data = member.unused_data if member.eof else member.unconsumed_tail
-    if not member.eof:
-        raise zlib.error("the gzip data has no end")
 
 
 @contextmanager
@@ -69,8 +53,6 @@ def open_binary(path: Path) -> Iterator[io.BufferedIOBase]:
         if not raw.peek(2).startswith(_GZIP):
             yield raw
             return
-    import tempfile
-
     with tempfile.TemporaryFile() as file:
         file.writelines(read_bytes(path))
         file.seek(0)
@@ -135,55 +117,41 @@ class TextFile:
                 )
         return "".join(blocks)
 
+    @cached_property
+    def _first_block(self) -> bytes:
+        blocks = read_bytes(self.path)
+        first = next(blocks, b"")
+        # Reading ahead meets the limit on unpacking before any time is spent on the lines.
+        consume(blocks, 2 * RATIO_FROM // BLOCK)
+        return first
+
     def _decoded(self) -> Iterator[str]:
-        decoder, done, sure = None, 0, False
-        try:
-            for block in read_bytes(self.path):
-                if decoder is None:
-                    encoding = self._encoding or _evident_encoding(block)
-                    sure = encoding is not None
-                    decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-                held = decoder.getstate()[0]
-                try:
-                    text = decoder.decode(block)
-                except UnicodeDecodeError as error:
-                    if sure or not error.object[: error.start].isascii():
-                        raise
-                    decoder = codecs.getincrementaldecoder("cp1252")("replace")
-                    text = decoder.decode(held + block)
-                    self._note(
-                        f"{self.path.name} is not UTF-8 and was read as Windows-1252; "
-                        "--encoding names another"
-                    )
-                if "\0" in text:
-                    place = self._place(done, text.count("\n", 0, text.index("\0")))
+        evident = json.detect_encoding(self._first_block)  # UTF-8, UTF-16 or UTF-32
+        decoder = codecs.getincrementaldecoder(self._encoding or evident)()
+        line, undecided = 1, not self._encoding and evident == "utf-8"
+        for block in chain(read_bytes(self.path), [b""]):
+            try:
+                text = decoder.decode(block, final=not block)
+            except UnicodeError as error:
+                data = getattr(error, "object", b"")
+                before = data[: getattr(error, "start", 0)]
+                if not (undecided and block and before.isascii()) and bytes(4) not in block:
+                    line += before.count(b"\n")
                     raise CorpusError(
-                        f"{place}: binary data, not text; save spreadsheets as CSV, unpack archives"
-                    )
-                sure = sure or not text.isascii()
-                done += 1
-                yield text
-            if decoder is not None:
-                yield decoder.decode(b"", final=True)
-        except UnicodeError as error:
-            before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-            place = self._place(done, before.count(b"\n"))
-            raise CorpusError(
-                f"{place}: not valid {getattr(error, 'encoding', 'text')}; "
-                "--encoding names the file's encoding"
-            ) from None
-
-    def _place(self, blocks: int, lines: int) -> str:
-        lines += sum(block.count(b"\n") for block in islice(read_bytes(self.path), blocks))
-        return f"{self.path}, line {lines + 1}"
-
-
-def _evident_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0:400:2], start[1:400:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if high.count(0) > len(high) / 2 and low.count(0) <= len(low) / 20:
-            return encoding
-    return None
+                        f"{self.path}, line {line}: not valid {self._encoding or evident}; "
+                        "--encoding names the file's encoding"
+                    ) from None
+                decoder = codecs.getincrementaldecoder("cp1252")("replace")
+                text = decoder.decode(data)
+                self._note(
+                    f"{self.path.name} is not UTF-8 and was read as Windows-1252; "
+                    "--encoding names another"
+                )
+            line += text.partition("\0")[0].count("\n")
+            if "\0" in text:
+                raise CorpusError(
+                    f"{self.path}, line {line}: binary data, not text; save spreadsheets as CSV, "
+                    "unpack archives"
+                )
+            undecided = undecided and text.isascii()
+            yield text

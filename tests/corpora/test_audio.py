@@ -120,3 +120,31 @@ def test_a_segment_beyond_the_end_is_not_cut_short_silently():
     assert len(corpus.load_audio(0)) == 8000
     with pytest.raises(CorpusError, match=r"line 3: .* ends at 1 s"):
         corpus.load_audio(1)
+
+
+@pytest.mark.parametrize("tag", [b"", b"ID3\3\0\0\0\0\2\0" + bytes(256)])
+@pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (16000, 2), (44100, 1), (48000, 2)])
+@pytest.mark.parametrize("loud", ["start", "end"])
+def test_an_mp3_that_states_no_length(loud, rate, channels, tag):
+    sound = np.zeros((2 * rate, channels))
+    noisy = slice(rate // 4) if loud == "start" else slice(rate, None)
+    sound[noisy] = np.random.RandomState(0).uniform(-0.5, 0.5, sound[noisy].shape)
+    soundfile.write("whole.mp3", sound, rate)
+    assert read_corpus("whole.mp3").lengths[0] == 2
+    data = Path("whole.mp3").read_bytes()
+    write("a.mp3", tag + data[data.index(data[:2], 4) :])  # without the Xing frame
+    assert abs(soundfile.info("a.mp3").duration - 2) > 0.5
+    corpus = read_corpus("a.mp3")
+    assert 2 <= corpus.lengths[0] < 2.2  # the encoder's padding is no longer known
+    loaded = corpus.load_audio(0)
+    assert len(loaded) == round(corpus.lengths[0] * rate)
+    assert np.square(loaded).sum() == pytest.approx(
+        np.square(read_corpus("whole.mp3").load_audio(0)).sum(), rel=0.02
+    )
+
+
+def test_a_segment_of_a_gsm_file():
+    soundfile.write("a.wav", 0.5 * np.sin(np.arange(16000) ** 1.2 / 30), 8000, subtype="GSM610")
+    assert items(read_corpus("a.wav")) == {"a.wav": 2}
+    corpus = read("m.csv", "wav,start,end\na.wav,0.5,1\n")
+    np.testing.assert_array_equal(corpus.load_audio(0), samples("a.wav")[4000:8000])

@@ -4,21 +4,61 @@ import gzip
 import io
 import json
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batching.corpora import CorpusError, read_corpus, text
+from batching.corpora import CorpusError, delimited, documents, read_corpus, text
 from tests.support import need
 
-from .checks import json_lines, refusal
+from .checks import json_lines, read, refusal
 from .trees import write
 
 
 def test_a_gzip_bomb():
     assert "250 times its size" in refusal(write("a.txt.gz", gzip.compress(b"a" * (40 << 20))))
+
+
+def test_a_gzip_of_endless_lines_is_refused_before_any_is_read():
+    path = write("a.gz", gzip.compress(b"1\n" * (1 << 19)) * 200)
+    with pytest.raises(CorpusError, match="250 times its size"):
+        next(text.TextFile(path, None, print).lines())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "start", "piece", "end"),
+    [
+        ("a.txt", "", "ab cd ", ""),
+        ("a.csv", "id,length\na,1\n", "ab,", ""),
+        ("a.jsonl", '{"id": "a", "length": 1}\n{"x": [', "{},", "{}]}"),
+    ],
+)
+def test_a_huge_line_takes_a_few_times_its_size(name, start, piece, end, monkeypatch):
+    monkeypatch.setattr(delimited, "_MOST_CELLS", 1000)
+    monkeypatch.setattr(documents, "MAX_VALUES", 1000)
+    size = 1_200_000
+    write(name, start + piece * (size // len(piece)) + end)
+    read("small" + name, start + piece + end, skip_bad=True)  # so that imports do not count
+    tracemalloc.start()
+    read_corpus(name, skip_bad=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 7 * size
+
+
+@pytest.mark.parametrize(
+    ("cell", "limit"),
+    [("x,1,y\n" * 300, "200 lines"), ("x" * 140_000, "131072")],
+    ids=["lines", "characters"],
+)
+def test_a_closed_cell_beyond_a_limit_names_it(cell, limit):
+    message = refusal(write("a.csv", f'id,length,text\na,1,x\nb,2,"{cell}"\nc,3,z\n'))
+    assert "line 3" in message and limit in message and "not closed" not in message
+    assert read_corpus("a.csv", skip_bad=True).ids == ["a", "c"]
 
 
 def test_a_cut_gzip_file_is_never_half_read():
@@ -70,6 +110,11 @@ SEEDS = {
     "a.yaml": "- id: a\n  duration: &d 1.5\n- {id: b, duration: *d}\n",
     "segments": "a r 0 1.5\nb r 1.5 2 A\n",
     "speech_shape": "a 298,80\nb 120,80\n",
+    "a.rttm": "SPEAKER m 1 1.0 1.5 <NA> <NA> a <NA>\nSPEAKER m 1 3 2 <NA> <NA> b <NA>\n",
+    "a.srt": "1\n00:00:01,000 --> 00:00:02,500\nx\n\n2\n00:00:03,000 --> 00:00:04,000\ny\n",
+    "a.fa": ">a x\nACGT\nAC\n>b\nTT\n",
+    "ids.csv": "id,tokens\na,\"['x', 'y']\"\nb,[1 2]\n",
+    "chat.jsonl": json_lines(*[{"messages": [{"content": "a b"}]}] * 2),
     "a.txt": "1.5\n2\n1e3\n",
 }
 PIECES = [b"", b"null", b"[]", b"{}", b"-1", b"1e999", b"true", b"\xff", b"\0", b"9" * 5000]

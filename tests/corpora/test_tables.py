@@ -225,3 +225,77 @@ def test_other_encodings():
     assert "--encoding" in read_corpus("a.csv").describe()
     assert read_corpus("a.csv", encoding="gbk").ids == ["你好"]
     assert "line 3: not valid utf-8" in refusal(write("b.csv", b"id,length\n\xc3\xa9,1\n\xff,2\n"))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "length", "unit"),
+    [
+        ("StartTime,EndTime", '"00:59:59,255","1:00:00,755"', 1.5, "seconds"),
+        ("start_sample,stop_sample,start_timestamp,stop_timestamp", "0,9,0:01,0:03", 2, "seconds"),
+        ("Begin Time (s),End Time (s)", "1.25,2", 0.75, "seconds"),
+        ("onset,offset", "1.25,2", 0.75, "seconds"),
+        ("tmin,tmax", "1.25,2", 0.75, "seconds"),
+        ("start_ms,end_ms", "500,2000", 1.5, "seconds"),
+        ("start_frame,end_frame", "5,20", 15, "frames"),
+    ],
+)
+def test_a_start_and_an_end(header, row, length, unit):
+    corpus = read("a.csv", f"id,{header}\na,{row}\n")
+    assert (items(corpus), corpus.unit) == ({"a": length}, unit)
+
+
+def test_an_offset_that_is_an_end_does_not_place_the_audio():
+    audio = read("a.csv", "filename,onset,offset\na.wav,1,3\n").locate_audio(0)
+    assert (audio.start, audio.duration) == (1, 2)
+
+
+def test_a_counter_is_no_id_but_copied_rows_are_duplicates():
+    rows = "0,1.5\n1,2\n0,3\n1,4\n"
+    corpus = read("a.csv", f"Utterance_ID,duration\n{rows}")
+    assert items(corpus) == {"0": 1.5, "1": 2, "2": 3, "3": 4} and "positions" in corpus.describe()
+    assert "duplicate id" in refusal("a.csv", id_column="Utterance_ID")
+    assert "duplicate id" in refusal(write("b.csv", "id,duration\n" + "a,1\nb,2\nc,3\n" * 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", json_lines(*({"tokens": ["x"], "input_ids": [7] * n} for n in (3, 1)))),
+        ("a.json", json_lines({"input_ids": [[7, 8, 9]]}, {"input_ids": [[7]]})),
+        ("a.jsonl", json_lines({"tokens": ["a b", "c", "d"]}, {"tokens": ["e"]})),
+        ("a.csv", 'input_ids,label\n"[7, 8, -100]",0\n[7],1\n'),
+        ("a.csv", 'input_ids,label\n"[ 7  8\n 9]",0\n[7],1\n'),
+        ("a.tsv", "tokens\tlabel\n['a', ',', \"it's\"]\t0\n['b']\t1\n"),
+        ("a.tsv", "tokens\tlabel\n['a' ',' \"it's\"]\t0\n['b']\t1\n"),
+    ],
+)
+def test_a_column_of_lists(name, content):
+    corpus = read(name, content)
+    assert (corpus.lengths.tolist(), corpus.unit) == ([3, 1], "tokens")
+
+
+def test_a_list_that_numpy_printed_in_part_is_bad():
+    assert "line 3" in refusal(write("a.csv", "id,input_ids\na,[7 8]\nb,[7 8 9 ... 7 8 9]\n"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": [{"role": "user", "content": "a b"}, {"role": "bot", "content": "c d e"}]},
+        {"messages": [{"content": [{"type": "text", "text": "a b"}]}, {"content": "c d e"}]},
+        {"system": "a", "conversations": [{"from": "human", "value": "b c d e"}]},
+        {"instruction": "a b", "input": "", "output": "c d e", "category": "not counted"},
+        {"prompt": "a b", "completion": "c d e"},
+    ],
+)
+def test_chats_and_instructions_are_counted_in_words(row):
+    corpus = read("a.jsonl", json_lines(row, row))
+    assert (corpus.lengths.tolist(), corpus.unit) == ([5, 5], "words")
+    assert "words are not tokens" in corpus.describe()
+
+
+def test_lists_and_chats_in_parquet():
+    arrow, parquet = need("pyarrow"), need("pyarrow.parquet")
+    parquet.write_table(arrow.table({"input_ids": [[7, 8], []]}), "a.parquet")
+    parquet.write_table(arrow.table({"messages": [[{"content": "a b c"}]]}), "b.parquet")
+    assert [read_corpus(f"{name}.parquet").lengths.tolist() for name in "ab"] == [[2, 0], [3]]

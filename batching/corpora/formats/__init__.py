@@ -1,6 +1,6 @@
-"""One format a module, each with ``detect(source)`` and ``read(source, part)``."""
+"""The formats by name, each with ``detect(source)`` and ``read(source, part)``."""
 
-from types import ModuleType
+from typing import Any
 
 from . import (
     audio_folder,
@@ -8,11 +8,12 @@ from . import (
     common_voice,
     espnet,
     fairseq,
+    fasta,
+    file_list,
     hugging_face,
     kaldi,
     lhotse,
     librispeech,
-    ljspeech,
     nemo,
     npy,
     numbers,
@@ -20,23 +21,25 @@ from . import (
     speechbrain,
     sphinx,
     table,
+    time_marks,
     wenet,
 )
 
-# In the order of detection: the particular before the general, and those that look at a few
-# names before those that walk a whole folder.
-FORMATS: dict[str, ModuleType] = {
+# In the order of detection: the particular before the general.
+FORMATS: dict[str, Any] = {
     "npy": npy,
+    **time_marks.FORMATS,
+    "fasta": fasta,
     "chime4": chime4,
     "kaldi": kaldi,
     "sphinx": sphinx,
     "espnet": espnet,
-    "fairseq": fairseq,
     "lhotse": lhotse,
     "nemo": nemo,
     "wenet": wenet,
     "commonvoice": common_voice,
-    "ljspeech": ljspeech,
+    "ljspeech": file_list,
+    "fairseq": fairseq,
     "speechbrain": speechbrain,
     "librispeech": librispeech,
     "huggingface": hugging_face,

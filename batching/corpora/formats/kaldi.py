@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ..errors import BadRow, CorpusError, listed, shown
-from ..numbers import between, decimal_mark, to_length
+from ..numbers import between, decimal_mark, is_number, to_length
 from ..part import Item, Part, place
 from ..source import Source
 from .plain_text import counter
@@ -55,7 +55,7 @@ def read(source: Source, part: Part) -> None:
     # A file that was renamed need not belong with its neighbours.
     home = source if main.name == kind else None
     data = _Directory(home, part, kind)
-    count = counter(main, part) if kind == "text" else None
+    count = counter(main.path, part) if kind == "text" else None
     mark = part.options.decimal or decimal_mark(line.split()[-1] for line in main.head)
 
     def length(key: str, rest: str) -> float | None:
@@ -89,7 +89,7 @@ def read(source: Source, part: Part) -> None:
 def _main_file(source: Source, part: Part) -> tuple[str, Source]:
     segments = source.child("segments")
     if not source.is_folder:
-        kind = _kind(source) or ("segments" if source.mostly(_is_segment) else "utt2dur")
+        kind = _kind(source) or _kind_by_content(source)
         if source.name in ("wav.scp", "reco2dur") and segments:
             part.note(f"{source.name} lists recordings, so the utterances are those of segments")
             return "segments", segments
@@ -109,8 +109,10 @@ def _main_file(source: Source, part: Part) -> tuple[str, Source]:
     )
 
 
-def _is_segment(line: str) -> bool:
-    return len(line.split()) in (4, 5)
+def _kind_by_content(source: Source) -> str:
+    if source.mostly(re.compile(r"\S+\s+\S+\s+[\d.,]+\s+[-\d.,]+(\s+\S+)?$").match):
+        return "segments"
+    return "utt2dur" if source.mostly(lambda line: is_number(key_and_rest(line)[1])) else "text"
 
 
 def key_and_rest(line: str) -> tuple[str, str]:

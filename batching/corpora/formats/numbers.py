@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from itertools import takewhile
+from collections.abc import Iterable
+from itertools import islice, takewhile
 
 from ..errors import CorpusError, shown
 from ..numbers import decimal_mark, is_number, to_length
@@ -15,7 +16,7 @@ from ..source import Source
 def detect(source: Source) -> bool:
     """Mostly numbers, and no header: a header makes it a table."""
     if len(source.head) == 1:
-        return all(map(is_number, _in_line(source.head[0])[:100]))
+        return all(map(is_number, islice(_in_line(source.head[0]), 100)))
     if not source.mostly(_is_value):
         return False
     return _is_value(source.head[0]) or not source.has_header
@@ -28,7 +29,7 @@ def read(source: Source, part: Part) -> None:
     values = [_bare(line) for line in source.head]
     if len(source.head) == 1:
         rows = ((number, value) for number, line in rows for value in _in_line(line))
-        values = _in_line(source.head[0])
+        values = list(_in_line(source.head[0]))
     mark = part.options.decimal or decimal_mark(values)
     pairs = [line.split(",")[0] for line in source.head if re.fullmatch(r"\d+,\d+", line)]
     if source.suffix == ".csv" and len(set(pairs)) == len(values) and not part.options.decimal:
@@ -60,7 +61,9 @@ def _is_title(line: str) -> bool:
     return not _is_value(line) and re.search(r"[^\W\d]{3}", line) is not None
 
 
-def _in_line(line: str) -> list[str]:
+def _in_line(line: str) -> Iterable[str]:
     if is_number(line) and " " not in line:
         return [line]
-    return re.split(r"\s*;\s*|,?\s+" if re.search(r"[;\s]", line) else ",", line.strip(" ,;"))
+    gap = r"\s*;\s*|,?\s+" if re.search(r"[;\s]", line) else ","
+    # One at a time: a list of them all would take many times the line's memory.
+    return (found[1] for found in re.finditer(rf"(?!$)(.*?)(?:{gap}|$)", line.strip(" ,;")))

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 import re
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from .. import columns
-from ..errors import CorpusError, listed
+from ..cells import count_tokens, is_token_list, texts_in
+from ..errors import BadRow, CorpusError, listed
 from ..numbers import between, decimal_mark, is_number, to_length
 from ..options import UNSTATED
+from ..parquet import read_parquet
 from ..part import NAMELESS, POSITION, Item, Part
 from ..source import Source
-from .plain_text import COUNTERS
+from .plain_text import COUNTERS, counter
 
 Row = dict[str, Any]
 _DOUBTFUL = re.compile(r"\d{1,3}[.,]\d{3}")
@@ -31,6 +34,7 @@ def read(source: Source, part: Part) -> None:
     """Without an id column, the id is the audio's path, the first column, or the position."""
     table = Table(source, part)
     part.format = table.records.kind + " table" * (table.records.delimiter is not None)
+    part.ids_may_be_counters = not part.options.id_column
     table.collect()
 
 
@@ -49,7 +53,11 @@ class Table:
         self.id = self._named("id_column") or self.records.find(*columns.IDS)
         # Audio in a struct is the clip itself, whatever it was once cut from.
         is_clip = any(isinstance(cell, dict) for cell in self.records.values(self.audio))
-        self.start = None if is_clip else self.records.find("offset", *columns.STARTS)
+        self.span = span = columns.span_columns(self.records.names)
+        starts = ["offset", "start", "start_time", "begin"]
+        if span and span[2] == "seconds":  # an offset is the start, unless it follows an onset
+            starts.insert(span[1] != "offset", span[0])
+        self.start = None if is_clip else self.records.find(*starts)
 
     def _named(self, option: str) -> str | None:
         name = self.part.option(option)
@@ -92,31 +100,79 @@ class Table:
 
     def lengths(self) -> Callable[[Row], float | None]:
         """What gives a row's length. It also tells the part the column and the unit."""
-        part, find = self.part, self.records.find
+        part, records = self.part, self.records
         named, unit = self._named("column"), part.options.unit
         name = named or self._usual_length or self._length_column()
-        start, end = find(*columns.STARTS), find(*columns.ENDS)
         if unit in COUNTERS and (text := self._counted(name, named)):
-            part.column, part.unit, count = f"the text in {text!r}", unit, COUNTERS[unit]
-            return lambda row: count(row[text])
-        if name is not None:
+            return self._text_lengths([text])
+        if name is not None and not self._holds_lists(name):
             stated = (columns.length_kind(columns.normal(name)) or (0, UNSTATED))[1]
             if stated == UNSTATED and name == self._usual_length:
                 stated = self._usual_unit
             part.column, part.unit = f"column {name!r}", part.option("unit") or stated
             return self.numbers(name, part.unit)
-        if start and end:
-            part.column, part.unit = f"{end!r} minus {start!r}", part.option("unit") or "seconds"
-            first, last = self.numbers(start), self.numbers(end)
+        if name is None and self.span:
+            start, end = (records.names[bound] for bound in self.span[:2])
+            steps = self.span[2]
+            part.column, part.unit = f"{end!r} minus {start!r}", part.option("unit") or steps
+            self.start = self.start if steps == "seconds" else start
+            first, last = self.numbers(start, steps), self.numbers(end, steps)
             return lambda row: between(first(row), last(row))
-        if self.audio is not None:
+        if name is None and self.audio is not None:
             return lambda row: None
-        if not self.records.sample:
+        if tokens := name or self._token_column():
+            part.column, part.unit = f"the lists in {tokens!r}", part.option("unit") or "tokens"
+            return lambda row: count_tokens(row[tokens])
+        if turns := self._first(columns.TURNS, lambda cell: isinstance(cell, list)):
+            return self._text_lengths([*filter(None, [records.find("system")]), turns])
+        fields = [records.names[field] for field in columns.EXAMPLE if field in records.names]
+        if records.find(*columns.PROMPTS) and records.find(*columns.EXAMPLE[-4:]):
+            return self._text_lengths(fields)
+        if not records.sample:
             return lambda row: 0.0  # no rows, or only bad ones: `collect` will say which
-        raise CorpusError(
-            f"{self.path}: cannot tell which column holds the lengths; --column takes one of "
-            + listed(self.records.names.values())
-        )
+        ways = self._ways() or f"none of {listed(records.names.values())} can be measured"
+        raise CorpusError(f"{self.path}: cannot tell which column holds the lengths; {ways}")
+
+    def _text_lengths(self, names: list[str]) -> Callable[[Row], float]:
+        self.part.column = "the text in " + ", ".join(map(repr, names))
+        count = counter(self.path, self.part)
+        if not self.part.options.unit:
+            self.part.note("words are not tokens; a column input_ids gives a model's true lengths")
+
+        def length(row: Row) -> float:
+            if all(row.get(name) is None for name in names):
+                raise BadRow(f"it has no text in {listed(names)}")
+            return sum(map(count, texts_in([row.get(name) for name in names])))
+
+        return length
+
+    def _holds_lists(self, name: str) -> bool:
+        values = self.records.values(name)
+        return 2 * sum(map(is_token_list, values)) > len(values)
+
+    def _holds_prose(self, name: str) -> bool:
+        try:
+            return any(" " in text for text in texts_in(self.records.values(name)))
+        except BadRow:
+            return False
+
+    def _token_column(self) -> str | None:
+        names = self.records.names
+        familiar = filter(columns.TOKEN_LISTS.fullmatch, names)
+        lists = [name for name in familiar if self._holds_lists(names[name])]
+        lists = ["input_ids"] if "input_ids" in lists else lists
+        return names[lists[0]] if len(lists) == 1 else None
+
+    def _ways(self) -> str:
+        """The options that would give lengths, going by what the columns hold."""
+        names = list(self.records.names.values())
+        if self.records.kind == "Parquet":  # only familiar columns were read so far
+            self.records = read_parquet(self.path, names)
+        direct = [name for name in names if self._is_numeric(name) or self._holds_lists(name)]
+        texts = [name for name in names if name not in direct and self._holds_prose(name)]
+        ways = [f"--column takes one of {listed(direct)}"] if direct else []
+        ways += [f"--column {shlex.quote(name)} --unit words counts a text" for name in texts[:3]]
+        return "; ".join(ways)
 
     def _counted(self, name: str | None, named: str | None) -> str | None:
         """The column whose words or characters to count, unless one holds that count."""
@@ -132,21 +188,29 @@ class Table:
             if kind and name != self.text and (kind[0] == 0 or self._is_numeric(name)):
                 ranked[name] = -1 if kind[1] == self.part.options.unit else kind[0]
         if len(records.names) == 1:
-            ranked = {
-                name: 0 for name in records.names.values() if self._is_numeric(name)
-            } or ranked
+            ranked = dict.fromkeys(filter(self._is_numeric, records.names.values()), 0) or ranked
         elif not records.headed:
-            ranked = {name: 0 for name in list(records.names)[1:] if self._is_numeric(name)}
+            # The first column holds ids, unless it has fractions, as a start would.
+            timed = any(re.fullmatch(r"\d+[.,]\d+", value) for value in records.values("1"))
+            ranked = dict.fromkeys(filter(self._is_numeric, list(records.names)[not timed :]), 0)
+            if ranked and self._are_classes(list(ranked)):
+                return None
             self.id = self.id or (None if self._is_numeric("1") and not ranked else "1")
         best = [name for name, rank in ranked.items() if rank == min(ranked.values())]
         if len(best) > 1:
             raise CorpusError(
                 f"{self.path}: several columns may hold the lengths; --column takes one of "
-                f"{listed(ranked)}, or --format names the format"
+                + listed(ranked)
             )
         if len(ranked) > 1:
             self.part.note(f"--column also takes {listed(n for n in ranked if n not in best)}")
         return best[0] if best else None
+
+    def _are_classes(self, names: list[str]) -> bool:
+        """Whether the numbers are a few labels of sentences or sounds, as for classification."""
+        values = [value for name in names for value in self.records.values(name)]
+        few = 3 * len(set(values)) <= len(values) and all(len(value) < 3 for value in values)
+        return few and (self.audio is not None or any(map(self._holds_prose, self.records.names)))
 
     def _is_numeric(self, name: str) -> bool:
         values = self.records.values(name)
@@ -175,16 +239,16 @@ class Table:
 
         before = part.count
         part.collect(self.path, self.records.rows(), convert)
-        if (
-            part.unit == "seconds"
-            and total > 1000 * (part.count - before)
-            and not part.options.unit
-        ):
+        very_long = total > 1000 * (part.count - before)
+        if very_long and part.unit == "seconds" and not part.options.unit:
             part.note("these are very long for seconds; --unit names another unit")
 
     def _names(self) -> Callable[[Row, str | None], Any]:
         """What gives the id, from a row and the name of its audio."""
         if key := self.id:
+            others = (name for name in self.records.names.values() if name != key)
+            if other := next(filter(self._holds_distinct_names, others), None):
+                self.part.id_advice = f"; --id-column {shlex.quote(other)} may tell them apart"
             return lambda row, audio: row[key]
         if self.audio is not None:
             self.part.ids_start_at = str(self.path.parent)
@@ -198,6 +262,9 @@ class Table:
             return lambda row, audio: POSITION
         self.part.ids_are_a_guess = True
         return lambda row, audio: row.get(first) or NAMELESS
+
+    def _holds_distinct_names(self, name: str) -> bool:
+        return len(set(filter(_is_name, self.records.values(name)))) == len(self.records.sample)
 
     def _starts(self) -> Callable[[Row], float] | None:
         name = self.start

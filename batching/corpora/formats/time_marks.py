@@ -1,0 +1,151 @@
+"""Files of time marks: RTTM, STM, CTM, label files and subtitles. Each marked span is an item."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ..errors import BadRow, CorpusError, shown
+from ..numbers import between, to_length
+from ..part import Item, Part
+from ..source import Source
+
+_TIME = r"[-+]?[\d.,:]*\d\S*"  # loosely, so that `to_length` can say what is wrong with it
+_DECIMAL = r"\d+[.,]\d+"
+_CLOCK = r"\d+:\d\d(:\d\d)?[.,]\d+"
+_LABEL = rf"(?P<start>{_TIME})\s+(?P<end>{_TIME})"
+
+
+@dataclass(frozen=True)
+class TimeMarks:
+    """One format. ``sign``, ``span`` and ``other`` are patterns for the start of a line."""
+
+    title: str
+    suffixes: tuple[str, ...]
+    sign: str  # what gives the format away under any file name
+    span: str  # an item: the groups start, end or duration, and maybe text, speaker, recording
+    other: str  # lines that belong to the format but are no items
+    unit: str = "seconds"
+    ticks: int = 1  # how many of the file's time steps make one of the unit
+
+    def detect(self, source: Source) -> bool:
+        """By a file's lines, which must fit more closely where its suffix says nothing."""
+        listed = len(source.head) == 1 and re.fullmatch(r"[\d., ]+", source.head[0])
+        if listed or source.wanted or source.name in ("segments", "text"):
+            return False
+        lines = [line for line in source.head if not re.match(self.other, line)]
+        if self.title == "subtitles":
+            return any(re.match(self.sign, line) for line in lines[:20])
+        # Labels in seconds and in HTK's steps share a suffix, so only their sign tells them apart.
+        named = source.suffix in self.suffixes and self.title != "Audacity labels"
+        fitting = sum(bool(re.match(self.span if named else self.sign, line)) for line in lines)
+        return fitting > len(lines) * (0.5 if named else 0.7)
+
+    def read(self, source: Source, part: Part) -> None:
+        """The id is the file and the line, as in ``talk.srt:6``: overlapping spans share times."""
+        top = source.path if source.is_folder else source.path.parent
+        part.format, part.column, part.ids_start_at = self.title, "its time marks", str(top)
+        part.unit = self.unit
+        files = self.files(source) if source.is_folder else [source]
+        if not files:
+            raise CorpusError(f"{source.path}: no file in it ends in {' or '.join(self.suffixes)}")
+        for file in files:
+            convert = partial(self._item, file.path.relative_to(top), part)
+            entries = _cues(file) if self.title == "subtitles" else file.text.lines()
+            part.collect(file.path, ((entry[0], entry) for entry in entries), convert)
+
+    def files(self, folder: Source) -> list[Source]:
+        """The files below a folder that are named as this format's are."""
+        names = (n for n in folder.files if n.lower().removesuffix(".gz").endswith(self.suffixes))
+        return [folder.at(folder.path / name) for name in names]
+
+    def _item(self, name: Path, part: Part, entry: tuple[int, str]) -> Item | None:
+        number, line = entry[0], entry[1].strip()
+        if re.match(self.other, line):
+            part.note("comments and other lines that mark no span of speech are no items")
+            return None
+        if not (match := re.match(self.span, line)):
+            raise BadRow(f"{shown(line)} does not mark a span as {self.title} should")
+        fields = match.groupdict()
+        # None of these formats groups thousands, so a comma is a decimal one.
+        start = to_length(fields["start"].replace(",", "."))
+        last = to_length((fields.get("end") or fields["duration"]).replace(",", "."))
+        length = between(start, last) if "end" in fields else last
+        labels = {key: fields[key] for key in ("recording", "speaker") if fields.get(key)}
+        return f"{name.as_posix()}:{number}", length / self.ticks, fields.get("text"), None, labels
+
+
+def _cues(file: Source) -> Iterator[tuple[int, str]]:
+    """Each line of times, joined with the text below it."""
+    first, cue = 0, list[str]()
+    for number, line in file.text.lines(blank=True):
+        timed = re.match(rf"\s*{_CLOCK}\s*-+|\s*\S*\d\S*\s*-->", line)
+        if cue and (timed or not line.strip()):
+            # Without an empty line between cues, the next one's number comes last.
+            yield first, " ".join(cue[:-1] if timed and cue[-1].isdigit() else cue)
+            cue = []
+        if timed:
+            first, cue = number, [re.sub(r"\s+[A-Za-z]\w*:\S+", "", line)]  # without its position
+        elif cue:
+            cue.append(re.sub(r"<[^<>]*>", "", line).strip())
+    if cue:
+        yield first, " ".join(cue)
+
+
+_CUE = rf"(?P<start>{_TIME})\s*-->\s*(?P<end>{_TIME})\s*(?P<text>.*)"
+FORMATS = {
+    "rttm": TimeMarks(
+        "RTTM",
+        (".rttm",),
+        sign=r"SPEAKER\s+\S+\s+\S+\s+[\d.,]+\s+[\d.,]+\s",
+        span=rf"SPEAKER\s+(?P<recording>.+?)\s+\S+\s+(?P<start>{_TIME})\s+(?P<duration>{_TIME})"
+        r"(\s+\D\S*\s+\S+(\s+(?P<speaker>\S+))?|$)",
+        other=r";;|#|(SPKR-INFO|SEGMENT|NOSCORE|NO_RT_METADATA|LEXEME|NON-LEX|NON-SPEECH|FILLER"
+        r"|EDIT|IP|SU|CB|A/P)\s",
+    ),
+    "ctm": TimeMarks(
+        "CTM",
+        (".ctm",),
+        sign=rf"\S+\s+[A-Ba-b\d]\s+{_DECIMAL}\s+{_DECIMAL}\s+\S+(\s+\S+){{,3}}$",
+        span=rf"(?P<recording>\S+)\s+\S+\s+(?P<start>{_TIME})\s+(?P<duration>{_TIME})"
+        r"\s+(?P<text>\S+)",
+        other=r";;|# |\S+\s+\S+\s+\*\s+\*\s",
+    ),
+    "stm": TimeMarks(
+        "STM",
+        (".stm",),
+        sign=rf"\S+\s+([A-Ba-b\d]|NA)\s+\S+\s+{_DECIMAL}\s+{_DECIMAL}(\s|$)",
+        span=rf"(?P<recording>\S+)\s+\S+\s+(?P<speaker>\S+)\s+{_LABEL}"
+        r"\s*(<(\S*,\S*|[A-Z]{,2})>)?\s*(?P<text>.*)",
+        other=r"(?i);;|# |.*(ignore_time_segment_in_scoring|\sinter_segment_gap\s)",
+    ),
+    "subtitles": TimeMarks(
+        "subtitles", (".srt", ".vtt"), sign=rf"{_CLOCK}\s*-->", span=_CUE, other="WEBVTT"
+    ),
+    "audacity": TimeMarks(
+        "Audacity labels",
+        (".lab", ".txt"),
+        sign=rf"{_DECIMAL}\s+{_DECIMAL}(\t[^\t]*| +\D.*| +\d+)?$",
+        span=rf"{_LABEL}\s*(?P<text>.*)",
+        other=r"\\\s|# ",  # the range of frequencies of the label above
+    ),
+    "htk": TimeMarks(
+        "HTK labels",
+        (".lab", ".mlf", ".rec"),
+        sign=r"(0|\d+0000)\s+\d+0000\s+[^\d\s]\S*(\s+-?[\d.]+(\s+\S+)?)?$",
+        span=r"(?P<start>\d+)\s+(?P<end>\d+)\s+(?P<text>\S+)",
+        other=r'#|"|\.$',  # a master label file's header, and the name and the end of each part
+        ticks=10_000_000,
+    ),
+    "timit": TimeMarks(
+        "TIMIT labels",
+        (".phn",),
+        sign=r"(?!)",  # whole numbers could be in any unit
+        span=r"(?P<start>\d+)\s+(?P<end>\d+)\s+(?P<text>.+)",
+        other="# ",
+        unit="samples",
+    ),
+}

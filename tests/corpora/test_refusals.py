@@ -1,0 +1,120 @@
+"""What is not understood is refused, and the options that the error suggests work."""
+
+import argparse
+import csv
+import re
+import shlex
+
+import pytest
+
+from batching.cli.source import add_source_arguments, read_source
+from batching.corpora import read_corpus
+from tests.support import need, shared
+
+from .checks import json_lines, read, refusal
+from .trees import write
+
+SENTENCES = ["the kettle is on", "we left the gate open", "bring two chairs"] * 4
+
+
+def lines(form):
+    return "".join(form.format(i=i, text=t, bit=i % 2) + "\n" for i, t in enumerate(SENTENCES))
+
+
+def suggestions(message):
+    """The arguments of each way forward that an error names."""
+    value = r"(?:'[^']*'|[^\s;]+)"
+    for flag, names in re.findall(r"(--[\w-]+) takes one of ([^;]+)", message):
+        yield from ([flag, name] for name in names.split(", "))
+    rest = re.sub(r"--[\w-]+ takes one of [^;]+", "", message)
+    for words in re.findall(rf"--skip-bad|--[\w-]+ {value}(?: --[\w-]+ {value})*", rest):
+        yield shlex.split(words)
+
+
+def check_suggestions(path):
+    parser = argparse.ArgumentParser()
+    add_source_arguments(parser)
+    ways = list(suggestions(refusal(path)))
+    assert ways
+    return [read_source(parser.parse_args([str(path), *way])) for way in ways]
+
+
+REFUSED = {
+    "names.txt": (lines("set/speaker/u{i}"), "names"),
+    "chinese.txt": ("今天天气很好。\n我们去公园吧。\n", "without spaces"),
+    "transcripts.txt": (lines("utt{i} {text}"), "ids, each followed by a text"),
+    "pairs.txt": (lines("{text}\tund {text}"), "a table without a header"),
+    "train.lst": (lines("u{i} /audio/{i}.flac 15{i}0.5 {text}"), "columns"),
+    "tags.conll": ("Ann NNP B-PER\nsang VBD O\nwell RB O\n" * 4, "columns"),
+    "phones.txt": ("".join(f"{i}07 {i + 1}07 a\n" for i in range(1, 13)), "labels with times"),
+    "script.py": ("import os\nx = os.path.join(a_b, 'c/d')\nprint(x[0], y_1)\n", "code"),
+    "ids.txt": (lines("101 7{i} 2054 102 [SEP]"), "labels with times|columns"),
+    "sentiment.tsv": (lines("{text} {i}x\t{bit}"), "cannot tell"),
+    "texts.jsonl": (json_lines(*({"text": t, "meta": {"a": 1}} for t in SENTENCES)), "cannot tell"),
+    "pairs.jsonl": (json_lines(*[{"src_tokens": [1], "tgt_tokens": [1, 2]}] * 12), "cannot tell"),
+    "mixed.csv": ("name,what was said,size\n" + lines("u{i},{text},{i}"), "cannot tell"),
+    "two.csv": ("id,source_len,target_len\n" + lines("u{i},{i},4"), "several columns"),
+    "twice.csv": ("id,name,length\nu0,x,5\n" + lines("u{i},n{i},{i}"), "duplicate id"),
+    "marks.csv": ("id,length\n" + lines('u{i},"1,23{bit}"'), "fraction or thousands"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_every_suggested_option_reads_the_whole_file(name):
+    content, seems = REFUSED[name]
+    assert re.search(seems, refusal(write(name, content)))
+    for corpus in check_suggestions(name):
+        assert len(corpus) >= content.count("\n") - name.endswith(".csv") - (name == "twice.csv")
+
+
+def test_the_suggestions_for_parquet_cover_unfamiliar_columns():
+    table = need("pyarrow").table({"body": SENTENCES, "size": range(12), "blob": [b"x y"] * 12})
+    need("pyarrow.parquet").write_table(table, "a.parquet")
+    assert [corpus.lengths.sum() for corpus in check_suggestions("a.parquet")] == [66, 48]
+
+
+def test_skipping_is_suggested_only_where_most_items_stay():
+    assert "--skip-bad leaves out 1 of 3" in refusal(write("a.csv", "id,length\na,1\nb,x\nc,2\n"))
+    message = refusal(write("b.csv", "id,duration\na,1\nb,x\nc,y\n"))
+    assert "line 3" in message and "2 of 3 items are bad" in message and "--skip" not in message
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ('File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2.5\n1\n0\n2.5\n', "TextGrid"),
+        ('<?xml version="1.0"?>\n<seg id="1">good day to you</seg>\n', "XML"),
+        ("@read1\nACGT\n+\nIIII\n", "FASTQ"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "Git LFS"),
+    ],
+)
+def test_formats_that_are_refused_by_name(content, name):
+    assert name in refusal(write("a.txt", content))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "In 1984, he paid $3.50 for it.\nYes.\nIt was, e.g., too much (or so I think).\n",
+        "Привет , мир !\nनमस्ते दुनिया कैसे हो\n",
+        "the <unk> rose N % in the quar@@ ter\n▁good ▁d ay\n",
+        "One line alone is prose too\n",
+    ],
+)
+def test_prose_needs_no_option(content):
+    assert read("a.txt", content).lengths.tolist() == [len(s.split()) for s in content.splitlines()]
+
+
+def test_the_shared_files():
+    with shared("data/files/expected.tsv").open(encoding="utf-8") as table:
+        cases = list(csv.DictReader(table, delimiter="\t"))
+    refused = {"vits-a": "no audio file", "sphinx-a": "--audio-root", "textgrid-a": "TextGrid"}
+    refused["sensevoice-a"] = "target_len, source_len"
+    for case in cases:
+        path = shared(f"data/files/{case['case']}/{case['file']}")
+        if case["case"] in refused:
+            assert refused[case["case"]] in refusal(path)
+        else:
+            corpus = read_corpus(path)
+            found = len(corpus), round(corpus.lengths.sum(), 6), corpus.unit
+            assert found == (int(case["rows"]), float(case["total"]), case["unit"]), path
