@@ -7,6 +7,8 @@ import random
 import signal
 import time
 
+import pytest
+
 from tests.adapters.model import Model, optimizer_of, torch
 from tests.adapters.support import ITEMS, example, loopback, new_sampler
 
@@ -67,6 +69,7 @@ def run(folder, kill_at=None):
     return steps[0]
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_random_steps_ends_with_the_same_weights(tmp_path):
     assert run(tmp_path / "alone") == STEPS
     kills = random.Random(0).choices(range(STEPS // 10, STEPS // 5), k=4)

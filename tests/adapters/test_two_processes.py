@@ -1,9 +1,12 @@
 import re
 
+import pytest
+
 from tests.adapters.support import torchrun
 from tests.support import need
 
 
+@pytest.mark.slow
 def test_the_adapters_tests_pass_on_two_processes_under_torchrun():
     # One launch for all, because importing the trainers takes longer than testing them.
     need("torch")

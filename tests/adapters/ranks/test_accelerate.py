@@ -133,5 +133,6 @@ def test_a_bare_sampler_stops(ranks):
     loader = torch.utils.data.DataLoader(
         ITEMS, batch_sampler=new_sampler(**ranks), collate_fn=pad_collate
     )
+    uneven = accelerate.DataLoaderConfiguration(even_batches=False)  # as older releases ask
     with pytest.raises(RuntimeError, match=r"batching\.accelerate\.Loader"):
-        next(iter(new_accelerator().prepare(loader)))
+        next(iter(new_accelerator(dataloader_config=uneven).prepare(loader)))
