@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._adapters import guard as _guard
+from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .core.cost import Budget as Budget
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
     from .strategies.sorted import SortedBatchSampler as SortedBatchSampler
     from .strategies.steps import StepBatchSampler as StepBatchSampler
     from .stream import batch_stream as batch_stream
-
-__version__ = "0.1.0"
 
 _guard.install()
 

@@ -1,16 +1,11 @@
 """The examples of the README, of the core's pages and of its docstrings; and every link."""
 
 import doctest
-import importlib
-import pkgutil
 import re
 
 import pytest
 
-import batching.strategies
 from tests.support import ROOT, need, run_examples
-
-STRATEGIES = pkgutil.iter_modules(batching.strategies.__path__, "batching.strategies.")
 
 
 @pytest.mark.parametrize("page", ["samplers", "meter", "distributed", "large-runs"])
@@ -26,15 +21,15 @@ def test_readme():
     assert sum(int(sizes.sum()) for _, sizes in loader) == 4 * sum(lengths)
 
 
-def test_docstrings():
-    names = [
-        "batching.meter.live",
-        "batching.meter.offline",
-        *(module.name for module in STRATEGIES),
-    ]
-    results = [doctest.testmod(importlib.import_module(name)) for name in names]
-    assert sum(result.attempted for result in results) > 10
-    assert sum(result.failed for result in results) == 0
+def _with_examples():
+    paths = (p for p in sorted((ROOT / "batching").rglob("*.py")) if ">>> " in p.read_text("utf-8"))
+    return [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths]
+
+
+@pytest.mark.parametrize("name", _with_examples())
+def test_docstrings(name):
+    result = doctest.testmod(need(name))
+    assert result.attempted and not result.failed
 
 
 def test_links_lead_somewhere():

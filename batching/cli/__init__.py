@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .. import __version__
+from .._version import __version__
 from . import compare, lengths, plan
 from .output import tell, write
 from .source import add_source_arguments

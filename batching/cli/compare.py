@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterable
 from itertools import chain
 
+from ..pieces.keep import Keep
 from ..report import compare
 from ..report.build import DEFAULT_EPOCHS, DEFAULT_SAMPLE, DEFAULT_STRATEGIES
-from ..report.comparison import FIGURES
+from ..report.comparison import ALL_FIGURES, FIGURES
 from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole_number
 from .network import add_time_arguments, time_options
 from .output import tell_source, write
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--strategy",
         action="append",
         metavar="SPEC",
-        help=f"{SPEC_HELP}; repeat it for more rows (default: all five)",
+        help=f"{SPEC_HELP}; repeat it for more rows (default: all that apply)",
     )
     add(
         "--batches",
@@ -49,6 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="judge a larger corpus by this many items (default: %(default)s)",
     )
+    add = parser.add_argument_group("optimiser steps").add_argument
+    add("--accumulate", type=whole_number(1), metavar="N", help="batches on each rank in a step")
+    add("--step-size", type=whole_number(1), metavar="N", help="items in a step of the steps row")
     add_limit_arguments(parser)
     add_time_arguments(parser)
     add = parser.add_argument_group("output").add_argument
@@ -61,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="write its figures as .png, .svg or .pdf (needs the extra 'plot')",
     )
-    add("--figure", action="append", choices=FIGURES, help="which to plot (default: all)")
+    add("--figure", action="append", choices=ALL_FIGURES, help="which to plot (default: all)")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -70,12 +74,17 @@ def run(args: argparse.Namespace) -> None:
     timing = time_options(args)
     _check_outputs(args, filter(None, chain(args.source, [args.cost_model], *batches.values())))
     corpus = read_source(args)
+    bounds = {"min_length": args.min_length, "max_length": args.max_length}
     comparison = compare(
         corpus,
         args.strategy or DEFAULT_STRATEGIES,
         batches=batches,
         epochs=args.epochs,
         sample=args.sample,
+        accumulate=args.accumulate,
+        step_size=args.step_size,
+        # These leave nothing more out here, but the printed code gets the corpus's full lengths.
+        using=[Keep(**bounds)] if any(bound is not None for bound in bounds.values()) else [],
         **sampler_options(args, corpus),
         **timing,
     )

@@ -5,15 +5,18 @@ from __future__ import annotations
 import argparse
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..core.cost import Budget
 from ..corpora import Corpus
 from ..corpora.errors import shown
 from ..report.build import DEFAULT_BATCH_SIZE
+from ..strategies.registry import SAMPLERS
 
-SPEC_HELP = "random, sorted, bucket, alternated or auto, with options as in alternated:bins=12"
+SPEC_HELP = f"{', '.join(SAMPLERS)}; with options as in alternated:bins=12"
 
 
 def whole_number(least: int) -> Callable[[str], int]:
@@ -55,6 +58,9 @@ def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="the most that items times the longest item may be, in the unit of the lengths",
     )
+    add("--pad-to-multiple", type=positive, metavar="X", help="round lengths up to multiples of X")
+    add("--unpadded", action="store_true", help="a batch costs the sum of its items")
+    add("--quadratic", type=positive, metavar="X", help="add length squared over X to each cost")
     add("--world-size", type=whole_number(1), default=1, metavar="N", help="the number of ranks")
     add(
         "--seed", type=whole_number(0), default=0, metavar="N", help="picks the epochs (default: 0)"
@@ -74,4 +80,17 @@ def sampler_options(args: argparse.Namespace, corpus: Corpus) -> dict[str, Any]:
             f"{hint}): raise --budget to {float(lengths[longest])!r}, or leave such items out "
             f"with --max-length {args.budget:.15g}"
         )
-    return {name: getattr(args, name) for name in ("batch_size", "budget", "world_size", "seed")}
+    options = {name: getattr(args, name) for name in ("batch_size", "budget", "world_size", "seed")}
+    if args.pad_to_multiple or args.quadratic or args.unpadded:
+        budget = Budget(1, args.pad_to_multiple, args.quadratic, padded=not args.unpadded)
+        limit, needed = args.budget, float(budget.cost(np.array([lengths.max()], float))[0])
+        if limit is None:  # one that only prices the batches, and never ends one
+            options["batch_size"] = args.batch_size or DEFAULT_BATCH_SIZE
+            limit = math.ceil(needed) * options["batch_size"] + 1
+        elif needed > limit:
+            raise ValueError(
+                f"the longest item costs {needed:.15g} with --pad-to-multiple and --quadratic, "
+                f"more than --budget {limit:.15g}: raise that, or lower --max-length"
+            )
+        options["budget"] = replace(budget, limit=limit)
+    return options

@@ -8,6 +8,7 @@ import numbers
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,12 @@ from .arrays import Floats
 
 class NotGiven(int):
     """Marks an option's default as not given by the user, so that an adapter may set it."""
+
+
+def short_repr(options: Any) -> str:
+    """A dataclass as the call that builds it, without the options that have their defaults."""
+    given = (f.name for f in fields(options) if getattr(options, f.name) != f.default)
+    return f"{type(options).__name__}({', '.join(f'{n}={getattr(options, n)!r}' for n in given)})"
 
 
 def warn_user(message: str) -> None:

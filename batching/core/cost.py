@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .arrays import Floats, Indices, blocks, columns
-from .checks import check_bool, check_int, check_number
+from .checks import check_bool, check_int, check_number, short_repr
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -37,6 +37,8 @@ class Budget:
     padded: bool = True
     _: KW_ONLY
     allow_oversize: bool = False
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         checked = vars(self)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Floats, Indices, columns, sort_by, sort_rows_by, total
 from .balance import share_out, take_turns
-from .checks import NotGiven, check_bool, check_int
+from .checks import NotGiven, check_bool, check_int, short_repr
 from .plan import Plan
 from .random import RandomSource
 
@@ -31,6 +31,8 @@ class Steps:
     balance: bool = True
     accumulate: int = _ONE
     spread: bool = False
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         checked = vars(self)

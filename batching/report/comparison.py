@@ -5,59 +5,24 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._files import atomic_path
 from ..core.arrays import columns
 from ..core.cost import Cost
-from . import table
+from . import figures, page, table
+from .marks import Figure
+from .row import Row
 from .subject import Subject
 from .sweep import Sweeps, sweep
-from .trial import Trial
-
-if TYPE_CHECKING:
-    from ..timing import EpochTime
-    from .marks import Figure
+from .trial import Trial, sampler_options
 
 VERSION = 1  # of the JSON
 FIGURES = ("lengths", "batches", "tradeoff")
-
-
-@dataclass(frozen=True)
-class Row:
-    """One way to batch. Shares are fractions of 1; counts and volumes are for one epoch.
-
-    Attributes:
-        strategy: The spec, or the name of the batches, as it was given.
-        spec: The same with the options that were derived from the data.
-        code: The Python that builds its sampler; ``None`` for another tool's batches.
-        work_saved: The share of random batches' padded volume that it avoids.
-        predicted: With a cost model, the epoch's ``seconds`` and their parts.
-
-    The others are those of `Measurement`.
-    """
-
-    strategy: str
-    spec: str
-    code: str | None
-    padding: float
-    repeat_rate: float | None
-    work_saved: float
-    straggler_waste: float
-    batches: float
-    steps: float
-    items: float
-    min_size: int
-    mean_size: float
-    max_size: int
-    largest: float
-    real: float
-    padded: float
-    missing: int
-    repeated: int
-    predicted: EpochTime | None
+ALL_FIGURES = (*FIGURES, "steps")
+_AS_RANDOM = 2  # a step skew up to this is within the noise of random steps
 
 
 class Comparison:
@@ -83,15 +48,21 @@ class Comparison:
 
     @property
     def suggested(self) -> Row | None:
-        """The most random of our rows that cost at most a tenth more than the cheapest of them."""
+        """The most random of our rows that cost at most a tenth more than the cheapest of them.
+
+        Where a step has several batches, a low step skew counts first.
+        """
         ours = [row for row in self.rows if row.code]
         if len(ours) < 2 or self._epochs < 2:
             return None
         costs = {
-            row: row.predicted.seconds if row.predicted else row.padded / (1 - row.straggler_waste)
+            row: row.predicted.seconds if row.predicted else row.real / (row.efficiency or 1)
             for row in ours
         }
         cheap = [row for row in ours if costs[row] <= min(costs.values()) * (1 + table.MARGIN)]
+        if table.several_batches(self._options):
+            least = max(_AS_RANDOM, min(row.step_skew for row in cheap))
+            cheap = [row for row in cheap if row.step_skew <= least]
         # Nothing is more random than random batches; a lower repeat rate would be noise.
         return min(cheap, key=lambda row: (row.spec != "random", row.repeat_rate or 0, costs[row]))
 
@@ -113,6 +84,7 @@ class Comparison:
             "unit": subject.unit,
             **limits.to_json(),
             "world_size": options["world_size"],
+            "accumulate": options["accumulate"],
             "seed": int(options["seed"]),
             "epochs": self._epochs,
             "equivalent_budget": self.equivalent_budget,
@@ -130,13 +102,11 @@ class Comparison:
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """The report as one self-contained page, which is also written to ``path`` if given."""
-        from .page import page_html
-
-        page = page_html(self._table(), [self._figure(name) for name in FIGURES])
+        text = page.page_html(self._table(), [self._figure(name) for name in self._figures])
         if path is not None:
             with atomic_path(path) as scratch:
-                scratch.write_bytes(page.encode())
-        return page
+                scratch.write_bytes(text.encode())
+        return text
 
     def plot(
         self, path: str | os.PathLike[str] | None = None, figures: str | Iterable[str] = FIGURES
@@ -145,37 +115,41 @@ class Comparison:
 
         Args:
             path: Where to save it, as PNG, SVG or PDF.
-            figures: Which of ``"lengths"``, ``"batches"`` and ``"tradeoff"`` to draw.
+            figures: Which of ``"lengths"``, ``"batches"``, ``"tradeoff"`` and ``"steps"`` to draw.
+                By default those of the page.
         """
         from . import plot
 
         plot.check(path)
+        figures = self._figures if figures is FIGURES else figures
         names = list(dict.fromkeys([figures] if isinstance(figures, str) else figures))
-        if not names or not set(names) <= set(FIGURES):
-            raise ValueError(f"figures takes some of {', '.join(FIGURES)}, got {names}")
+        if not names or not set(names) <= set(ALL_FIGURES):
+            raise ValueError(f"figures takes some of {', '.join(ALL_FIGURES)}, got {names}")
         return plot.draw([self._figure(name) for name in names], path)
 
     def _repr_html_(self) -> str:
-        from .page import notebook_html
-
-        return notebook_html(self._table())
+        return page.notebook_html(self._table())
 
     def __repr__(self) -> str:
         return table.as_text(self._table())
 
     def _figure(self, name: str) -> Figure:
-        from . import figures
-
         if name == "lengths":
             return figures.histogram(self._subject)
         if name == "batches":
             return figures.batches(self._subject, self._trials)
+        if name == "steps":
+            return figures.steps(self._subject, self._trials)
         return figures.tradeoff(self._subject, self._trials, self._sweeps)
+
+    @property
+    def _figures(self) -> tuple[str, ...]:
+        return ALL_FIGURES if table.several_batches(self._options) else FIGURES
 
     @cached_property
     def _sweeps(self) -> Sweeps:
         names = (row.spec.partition(":")[0] for row in self.rows if row.code)
-        return sweep(names, self._subject, self._options)
+        return sweep(names, self._subject, sampler_options(self._options))
 
     def _table(self) -> table.Table:
         return table.describe(

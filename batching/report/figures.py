@@ -12,6 +12,7 @@ from ..core.arrays import Floats, Indices
 from ..core.plan import Plan
 from ..corpora.errors import printable
 from ..meter import Measurement
+from ..meter.measurement import step_means
 from .marks import CIRCLE, SHAPES, Axis, Bars, Chart, Dot, Figure, Lines, Mark
 from .subject import Subject
 from .sweep import SETTINGS, Sweeps
@@ -61,18 +62,22 @@ def batches(subject: Subject, trials: Sequence[Trial]) -> Figure:
         charts += [
             chart(_name(trial), "items of the whole epoch", whole, top),
             chart(
-                f"{_name(trial)}, close up", "items from its middle", close, close[0].heights.max()
+                f"{_name(trial)}, close up",
+                "items from its middle",
+                close,
+                max(bars.heights.max() for bars in close[:2]),
             ),
         ]
     caption = (
-        "Items as bars, in the order of the first epoch. Each is padded to the longest of its "
-        f"batch. Where there are more than {_COLUMNS} items, a bar is the mean of several."
+        "Items as bars, in the order of the first epoch. Each is padded as its batch "
+        f"is. Where there are more than {_COLUMNS} items, a bar is the mean of several."
     )
     return Figure("Data and padding", caption + _sampled(subject), charts, columns=2)
 
 
 def _epoch(lengths: Floats, plan: Plan) -> tuple[Bars, Bars]:
-    padded = np.repeat(plan.reduce(np.maximum, lengths), plan.sizes)
+    padded = np.repeat(plan.cost.total(lengths, plan) / plan.sizes, plan.sizes)
+    padded = padded if plan.cost.budget().padded else plan.cost.widths(lengths[plan.indices])
     edges = _edges(len(padded))
     return (
         Bars(edges, _means(padded, edges), "padding", "padding"),
@@ -84,12 +89,17 @@ def _close_up(lengths: Floats, plan: Plan) -> tuple[Bars, Bars, Lines]:
     middle = int(plan.offsets.searchsorted(len(plan.indices) // 2))
     first = max(0, min(middle - _CLOSE_UP // 2, len(plan) - _CLOSE_UP))
     few = plan[first : first + _CLOSE_UP]
-    longest, cuts = few.reduce(np.maximum, lengths), few.offsets
+    longest, cuts = few.cost.total(lengths, few) / few.sizes, few.offsets
     edges = np.union1d(_edges(len(few.indices)), few.offsets)
     heights = np.maximum(longest[:-1], longest[1:])
     walls = [[(x, 0), (x, y)] for x, y in zip(cuts[1:-1], heights, strict=True)]
+    padded = Bars(cuts, longest, "padding", "padding")
+    if not plan.cost.budget().padded:
+        padded = Bars(
+            edges, _means(plan.cost.widths(lengths[few.indices]), edges), "padding", "padding"
+        )
     return (
-        Bars(cuts, longest, "padding", "padding"),
+        padded,
         Bars(edges, _means(lengths[few.indices], edges), "data", "data"),
         Lines(walls, "ink", 1, "edge of a batch"),
     )
@@ -102,6 +112,22 @@ def _edges(count: int) -> Indices:
 
 def _means(values: Floats, edges: Indices) -> Floats:
     return np.add.reduceat(values, edges[:-1]) / np.diff(edges)
+
+
+def steps(subject: Subject, trials: Sequence[Trial]) -> Figure:
+    """For each row, the mean length of each optimiser step."""
+    means = [step_means(subject.sizes, trial.plan)[0] for trial in trials]
+    y, charts = Axis.linear(_length(subject), 0, max(map(np.max, means)) * 1.05), []
+    for trial, each in zip(trials, means, strict=True):
+        shown = np.unique(np.linspace(0, len(each) - 1, 4 * _COLUMNS).astype(int))
+        run = [(step + side, each[step]) for step in shown.tolist() for side in (0, 1)]
+        x = Axis.linear("optimiser step", 0, len(each), whole=True)
+        charts.append(Chart(_name(trial), x, y, [Lines([run], "data", 1)], height=72))
+    caption = (
+        "The mean length of each step's items, over all ranks, in the first epoch. Where it "
+        f"swings, the loss does too. Of more than {4 * _COLUMNS} steps, an even choice is drawn."
+    )
+    return Figure("Optimiser steps", caption + _sampled(subject), charts)
 
 
 def tradeoff(subject: Subject, trials: Sequence[Trial], sweeps: Sweeps) -> Figure:

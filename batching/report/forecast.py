@@ -49,7 +49,14 @@ def _predict(
     # Another tool's short last step counts as an average one.
     full, steps = len(trial.plan) // ranks, -(-len(trial.plan) // ranks)
     plan, scale = trial.plan[: full * ranks], subject.scale * steps / full
-    time = predict_epoch(model, subject.lengths, plan, world_size=ranks, all_reduce=network)
+    time = predict_epoch(
+        model,
+        subject.lengths,
+        plan,
+        world_size=ranks,
+        all_reduce=network,
+        accumulate=trial.plan.accumulate,
+    )
     return replace(
         time,
         compute=time.compute * scale,

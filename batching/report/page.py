@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
-from .. import __version__
+from .._version import __version__
 from .marks import COLOURS, Figure
 from .svg import figure_html
 from .table import Table

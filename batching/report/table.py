@@ -9,13 +9,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ..core.cost import Budget
 from ..corpora.errors import printable
 from ..corpora.options import UNSTATED
+from .row import Row
+from .subject import Subject
 
 if TYPE_CHECKING:
     from ..timing import EpochTime
-    from .comparison import Row
-    from .subject import Subject
 
 MARGIN = 0.1  # how much more than the cheapest row a suggested one may cost
 _WIDTH = 88
@@ -61,7 +62,7 @@ def describe(
 ) -> Table:
     """Put the figures into words."""
     unit = {UNSTATED: "", "seconds": " s"}.get(subject.unit, f" {subject.unit}")
-    ranks, notes = options["world_size"], list(map(printable, notes))
+    notes = list(map(printable, notes))
     if subject.scale > 1:
         notes.append(
             f"Estimated from a sample of {len(subject.lengths):,} of the {subject.count:,} items. "
@@ -77,20 +78,26 @@ def describe(
         )
     advice = ""
     if suggested:
+        best = "one with the least skewed steps, then the " * several_batches(options)
         advice = (
-            f"Suggested: {printable(suggested.spec)}, the most random of the strategies within "
-            f"{MARGIN:.0%} of the least {'time' if suggested.predicted else 'work'}."
+            f"Suggested: {printable(suggested.spec)}, the {best}most random of the strategies "
+            f"within {MARGIN:.0%} of the least {'time' if suggested.predicted else 'work'}."
         )
     return Table(
         title=f"Batching {subject.count:,} items",
         source=subject.description.split("\n"),
         setting=_setting(options, unit, unlimited),
-        columns=_columns(rows, unit, ranks),
+        columns=_columns(rows, unit, options),
         notes=notes,
         marked=rows.index(suggested) if suggested else None,
         advice=advice,
         codes=[row.code or "" for row in rows],
     )
+
+
+def several_batches(options: Mapping[str, Any]) -> bool:
+    """Whether an optimiser step has more than one batch."""
+    return bool(options["world_size"] * options["accumulate"] > 1)
 
 
 def _setting(options: Mapping[str, Any], unit: str, unlimited: bool) -> str:
@@ -99,21 +106,49 @@ def _setting(options: Mapping[str, Any], unit: str, unlimited: bool) -> str:
     if budget is not None:
         plain = isinstance(budget, numbers.Real)
         limits.append(
-            f"{float(budget):,.12g}{unit} with padding" if plain else f"a budget of {budget}"
+            f"{float(budget):,.12g}{unit} with padding" if plain else _budget(budget, unit)
         )
     where = f", on {ranks:,} ranks" if ranks > 1 else ""
+    where += f", accumulating {options['accumulate']:,}" * (options["accumulate"] > 1)
     why = " (the default, as no batch size or budget was given)" if unlimited else ""
     return f"Batches of at most {' and '.join(limits)}{why}{where}."
 
 
-def _columns(rows: Sequence[Row], unit: str, ranks: int) -> list[Column]:
+def _budget(budget: Any, unit: str) -> str:
+    if not isinstance(budget, Budget):
+        return f"a budget of {budget}"
+    parts = [f"{budget.limit:,.12g}{unit} with{'out' * (not budget.padded)} padding"]
+    if budget.pad_to_multiple:
+        parts.append(f"lengths rounded up to multiples of {budget.pad_to_multiple:g}")
+    if budget.quadratic:
+        parts.append(f"costing double at a length of {budget.quadratic:g}")
+    return ", ".join(parts)
+
+
+def _columns(rows: Sequence[Row], unit: str, options: Mapping[str, Any]) -> list[Column]:
     def column(heading: str, meaning: str, cell: Callable[[Row], str]) -> Column:
         return Column(heading, meaning, [cell(row) for row in rows])
 
     waiting = column(
         "straggler waste",
-        "rank time spent waiting for the largest batch of a step",
+        "rank time spent waiting for the slowest rank of a step",
         lambda row: percent(row.straggler_waste),
+    )
+    of_steps = [
+        column(
+            "efficiency",
+            "rank time spent on data, not on padding or waiting",
+            lambda row: percent(row.efficiency),
+        ),
+        column(
+            "step skew",
+            "how far the steps' mean lengths stray; random steps have 1, and lower is steadier",
+            lambda row: f"{row.step_skew:,.{0 if row.step_skew >= 10 else 1}f}",
+        ),
+    ]
+    shapes = column("batch shapes", "", lambda row: f"{row.shapes:,}")
+    compiled = getattr(options["budget"], "pad_to_multiple", None) or any(
+        "fixed_shapes" in row.spec for row in rows
     )
     return [
         column("strategy", "", lambda row: printable(row.spec)),
@@ -128,8 +163,14 @@ def _columns(rows: Sequence[Row], unit: str, ranks: int) -> list[Column]:
             "batch-mates that meet again in another epoch; lower is more random",
             lambda row: percent(row.repeat_rate),
         ),
-        *([waiting] if ranks > 1 else []),
-        column("steps an epoch", "", lambda row: f"{row.steps:,.0f}"),
+        *([waiting] if options["world_size"] > 1 else []),
+        *(of_steps if several_batches(options) else []),
+        *([shapes] if compiled else []),
+        column(
+            ("batches a rank" if options["accumulate"] > 1 else "steps an epoch"),
+            "",
+            lambda row: f"{row.steps:,.0f}",
+        ),
         column("mean items", "", lambda row: f"{row.mean_size:,.1f}"),
         column("largest batch", "", lambda row: number(row.largest) + unit),
         *_time_columns([row.predicted for row in rows if row.predicted]),

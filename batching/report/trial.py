@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from ..core.checks import as_array
+from ..core.cost import Cost
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
+from ..core.shard import Steps
 from ..meter import Measurement
-from ..meter.offline import as_plan, measure_plans
+from ..meter.offline import as_plan, measure_plans, set_epoch
 from ..strategies.registry import SAMPLERS, create, parse
 from .batch_files import Epoch, read_epochs
 from .subject import Subject
@@ -48,6 +50,14 @@ def progress(work: list[T], doing: str, subject: Subject) -> Iterable[T]:
     return tqdm(work, doing, unit="sampler", leave=False, delay=1, disable=None)
 
 
+def sampler_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A comparison's options as a sampler takes them."""
+    keywords = dict(options)
+    if (accumulate := keywords.pop("accumulate")) > 1:
+        keywords["using"] = [*keywords["using"], Steps(accumulate=accumulate)]
+    return keywords
+
+
 def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str, Any]) -> Trial:
     """Measure a strategy. On a sample, bins keep their size, which decides their padding."""
     name, settings = parse(spec)
@@ -57,6 +67,7 @@ def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str,
     if name == "alternated" and type(bins) is int and bins > _ENOUGH_BINS:
         fewer = max(_ENOUGH_BINS, round(bins / subject.scale))
     tried = spec if fewer == bins else re.sub(r"bins\s*=[^,]*", f"bins={fewer}", spec)
+    options = sampler_options(options)
     sampler = create(tried, subject.lengths, **options)
     plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(epochs)]
     measurement = measure_plans(sampler.lengths, plans)
@@ -65,13 +76,18 @@ def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str,
         given = [(k, v) for k, v in options.items() if v and (k, v) != ("world_size", 1)]
         call = f"create({spec!r}, lengths{''.join(f', {k}={v!r}' for k, v in given)})"
     code = "batching." + call.replace(" world_size=", " rank=rank, world_size=")
-    code = code.replace("Budget(", "batching.Budget(")
+    code = re.sub(r"\b(Budget|Steps|Keep)\(", r"batching.\1(", code)
+    code = re.sub(r"using=\((.*?),?\)\)$", r"using=[\1])", code)
     # What a sampler derives from a sample is not what it would derive from the whole.
     resolved = sampler.spec if subject.scale == 1 and name in SAMPLERS else spec
+    if settings.get("spread") and "spread" not in resolved:
+        resolved += f"{',' if ':' in resolved else ':'}spread=true"
     return Trial(spec, resolved, code, measurement, plans[0])
 
 
-def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size: int) -> Trial:
+def try_batches(
+    name: str, given: Any, subject: Subject, epochs: int, options: Mapping[str, Any]
+) -> Trial:
     """Measure files of batches, a list of batches, or a sampler from any library."""
     passes = _passes(given, subject, epochs)
     try:
@@ -80,6 +96,15 @@ def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size
         plans = [as_plan(batches, len(subject.lengths)) for batches in passes]
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name}: {error}") from None
+    world_size, accumulate = options["world_size"], options["accumulate"]
+    cost = (
+        None
+        if isinstance(given, BatchSampler)
+        else Cost.pricing(options["budget"], subject.lengths)
+    )
+    plans = [plan.in_steps(world_size, accumulate, cost) for plan in plans]
+    if min(map(len, plans)) < world_size:
+        raise ValueError(f"{name}: an epoch has fewer batches than the {world_size} ranks")
     result = measure_plans(subject.lengths, plans)
     said = [f"{len(plans)} epochs" if plans[1:] else "one epoch, so no repeat rate"]
     if result.missing:
@@ -87,26 +112,20 @@ def try_batches(name: str, given: Any, subject: Subject, epochs: int, world_size
     if result.repeated:
         said.append(f"repeats {result.repeated:,} item{'s' * (result.repeated > 1)} in an epoch")
     if world_size > 1:
-        full = [plan[: len(plan) - len(plan) % world_size] for plan in plans]
-        if not all(full):
-            raise ValueError(f"{name}: an epoch has fewer batches than the {world_size} ranks")
-        ranks = measure_plans(subject.lengths, [plan.in_steps(world_size, 1) for plan in full])
         steps = float(np.mean([-(-len(plan) // world_size) for plan in plans]))
-        result = replace(result, steps=steps, straggler_waste=ranks.straggler_waste)
-        said.append("dealt to the ranks in turn" + ", with a short last step" * (full != plans))
+        result, short = replace(result, steps=steps), any(len(p) % world_size for p in plans)
+        said.append("dealt to the ranks in turn" + ", with a short last step" * short)
     return Trial(name, name, None, result, plans[0], [f"{name}: {'; '.join(said)}."])
 
 
-def _passes(given: Any, subject: Subject, epochs: int) -> list[Epoch]:
+def _passes(given: Any, subject: Subject, epochs: int) -> Sequence[Epoch | Plan]:
     given = [given] if isinstance(given, str | os.PathLike) else given
     if isinstance(given, list | tuple) and all(isinstance(x, str | os.PathLike) for x in given):
         return read_epochs(given, subject.ids) or [[]]
     if isinstance(given, BatchSampler):  # which must not move
-        return [list(given.plan(epoch, all_ranks=True)) for epoch in range(epochs)]
+        return [given.plan(epoch, all_ranks=True) for epoch in range(epochs)]
     passes = []
     for epoch in range(1 if isinstance(given, list | tuple | Plan | Iterator) else epochs):
-        for sampler in given, getattr(given, "sampler", None):  # torch's BatchSampler wraps one
-            if set_epoch := getattr(sampler, "set_epoch", None):
-                set_epoch(epoch)
+        set_epoch(given, epoch)
         passes.append([as_array("a batch", batch).tolist() for batch in given])
     return passes

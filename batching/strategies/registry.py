@@ -6,10 +6,13 @@ import inspect
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..core.options import check_pieces
 from ..core.sampler import BatchSampler, Options
+from ..core.shard import Steps
 from .alternated import AlternatedBatchSampler
 from .auto import AutoBatchSampler
 from .bucket import BucketBatchSampler
@@ -43,6 +46,8 @@ def register(name: str, order: Callable[..., Any]) -> None:
 def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
     """Build a sampler from text such as ``alternated:bins=12`` or ``bucket:boundaries=2/4/8``.
 
+    ``spread=true`` in a built-in strategy's text stands for ``using=[Steps(spread=True)]``.
+
     >>> create("alternated:bins=2", [3, 1, 4, 1], batch_size=2)
     AlternatedBatchSampler(lengths, bins=2, batch_size=2)
     """
@@ -50,6 +55,11 @@ def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
     if twice := [key for key in settings if options.get(key) is not None]:
         raise ValueError(f"{twice[0]} is given both in {spec!r} and beside it")
     options = {**options, **settings}
+    if name not in _ORDERS and "spread" in options:
+        pieces = check_pieces(options.get("using", ()))
+        steps = next((piece for piece in pieces if isinstance(piece, Steps)), Steps())
+        spread = replace(steps, spread=options.pop("spread"))
+        options["using"] = [*(piece for piece in pieces if piece is not steps), spread]
     if name in SAMPLERS and name not in _ORDERS:
         build: Callable[..., BatchSampler] = SAMPLERS[name]
         own = _keywords(build, 1)

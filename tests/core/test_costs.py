@@ -3,7 +3,7 @@ import pytest
 
 import batching
 from batching import Budget
-from tests.core.cases import every_strategy, flat, speech
+from tests.core.cases import every_order, flat, speech
 from tests.support import real_lengths
 
 pytestmark = pytest.mark.filterwarnings("ignore:max_padding")
@@ -11,7 +11,7 @@ AUDIO = speech()
 ROWS = np.c_[AUDIO, np.ceil(AUDIO * 10 + speech(seed=1))]
 
 
-@every_strategy
+@every_order
 @pytest.mark.parametrize(
     ("budget", "cost"),
     [
@@ -37,7 +37,7 @@ def test_a_sum_of_whole_lengths_may_reach_the_budget():
     ]
 
 
-@every_strategy
+@every_order
 def test_each_column_has_its_budget(spec):
     budget = (100, Budget(800, padded=False))
     sampler = batching.create(spec, ROWS, budget=budget)
@@ -65,3 +65,57 @@ def test_worst_batches_hold_every_extreme():
     for column in ROWS.T:
         assert column[flat(worst)].max() == column.max()
         assert batching.measure(column, worst).largest == batching.measure(column, plan).largest
+
+
+def test_seconds_round_to_a_fraction():
+    sampler = batching.SortedBatchSampler(
+        [0.56, 0.5, 0.57], budget=Budget(1.2, pad_to_multiple=0.08)
+    )
+    assert sampler.plan() == [[1, 0], [2]]
+    assert batching.measure(sampler.lengths, sampler).padded == pytest.approx(2 * 0.56 + 0.64)
+
+
+@every_order
+def test_two_items_that_add_up_to_the_limit_fit(spec):
+    for first, second in speech(60, seed=2).reshape(-1, 2).tolist():
+        for limit, count in (first + second, 1), (np.nextafter(first + second, 0), 2):
+            assert (
+                len(batching.create(spec, [first, second], budget=Budget(limit, padded=False)))
+                == count
+            )
+
+
+@every_order
+def test_a_plan_that_sorting_misses_is_found(spec):
+    sums = batching.create(spec, [1, 1, 9, 9, 9], budget=Budget(10, padded=False), world_size=3)
+    assert sorted(sums.plan(all_ranks=True).reduce(np.add, sums.lengths)) == [9, 10, 10]
+    rows = np.array([[1, 6], [2, 1], [3, 6], [4, 6], [5, 1]])
+    two = batching.create(spec, rows, budget=(10, 10), world_size=4)
+    assert [1, 4] in map(sorted, two.plan(all_ranks=True))
+
+
+@pytest.mark.parametrize("batch_size", [None, 3, 200])
+@pytest.mark.parametrize("limit", [20, 90, 3000])
+def test_unpadded_batches_are_as_full_as_a_plain_loop_makes_them(limit, batch_size):
+    lengths, batches = np.ceil(speech(4000)) % 20, [[]]
+    for item in lengths.argsort(kind="stable").tolist():
+        if len(batches[-1]) == batch_size or lengths[batches[-1]].sum() + lengths[item] > limit:
+            batches.append([])
+        batches[-1].append(item)
+    budget = Budget(limit, padded=False)
+    plan = batching.SortedBatchSampler(lengths, budget=budget, batch_size=batch_size).plan()
+    assert len(plan) == len(batches) and plan[:3] == batches[:3]
+
+
+@every_order
+@pytest.mark.parametrize("padded", [True, False])
+def test_an_oversize_item_goes_alone_at_the_users_word(spec, padded):
+    sampler = batching.create(spec, AUDIO, budget=Budget(10, padded=padded, allow_oversize=True))
+    assert flat(sampler) == list(range(500))
+    assert all(len(batch) == 1 or AUDIO[batch].sum() <= 10 for batch in sampler)
+
+
+def test_a_plan_leaves_the_callers_arrays_writable():
+    indices, offsets = np.arange(4), np.array([0, 2, 4])
+    plan = batching.Plan(indices, offsets)
+    assert indices.flags.writeable and offsets.flags.writeable and not plan.indices.flags.writeable

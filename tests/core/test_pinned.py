@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import batching
-from tests.core.cases import SPECS, speech
+from tests.core.cases import ORDERS, speech
 
 PINNED = Path(__file__).with_name("pinned.json")
 LENGTHS = speech(3000)
@@ -41,7 +41,7 @@ CASES = {
     ),
     "large": (1 + 19 * batching.RandomSource(0).uniform(140_000), {"budget": 100}),
 }
-NAMES = [f"{spec} {case}" for spec in SPECS for case in CASES]
+NAMES = [f"{spec} {case}" for spec in ORDERS for case in CASES]
 
 
 def digest(plan):

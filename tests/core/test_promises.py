@@ -7,14 +7,14 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 
 import batching
-from tests.core.cases import build, cases, every_strategy, flat, speech
+from tests.core.cases import build, cases, every_order, every_strategy, fits, flat, quiet, speech
 from tests.support import TABLES, real_lengths
 
-pytestmark = pytest.mark.filterwarnings("ignore:max_padding")
-quick = settings(max_examples=50)
+pytestmark = quiet
+quick = settings(max_examples=50, suppress_health_check=[HealthCheck.filter_too_much])
 
 
 @every_strategy
@@ -28,13 +28,26 @@ def test_once_within_limits_and_exact_length(spec, case):
         shares = [list(sampler) for sampler in ranks]
         assert {len(share) for share in shares} == {len(s) for s in ranks} == {len(first)}
         batches = [batch for share in shares for batch in share]
-        assert flat(batches) == list(range(len(lengths)))
-        for batch in batches:
-            assert 1 <= len(batch) <= options.get("batch_size", np.inf)
-            assert len(batch) * float(lengths[batch].max()) <= options.get("budget", np.inf)
+        drawn, step = flat(batches), first.world_size * first.accumulate
+        if options.get("drop_last"):
+            step = 24 if spec.startswith("steps") else step * options["batch_size"]
+            assert len(set(drawn)) == len(drawn) == len(lengths) - len(lengths) % step
+        else:
+            assert drawn == list(range(len(lengths)))
+        assert len(first) % first.accumulate == 0
+        assert all(batch and fits(lengths[batch], options) for batch in batches)
 
 
 @every_strategy
+@settings(quick, max_examples=100)
+@given(case=cases(most=8))
+def test_only_what_brute_force_cannot_plan_is_refused(spec, case):
+    lengths, options = case
+    plan = build(spec, lengths, **options).plan(1, all_ranks=True)
+    assert all(fits(lengths[batch], options) for batch in plan)
+
+
+@every_order
 @pytest.mark.parametrize("world_size", [1, 3])
 def test_drop_last_fills_every_batch_and_favours_no_length(spec, world_size):
     lengths = np.arange(1.0, 108)
@@ -48,7 +61,7 @@ def test_drop_last_fills_every_batch_and_favours_no_length(spec, world_size):
     assert np.mean(dropped) == pytest.approx(53, abs=5)
 
 
-@every_strategy
+@every_order
 @pytest.mark.parametrize("length", [0.1, 0.7, 1.1, 200 / 3, 5e-324])
 def test_the_budget_is_exact_in_float64(spec, length):
     for count in 3, 7, 10:
@@ -59,7 +72,7 @@ def test_the_budget_is_exact_in_float64(spec, length):
             )
 
 
-@every_strategy
+@every_order
 @pytest.mark.parametrize("table", TABLES)
 def test_exact_length_adds_under_two_percent(spec, table):
     sampler = batching.create(spec, real_lengths(table), budget=200)
@@ -68,7 +81,7 @@ def test_exact_length_adds_under_two_percent(spec, table):
     assert len(sampler) < 1.02 * uncut
 
 
-@every_strategy
+@every_order
 @pytest.mark.parametrize(
     "options",
     [{"batch_size": 4}, {"batch_size": 3, "world_size": 8}, {"budget": 45}, {"budget": 25}],
@@ -84,7 +97,7 @@ def test_only_items_that_must_be_alone_are(spec, options):
         assert len(avoidable) <= 4
 
 
-@every_strategy
+@every_order
 def test_an_impossible_plan_is_refused(spec):
     with pytest.raises(ValueError, match="5 items of an epoch need 5 batches.*world_size=2"):
         batching.create(spec, [1] * 5, batch_size=1, world_size=2)

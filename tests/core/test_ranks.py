@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import batching
-from tests.core.cases import every_strategy, speech
+from tests.core.cases import every_order, speech
 from tests.support import TABLES, real_lengths
 
 pytestmark = pytest.mark.filterwarnings("ignore:max_padding")
@@ -49,7 +49,7 @@ def test_without_balance_ranks_take_turns():
     assert second.plan(4) == one.plan(4)[1::3]
 
 
-@every_strategy
+@every_order
 def test_weights_give_the_mean_over_the_large_batch(spec):
     lengths, losses = speech(), speech(seed=1)
     options = {"budget": 70, "world_size": 2, "using": [batching.Steps(accumulate=3)]}

@@ -1,5 +1,6 @@
 import copy
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,9 +8,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import batching
-from tests.core.cases import every_strategy, flat, speech
+from tests.core.cases import every_strategy, flat, quiet, speech
 
-pytestmark = pytest.mark.filterwarnings("ignore:max_padding")
+pytestmark = quiet
 LENGTHS = speech(300)
 
 
@@ -121,3 +122,58 @@ def test_too_few_items_for_the_new_ranks_is_an_error():
     list(sampler)
     with pytest.raises(ValueError, match="2 items left in epoch 0.*set_epoch"):
         sampler.replace(world_size=4).load_state_dict(sampler.state_dict(consumed=149))
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 4, 5])
+@pytest.mark.parametrize("count", [33, 40, 47])
+def test_with_drop_last_the_rest_is_no_longer_than_an_epoch(count, ranks):
+    first = batching.RandomBatchSampler(range(1, count + 1), batch_size=3, drop_last=True)
+    seen = next(iter(first))
+    second, third = first.replace(world_size=ranks), first.replace(world_size=ranks)
+    second.load_state_dict(first.state_dict())
+    rest = second.upcoming(all_ranks=True)
+    assert len(rest) == len(second) * ranks
+    assert len({*seen, *flat(rest)}) == 3 + len(rest.indices)
+    next(iter(second))
+    third.load_state_dict(second.state_dict())
+    assert third.upcoming(all_ranks=True) == rest[ranks:]
+
+
+def test_equal_hardware_is_planned_for_once(monkeypatch):
+    state, fitted = new().state_dict(), []
+    for restart in range(12):
+        sampler = new(world_size=1 + restart % 2)
+        sampler.load_state_dict(state)
+        next(iter(sampler))
+        state = sampler.state_dict()
+    sampler, strategy = new(), type(sampler._data.strategy)
+    monkeypatch.setattr(
+        strategy, "fit", lambda s, i, fit=strategy.fit: fitted.append(1) or fit(s, i)
+    )
+    sampler.load_state_dict(state)
+    assert len(state["earlier"]) == 11 and len(fitted) == 1
+
+
+def by_edges(lengths, random, edges=(5,)):
+    return np.searchsorted(edges, lengths).argsort(kind="stable")
+
+
+@pytest.mark.parametrize("other", ["by-list:edges=7/9", "by-list", "by-list:edges=2/"])
+def test_a_list_option_belongs_to_the_state_and_the_spec(other):
+    batching.register("by-list", by_edges)
+    saved, here = (batching.create(s, LENGTHS, batch_size=8) for s in ("by-list:edges=2/4", other))
+    assert here.spec == other and saved.spec == "by-list:edges=2/4"
+    for one, two in (saved, here), (here, saved):
+        with pytest.raises(ValueError, match="options: saved"):
+            one.load_state_dict(two.state_dict())
+    saved.load_state_dict(json.loads(json.dumps(saved.state_dict())))
+
+
+def test_a_partials_arrays_belong_to_the_state():
+    one, same, other = (
+        batching.CustomBatchSampler(LENGTHS, partial(by_edges, edges=edges), batch_size=8)
+        for edges in (np.arange(2000.0), np.arange(2000.0), np.r_[0:900, 900.5, 901:2000])
+    )
+    same.load_state_dict(one.state_dict())
+    with pytest.raises(ValueError, match="options: saved"):
+        other.load_state_dict(one.state_dict())

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import batching
+from batching.timing import CostModel, predict_epoch
 from tests.core.cases import every_strategy, speech
-from tests.support import real_lengths, referee
+from tests.support import need, real_lengths, referee
 
 
 @every_strategy
@@ -82,3 +83,63 @@ def test_rounding_up_counts_as_padding():
 def test_bad_batches_are_named(batches, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         batching.measure([1, 2], batches, **options)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "budget", "padding", "largest"),
+    [
+        ([1, 1, 1, 97], batching.Budget(100, padded=False), 0, 100),
+        ([1] * 4, batching.Budget(256, pad_to_multiple=64), 63 / 64, 256),
+        ([1, 3], batching.Budget(99, quadratic=1), 1 / 3, 6),
+        ([1, 3], batching.Budget(99, pad_to_multiple=2, padded=False), 1 / 3, 6),
+    ],
+)
+def test_every_meter_prices_by_the_budget(lengths, budget, padding, largest):
+    sampler, live = (
+        batching.RandomBatchSampler(lengths, budget=budget),
+        batching.PaddingMeter(budget=budget),
+    )
+    live.update(lengths)
+    for result in (
+        batching.measure(lengths, sampler),
+        batching.measure(lengths, sampler.plan()),
+        batching.measure(lengths, list(sampler), budget=budget),
+        batching.compare(lengths, "random", budget=budget).rows[0],
+        live.result(),
+    ):
+        assert (result.padding, result.largest) == pytest.approx((padding, largest))
+    assert predict_epoch(CostModel(per_padded=1), lengths, sampler).seconds == largest
+
+
+def test_waiting_is_priced_by_the_budget():
+    def waste(**settings):
+        budget = batching.Budget(99, **settings)
+        return batching.measure(
+            [1, 3, 4], [[0, 1], [2]], world_size=2, budget=budget
+        ).straggler_waste
+
+    assert [waste(), waste(padded=False), waste(quadratic=1)] == pytest.approx([1 / 6, 0, 1 / 12])
+
+
+@every_strategy
+def test_steps_agree_with_the_referee(spec):
+    judge, lengths = referee(), speech()
+    using = [batching.Steps(accumulate=3)]
+    sampler = batching.create(spec, lengths, budget=90, world_size=2, using=using)
+    plan, live = sampler.plan(all_ranks=True), batching.PaddingMeter(world_size=2, accumulate=3)
+    for batch in plan:
+        live.update(lengths[batch])
+    ranks = [list(plan[rank::2]) for rank in range(2)]
+    for result in live.result(), batching.measure(lengths, sampler, world_size=2):
+        assert result.efficiency == pytest.approx(judge.step_efficiency(lengths, ranks, 3))
+        assert result.step_skew == pytest.approx(judge.step_skew(lengths, ranks, 3))
+        assert result.shapes == len({(len(batch), lengths[batch].max()) for batch in plan})
+    time = predict_epoch(CostModel(per_padded=1), lengths, sampler)
+    assert time.steps == len(sampler) // 3
+    assert time.seconds == pytest.approx(lengths.sum() / 2 / result.efficiency)
+
+
+def test_the_epoch_reaches_a_wrapped_sampler():
+    data = need("torch").utils.data
+    theirs = data.BatchSampler(data.DistributedSampler(range(500), 1, 0), 8, drop_last=False)
+    assert batching.measure(speech(), theirs, epochs=3).repeat_rate < 0.03

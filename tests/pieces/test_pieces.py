@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import batching
 from batching import Groups, Keep, Mix, SubEpochs
-from tests.core.cases import build, every_strategy, flat, speech
+from tests.core.cases import every_strategy, flat, quiet, speech
 from tests.support import TABLES, real_lengths
 
-pytestmark = pytest.mark.filterwarnings("ignore:max_padding")
+pytestmark = quiet
 LENGTHS = speech(600)
 SOURCES = np.repeat(["big", "mid", "small"], [450, 120, 30])
 RATES = np.where(speech(600, seed=1) > 5, 8000, 16000)
@@ -32,13 +32,16 @@ def sampler_with(*pieces, **options):
 def test_pieces_compose_and_keep_the_promises(spec, wanted, limit, world_size):
     pieces = [SubEpochs(3), Mix(SOURCES, temperature=3), Keep(max_length=15), Groups(RATES)]
     using = [piece for piece, on in zip(pieces, wanted, strict=True) if on]
-    sampler = build(spec, LENGTHS, using=using, world_size=world_size, **limit)
+    spec = spec.replace("=24", "=60")
+    sampler = batching.create(spec, LENGTHS, using=using, world_size=world_size, **limit)
     plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(3, 6)]
     assert {len(plan) for plan in plans} == {len(sampler) * world_size}
     for batch in (batch for plan in plans for batch in plan):
         assert len(batch) * LENGTHS[batch].max() <= limit.get("budget", np.inf)
         assert (
-            len(batch) == 5 if "drop_last" in limit else len(batch) <= limit.get("batch_size", 600)
+            len(batch) == 5
+            if "drop_last" in limit and "steps" not in spec
+            else len(batch) <= limit.get("batch_size", 600)
         )
         assert not wanted[2] or LENGTHS[batch].max() <= 15
         assert not wanted[3] or len(set(RATES[batch])) == 1

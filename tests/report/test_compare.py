@@ -16,7 +16,8 @@ from tests.support import need, referee
 def test_each_rows_code_builds_a_sampler_with_its_figures(lengths, limit, ranks):
     judge = referee()
     rows = compare(lengths, **limit, world_size=ranks, seed=4, epochs=2).rows
-    assert [row.strategy for row in rows] == ["random", "sorted", "bucket", "alternated", "auto"]
+    names = ["random", "sorted", "bucket", "alternated", "auto", "auto", "steps"]
+    assert [row.strategy.partition(":")[0] for row in rows] == names[: 5 if ranks == 1 else 7]
     for row in rows:
         names = {"batching": batching, "lengths": lengths}
         samplers = [eval(row.code, {**names, "rank": rank}) for rank in range(ranks)]
@@ -177,3 +178,38 @@ def test_the_table_is_aligned_and_names_stay_text(lengths):
     table = str(compare(lengths, ["random", "sorted"], batches=batches)).split("\n\n")[1]
     assert "a\\nb\\x1b" in table
     assert len({len(line) for line in table.replace("日本語", "123456").splitlines()}) == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"accumulate": 4},
+        {"step_size": 48, "world_size": 2, "budget": 60},
+        {"step_size": 48, "world_size": 2, "accumulate": 3},
+        {"accumulate": 2, "world_size": 2, "budget": 60},
+    ],
+)
+def test_steps_are_judged_as_the_referee_does(lengths, options):
+    judge, ranks = referee(), options.get("world_size", 1)
+    comparison = compare(lengths, epochs=1, **options)
+    assert comparison.rows[-1].spec.startswith("steps") and "spread" in comparison.rows[-2].spec
+    for row in comparison.rows:
+        names = {"batching": batching, "lengths": lengths}
+        samplers = [eval(row.code, {**names, "rank": rank}) for rank in range(ranks)]
+        steps = lengths, [list(sampler) for sampler in samplers], samplers[0].accumulate
+        assert steps[2] == comparison.as_dict()["accumulate"] > 1
+        assert row.efficiency == pytest.approx(judge.step_efficiency(*steps))
+        assert row.step_skew == pytest.approx(judge.step_skew(*steps))
+
+
+def test_the_suggestion_avoids_skewed_steps():
+    lengths = batching.read_corpus("chime4").lengths
+    comparison = compare(lengths, ["auto", "auto:spread=true"], budget=200, accumulate=8, epochs=2)
+    assert comparison.suggested is comparison.rows[1]
+    assert comparison.rows[0].step_skew > 10 and "step skew" in str(comparison).lower()
+
+
+def test_another_tools_batches_are_priced_by_the_budget():
+    budget = batching.Budget(256, pad_to_multiple=64)
+    rows = compare([1] * 4, "sorted", budget=budget, batches={"theirs": [[0, 1], [2, 3]]}).rows
+    assert [row.padded for row in rows] == [256, 256]

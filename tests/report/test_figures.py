@@ -81,3 +81,10 @@ def test_an_unknown_figure_is_refused(comparison):
     need("matplotlib")
     with pytest.raises(ValueError, match="lengths, batches, tradeoff"):
         comparison.plot(figures="pie")
+
+
+def test_each_steps_mean_length_is_drawn(lengths):
+    comparison = compare(lengths, "sorted", batch_size=10, world_size=2, accumulate=3, epochs=1)
+    (run,) = comparison._figure("steps").charts[0].marks[0].runs
+    assert [y for _, y in run[::2]] == pytest.approx(np.sort(lengths).reshape(10, 60).mean(axis=1))
+    assert "Optimiser steps" in comparison.to_html()

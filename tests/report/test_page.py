@@ -69,7 +69,7 @@ def test_the_page(browser, report, scheme, width):
     assert page.locator("tbody th").all_inner_texts()[-2:] == [MARKUP, LONG_NAME]
     paddings = page.locator("td[data-heading=padding]").all_inner_texts()
     assert paddings == [f"{row.padding:.1%}" for row in comparison.rows]
-    assert page.locator("dd").all_inner_texts() == [row.code for row in comparison.rows[:5]]
+    assert page.locator("dd").all_inner_texts() == [row.code for row in comparison.rows[:-2]]
 
     # Nothing needs scrolling sideways, and no text in a chart is tiny or off the screen.
     assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -1,7 +1,12 @@
+import warnings
+
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import batching
+from tests.core.cases import build, cases
 from tests.support import TABLES, real_lengths
 
 RANDOM = np.random.RandomState(0)
@@ -69,3 +74,57 @@ def test_no_item_is_early_or_late(limit):
     sampler = batching.AutoBatchSampler(SHAPES["lognormal"][:1500], max_padding=0.12, **limit)
     places = [sampler.plan(e, all_ranks=True).indices.argsort() / 1500 for e in range(100)]
     assert np.abs(np.mean(places, axis=0) - 0.5).max() < 0.14  # five standard errors
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.filter_too_much])
+@given(case=cases(), target=st.sampled_from([0.02, 0.1, 0.3]), extra=st.integers(0, 3))
+def test_padding_is_within_the_limit_or_warned_of(case, target, extra):
+    lengths, options = case
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        build("sorted", lengths, **options)
+        if extra & 1 and "budget" not in options:
+            lengths = np.c_[lengths, lengths[::-1]]
+        if (
+            extra & 2
+            and len(lengths) > 100
+            and options.get("batch_size", 0) > 2 > options["world_size"]
+        ):
+            options["using"] = [batching.SubEpochs(2)]
+        sampler = batching.AutoBatchSampler(lengths, max_padding=target, **options)
+        plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(4)]
+    worst = max(max(batching.measure(lengths, plan).column_padding) for plan in plans)
+    assert len(caught) == (worst > target + 1e-12)
+
+
+@pytest.mark.parametrize("limit", [{"budget": 200}, {"batch_size": 16}])
+@pytest.mark.parametrize("source", ["ami", "lognormal"])
+def test_a_looser_limit_never_gives_much_less_random_batches(source, limit):
+    lengths = real_lengths("ami")[::3] if source == "ami" else SHAPES[source]
+    samplers = (
+        batching.AutoBatchSampler(lengths, max_padding=tenths / 10, **limit)
+        for tenths in range(1, 9)
+    )
+    rates = [batching.measure(lengths, sampler, epochs=2).repeat_rate for sampler in samplers]
+    assert (np.array(rates) <= 1.5 * np.minimum.accumulate(rates)).all()
+
+
+def test_half_padding_is_used_on_a_heavy_tail():
+    lengths = real_lengths("ami")
+    sampler = batching.AutoBatchSampler(lengths, budget=200, max_padding=0.5)
+    assert 0.45 < batching.measure(lengths, sampler).padding <= 0.5
+    assert sampler.state_dict()["planner"] == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_warning_for_an_epoch_that_is_within_the_limit():
+    lengths, using = real_lengths("chime4"), [batching.SubEpochs(20)]
+    sampler = batching.AutoBatchSampler(lengths, budget=200, world_size=8, using=using)
+    assert batching.measure(lengths, sampler, world_size=8).padding <= 0.05
+
+
+@pytest.mark.filterwarnings("error")
+def test_rounding_counts_towards_the_limit():
+    lengths, budget = np.ceil(SHAPES["uniform"] * 20), batching.Budget(4000, pad_to_multiple=16)
+    result = batching.measure(lengths, batching.AutoBatchSampler(lengths, budget=budget), epochs=3)
+    assert 0.04 < result.padding <= 0.05 and result.repeat_rate < 0.1

@@ -1,0 +1,116 @@
+"""What the loaders of PyTorch and MXNet must both do. A subclass gives `Loader` and `collating`."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import batching
+from batching import Budget
+from tests.core.cases import speech
+
+FRAMES = np.ceil(speech(400) * 10).astype(int)
+
+
+def arrays(sizes, *shape):
+    return [np.ones((int(size), *shape), "float32") for size in sizes]
+
+
+class FeedChecks:
+    Loader = None
+    collating = ""  # the name of the option that takes a collate function
+
+    def caught(self, dataset, sampler, **options):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            loader = self.Loader(dataset, sampler, **options)
+            for _ in range(2):
+                list(loader)
+        return [str(each.message) for each in caught if "lengths" in str(each.message)]
+
+    @pytest.mark.parametrize("workers", [0, 1])
+    @pytest.mark.parametrize(
+        "budget", [900, Budget(900, 32), Budget(900, quadratic=99), Budget(2000, 8, 99)]
+    )
+    def test_the_meter_gives_the_size_of_the_tensors(self, budget, workers):
+        items = [{"x": x, "y": x[:3], "speaker": np.ones(5)} for x in arrays(FRAMES)]
+        sampler = batching.BucketBatchSampler(FRAMES, budget=budget)
+        loader = self.Loader(items, sampler, num_workers=workers)
+        batches = [batch for batch, _ in loader]
+        sizes = [np.prod(batch["x"].shape) for batch in batches]
+        assert (loader.meter.result().padded, loader.meter.result().largest) == (
+            sum(sizes),
+            max(sizes),
+        )
+        assert {batch["speaker"].shape[1] for batch in batches} == {5}
+
+    @pytest.mark.parametrize("multiple", [None, 8])
+    def test_the_meter_gives_the_size_of_unpadded_tensors(self, multiple):
+        def joined(items):
+            return np.concatenate([np.pad(x, (0, -len(x) % (multiple or 1))) for x in items])
+
+        sampler = batching.RandomBatchSampler(FRAMES, budget=Budget(900, multiple, padded=False))
+        loader = self.Loader(arrays(FRAMES), sampler, **{self.collating: joined})
+        assert sum(map(len, loader)) == loader.meter.result().padded
+
+    def test_seconds_are_rounded_in_samples_and_each_column_by_itself(self):
+        rows = np.c_[FRAMES / 100, FRAMES[::-1]]
+        sampler = batching.RandomBatchSampler(rows, budget=(Budget(9, 0.08), Budget(900, 16)))
+        loader = self.Loader(
+            list(zip(arrays(FRAMES * 160), arrays(FRAMES[::-1]), strict=True)), sampler
+        )
+        shapes = np.array([[*audio.shape, text.shape[1]] for (audio, text), _ in loader])
+        assert not (shapes[:, 1:] % [1280, 16]).any()
+        assert shapes[:, 0] @ shapes[:, 1] / 16000 == pytest.approx(loader.meter.result().padded)
+
+    @pytest.mark.parametrize("spec", ["auto:max_padding=0.2", "random", "sorted", "alternated"])
+    @pytest.mark.parametrize("change", ["shuffled", "one filtered out"])
+    def test_another_datasets_lengths_are_noticed_once(self, spec, change):
+        items = arrays(
+            np.roll(FRAMES, -1) if "filter" in change else FRAMES[FRAMES[::-1].argsort()], 2
+        )
+        (message,) = self.caught(items, batching.create(spec, FRAMES / 100, batch_size=8))
+        assert "shuffled, sorted or filtered" in message
+
+    @pytest.mark.parametrize("spec", ["auto:max_padding=0.2", "random", "sorted"])
+    @pytest.mark.parametrize(
+        "item",
+        [
+            lambda n, random: np.ones(int(160 * n / random.uniform(0.8, 1.25))),
+            lambda n, random: np.ones(int(160 * n / random.choice([0.9, 1, 1.1]))),
+            lambda n, random: {"ids": [1] * min(n + 2, 64), "text": "a" * random.randint(99)},
+            lambda n, random: (np.ones((2, n)), np.ones(random.randint(1, 30))),
+            lambda n, random: (np.ones((8, 300)), np.ones(random.randint(1, 99))),
+        ],
+    )
+    def test_the_right_lengths_raise_no_alarm(self, spec, item):
+        random = np.random.RandomState(0)
+        items, sampler = (
+            [item(n, random) for n in FRAMES],
+            batching.create(spec, FRAMES / 100, batch_size=8),
+        )
+        assert self.caught(items, sampler, **{self.collating: len}) == []
+
+    @pytest.mark.parametrize("counts", [None, FRAMES])
+    @pytest.mark.parametrize("spec", ["steps:step_size=40", "alternated"])
+    def test_weights_give_each_steps_mean_also_after_a_resume(self, spec, counts):
+        losses, each = speech(400, seed=1), np.ones(400) if counts is None else counts
+        options = {"budget": 900, "world_size": 2, "using": [batching.Steps(accumulate=3)]}
+        samplers = [batching.create(spec, FRAMES, rank=rank, **options) for rank in range(2)]
+        loaders = [self.Loader(arrays(FRAMES), sampler, counts=counts) for sampler in samplers]
+        with pytest.raises(RuntimeError, match="has given none"):
+            _ = loaders[0].weight
+        total, items, steps = 0, [], 0
+        for stop in 4, None:
+            for number, _ in enumerate(zip(*loaders, strict=True), 1):
+                for loader in loaders:
+                    mean = np.average(losses[loader.indices], weights=each[loader.indices])
+                    total, items = total + loader.weight * mean / 2, items + loader.indices
+                if loader.ends_step:
+                    assert total == pytest.approx(np.average(losses[items], weights=each[items]))
+                    total, items, steps = 0, [], steps + 1
+                if number == stop:
+                    break
+            for loader in loaders:
+                loader.load_state_dict(loader.state_dict())
+        assert steps == len(samplers[0]) // 3

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import batching
+from tests.adapters.feed_checks import FRAMES, FeedChecks
+from tests.support import need
+
+pytestmark = [pytest.mark.mxnet, pytest.mark.filterwarnings("ignore:on one rank")]
+mx = need("mxnet")
+from batching.mxnet import Loader  # noqa: E402
+
+
+class TestFeed(FeedChecks):
+    Loader, collating = Loader, "batchify_fn"
+
+
+def train(stretches):
+    """Two epochs, restarted as ``(batches, ranks, accumulate)`` say; ranks run side by side."""
+    random = np.random.RandomState(0)
+    items = [(random.randn(length, 2), np.float64(length % 3)) for length in FRAMES]
+    weight, state = mx.nd.array([0.3, -0.2], dtype="float64"), None
+    weight.attach_grad("add")
+    for stop, ranks, accumulate in stretches:
+        samplers = (
+            batching.StepBatchSampler(FRAMES, 50, accumulate, rank=rank, world_size=ranks)
+            for rank in range(ranks)
+        )
+        loaders = [Loader(items, sampler) for sampler in samplers]
+        for loader in loaders if state else ():
+            loader.load_state_dict(state)
+        passes = (each for _ in range(loaders[0].epoch, 2) for each in zip(*loaders, strict=True))
+        for number, batches in enumerate(passes, 1):
+            for loader, ((x, y), _) in zip(loaders, batches, strict=True):
+                with mx.autograd.record():
+                    loss = (
+                        ((x * weight).sum(axis=2).tanh().sum(axis=1) - y) ** 2
+                    ).mean() * loader.weight
+                loss.backward()
+            if loader.ends_step:
+                weight -= 1e-4 * weight.grad / ranks
+                weight.grad[:] = 0
+            if number == stop:
+                break
+        state = loader.state_dict()
+    return weight.asnumpy()
+
+
+@pytest.mark.parametrize("stretches", [[(None, 1, 4)], [(None, 2, 3)], [(9, 2, 3), (None, 1, 2)]])
+def test_the_weights_do_not_depend_on_the_hardware(stretches):
+    whole = train([(None, 1, 1)])
+    assert np.abs(whole - [0.3, -0.2]).min() > 1e-3
+    assert train(stretches) == pytest.approx(whole, abs=1e-9)
