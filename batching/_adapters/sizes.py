@@ -100,7 +100,7 @@ class SizeCheck:
         for sizes in sorted(fields, key=np.sum, reverse=True) if no_longer.sum() >= 40 else ():
             larger = sizes[:, None] > _FAR * sizes + 2
             chance, wrong = larger.mean(), larger[no_longer].mean()
-            if chance < 0.03 and evidence:
+            if evidence and not np.ptp(sizes):
                 continue  # a side field of a fixed size
             if wrong < max(0.03, 0.3 * chance):
                 return None

@@ -131,9 +131,8 @@ def build(spec, lengths, **options):
             size = 24 if options.get("drop_last") else count // steps
             needed = fewest_batches(worst, options)
             exact = getattr(options.get("budget"), "padded", True)
-            assert not exact or -(-needed // batches) * batches > (
-                min(batches * (batches <= size), size) if given else size
-            ), message
+            most = min(batches, size) if given else size
+            assert not exact or -(-needed // batches) * batches > most, message
     elif options.get("drop_last"):
         assert count < options["batch_size"] * batches, message
     else:

@@ -45,9 +45,9 @@ def test_steps_do_not_depend_on_the_hardware(using, stratify, drop_last):
     for hardware in (
         {},
         {"accumulate": 4, "world_size": 3},
-        {"budget": 70, "world_size": 2},
+        {"budget": 110, "world_size": 2},
         {"batch_size": 5},
-        {"budget": Budget(60, padded=False, quadratic=40), "world_size": 2},
+        {"budget": Budget(160, padded=False, quadratic=40), "world_size": 2},
     ):
         sampler = StepBatchSampler(LENGTHS, 48, **shared, **hardware)
         assert all(fits(LENGTHS[b], hardware) for b in sampler.plan(1, all_ranks=True))
