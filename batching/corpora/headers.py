@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from more_itertools import chunked, flatten
+
 from .._files import atomic_path
 from .audio import Audio, Finder
 from .errors import BadRow
@@ -60,7 +62,7 @@ def read_headers(
     if any(audio.kind == "parquet" for audio in wanted):
         workers = 1  # rows are read a group at a time, and Arrow has its own threads
     size = max(1, min(64, len(wanted) // (4 * workers)))
-    chunks = [wanted[i : i + size] for i in range(0, len(wanted), size)]
+    chunks = list(chunked(wanted, size))
     hidden = None if options.progress is None else not options.progress
     bar: Any = {"desc": "Reading headers", "unit": "group", "disable": hidden, "leave": False}
     try:
@@ -68,7 +70,7 @@ def read_headers(
     finally:
         if options.cache and fresh:  # also after an error or Ctrl-C, so that a rerun goes on
             _save(cache, known | fresh, note)
-    return [one for chunk in found for one in chunk]
+    return list(flatten(found))
 
 
 def _stamp(path: str) -> list[int] | None:

@@ -33,6 +33,7 @@ class Part:
 
     def __init__(self, name: str, options: Options) -> None:
         self.name, self.options = name, options
+        self.pipe_copy: Path | None = None  # what is read in place of a pipe
         self.format = self.column = ""
         self.unit = "seconds"
         self.notes: list[str] = []
@@ -95,7 +96,8 @@ class Part:
         self, path: Path, rows: Iterable[tuple[int, Any]], convert: Callable[[Any], Item | None]
     ) -> None:
         """Add the item that ``convert`` makes of each row of a file, unless it makes none."""
-        self._files.append((self.count, str(path), self.finder_for(path)))
+        name = self.name if path == self.pipe_copy else str(path)
+        self._files.append((self.count, name, self.finder_for(path)))
         ids = self.ids or []
         details, pack, inf = self._details, marshal.dumps, math.inf
         add_length, add_line, add_end = self._stated.append, self._lines.append, self._ends.append
@@ -120,13 +122,13 @@ class Part:
                     self.has_audio = True
                 details += pack((text, audio, labels), 2)  # later versions look for repeats
             except BadRow as error:
-                self.reject(place(path, line), error)
+                self.reject(place(name, line), error)
             except KeyError as error:
-                self.reject(place(path, line), f"the field {error} is missing")
+                self.reject(place(name, line), f"the field {error} is missing")
             except CorpusError:
                 raise
             except _MALFORMED as error:
-                self.reject(place(path, line), f"not an item of this format ({error})")
+                self.reject(place(name, line), f"not an item of this format ({error})")
             else:
                 if key is not POSITION:
                     ids.append(key)
@@ -213,13 +215,6 @@ class Part:
             self.reject(self.place(i), header)
             self.lengths[i] = 0
             self.dropped.append(i)
-
-    def rename(self, path: str) -> None:
-        """Call a temporary copy by the name of the source."""
-        self._files = [
-            (n, file.replace(path, self.name), finder) for n, file, finder in self._files
-        ]
-        self.first_skipped = self.first_skipped.replace(path, self.name)
 
     def id(self, i: int) -> str:
         """The id of an item, within this source."""

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from .corpus import Corpus, amount, full_id
 from .errors import CorpusError, listed, shown
-from .formats import FORMATS, plain_text, profile, time_marks, unread
+from .formats import FORMATS, profile, time_marks, unread
 from .options import UNSTATED, Options, flag
 from .part import Part
 from .source import Source
@@ -113,13 +113,12 @@ def _rereadable(part: Part) -> Iterator[Path]:
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "input")
+        copy = part.pipe_copy = Path(folder, "input")
         pipe = nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb")
         with pipe as stream, copy.open("wb") as file:
             shutil.copyfileobj(stream, file)
         try:
             yield copy
-            part.rename(str(copy))
         except CorpusError as error:
             raise CorpusError(str(error).replace(str(copy), name)) from None
 
@@ -140,7 +139,7 @@ def _why_unknown(source: Source) -> str:
     if source.head:
         return (
             f"the lines, such as {shown(source.head[0])}, seem to be "
-            f"{plain_text.why_not_prose(source)}; if they are sentences, --format text reads them"
+            f"{unread.why_not_prose(source)}; if they are sentences, --format text reads them"
         )
     if not source.is_folder:
         return "the file is empty"

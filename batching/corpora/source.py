@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -29,7 +29,7 @@ class Source:
         self.path, self.options, self._note = path, options, note
         self.is_folder = path.is_dir()
         self.name = path.name.lower().removesuffix(".gz")
-        self.suffix = os.path.splitext(self.name)[1]
+        self.suffix = "" if self.is_folder else os.path.splitext(self.name)[1]
         self.text = TextFile(path, options.encoding, note)
         columns = (options.column, options.id_column, options.text_column, options.audio_column)
         self.wanted = [str(name) for name in columns if name is not None]
@@ -47,23 +47,7 @@ class Source:
     @cached_property
     def files(self) -> list[str]:
         """The sorted relative paths of all files below a folder, hidden ones apart."""
-        found: list[str] = []
-        pending = [("", frozenset[str]())] if self.is_folder else []
-        while pending:
-            prefix, above = pending.pop()
-            folder = os.path.join(self.path, prefix)
-            real = os.path.realpath(folder)
-            if real in above:  # a link back up the tree
-                continue
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    if entry.name.startswith(".") or entry.name == "__MACOSX":
-                        continue
-                    if entry.is_dir():
-                        pending.append((f"{prefix}{entry.name}/", above | {real}))
-                    else:
-                        found.append(prefix + entry.name)
-        return sorted(found)
+        return sorted(_walk(str(self.path), frozenset())) if self.is_folder else []
 
     @cached_property
     def audio_files(self) -> list[str]:
@@ -108,7 +92,7 @@ class Source:
     @cached_property
     def records(self) -> Records | None:
         """The file as a table or manifest, if it is one."""
-        if self.magic.startswith(b"PAR1") or (self.suffix == ".parquet" and not self.is_folder):
+        if self.magic.startswith(b"PAR1") or self.suffix == ".parquet":
             return read_parquet(self.path, self.wanted)
         if not self.start:
             return None
@@ -134,6 +118,14 @@ class Source:
         if self.records is None:
             raise CorpusError(f"{self.path}: not a table or manifest; --format names its format")
         return self.records
+
+
+def _walk(folder: str, above: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    for entry in [] if real in above else list(os.scandir(folder)):  # a link may lead back up
+        if not entry.name.startswith(".") and entry.name != "__MACOSX":
+            inside = (f"{entry.name}/{name}" for name in _walk(entry.path, above | {real}))
+            yield from inside if entry.is_dir() else [entry.name]
 
 
 def _is_row(line: str) -> bool:

@@ -64,7 +64,7 @@ def test_npy():
     assert "c.npy, item 1: nan" in refusal("c.npy")
     assert items(read_corpus("c.npy", skip_bad=True)) == {"0": 1, "2": 2}
     np.save("d.npy", np.array([1, None]))
-    assert "nothing is unpickled" in refusal("d.npy")
+    assert "allow_pickle=False" in refusal("d.npy")
     assert "a.npy: not an array" in refusal(write("a.npy", Path("a.npy").read_bytes()[:-2]))
 
 

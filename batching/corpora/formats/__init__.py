@@ -1,50 +1,20 @@
 """The formats by name, each with ``detect(source)`` and ``read(source, part)``."""
 
+from importlib import import_module
 from typing import Any
 
-from . import (
-    audio_folder,
-    chime4,
-    common_voice,
-    espnet,
-    fairseq,
-    fasta,
-    file_list,
-    hugging_face,
-    kaldi,
-    lhotse,
-    librispeech,
-    nemo,
-    npy,
-    numbers,
-    plain_text,
-    speechbrain,
-    sphinx,
-    table,
-    time_marks,
-    wenet,
-)
+from . import time_marks
 
 # In the order of detection: the particular before the general.
+_NAMES = (
+    *("npy", *time_marks.FORMATS, "fasta", "chime4", "kaldi", "sphinx", "espnet", "lhotse", "nemo"),
+    *("wenet", "commonvoice", "ljspeech", "fairseq", "speechbrain", "librispeech", "huggingface"),
+    *("audio", "numbers", "table", "text"),
+)
+# The modules that are not named as their format is.
+_MODULES = {"commonvoice": "common_voice", "huggingface": "hugging_face", "ljspeech": "file_list"}
+_MODULES |= {"audio": "audio_folder", "text": "plain_text"}
 FORMATS: dict[str, Any] = {
-    "npy": npy,
-    **time_marks.FORMATS,
-    "fasta": fasta,
-    "chime4": chime4,
-    "kaldi": kaldi,
-    "sphinx": sphinx,
-    "espnet": espnet,
-    "lhotse": lhotse,
-    "nemo": nemo,
-    "wenet": wenet,
-    "commonvoice": common_voice,
-    "ljspeech": file_list,
-    "fairseq": fairseq,
-    "speechbrain": speechbrain,
-    "librispeech": librispeech,
-    "huggingface": hugging_face,
-    "audio": audio_folder,
-    "numbers": numbers,
-    "table": table,
-    "text": plain_text,
+    name: time_marks.FORMATS.get(name) or import_module(f".{_MODULES.get(name, name)}", __name__)
+    for name in _NAMES
 }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from tokenize import TokenError
 
 import numpy as np
@@ -17,26 +16,19 @@ from ..text import open_binary
 
 def detect(source: Source) -> bool:
     """By its first bytes, or its name."""
-    return source.magic.startswith(b"\x93NUMPY") or (
-        source.suffix == ".npy" and not source.is_folder
-    )
+    return source.magic.startswith(b"\x93NUMPY") or source.suffix == ".npy"
 
 
 def read(source: Source, part: Part) -> None:
     """The ids are the indices."""
     part.format, part.column, part.unit = "NumPy array", "its values", UNSTATED
-    layout = np.lib.format
     with open_binary(source.path) as file:
         try:
-            old = layout.read_magic(file) == (1, 0)
-            read_header = layout.read_array_header_1_0 if old else layout.read_array_header_2_0
-            shape, _, dtype = read_header(file)
-            if dtype.kind not in "iuf":
-                raise ValueError(f"it holds {dtype}, not numbers; nothing is unpickled")
-            if math.prod(shape) * dtype.itemsize > file.seek(0, os.SEEK_END):
-                raise ValueError(f"it is too short for its shape {shape}")
-            file.seek(0)
-            values = layout.read_array(file, allow_pickle=False)
+            values = np.lib.format.read_array(file, allow_pickle=False)
+            if values.dtype.kind not in "iuf":
+                raise ValueError(f"it holds {values.dtype}, not numbers")
+        except MemoryError:
+            raise CorpusError(f"{source.path}: too short for its shape, or too large") from None
         except (ValueError, TypeError, SyntaxError, TokenError, OverflowError) as error:
             raise CorpusError(f"{source.path}: not an array of lengths: {error}") from None
     if values.ndim == 2 and (column := part.option("column")) is not None:

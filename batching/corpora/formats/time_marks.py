@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ..errors import BadRow, CorpusError, shown
+from ..errors import BadRow, shown
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
@@ -17,6 +17,9 @@ _TIME = r"[-+]?[\d.,:]*\d\S*"  # loosely, so that `to_length` can say what is wr
 _DECIMAL = r"\d+[.,]\d+"
 _CLOCK = r"\d+:\d\d(:\d\d)?[.,]\d+"
 _LABEL = rf"(?P<start>{_TIME})\s+(?P<end>{_TIME})"
+_WHOLE_LABEL = r"(?P<start>\d+)\s+(?P<end>\d+)\s+(?P<text>\S+)"
+_LASTING = rf"(?P<start>{_TIME})\s+(?P<duration>{_TIME})"
+_CUE = rf"(?P<start>{_TIME})\s*-->\s*(?P<end>{_TIME})\s*(?P<text>.*)"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class TimeMarks:
     other: str  # lines that belong to the format but are no items
     unit: str = "seconds"
     ticks: int = 1  # how many of the file's time steps make one of the unit
+    in_cues: bool = False  # whether the text stands on the lines below the times
 
     def detect(self, source: Source) -> bool:
         """By a file's lines, which must fit more closely where its suffix says nothing."""
@@ -37,12 +41,13 @@ class TimeMarks:
         if listed or source.wanted or source.name in ("segments", "text"):
             return False
         lines = [line for line in source.head if not re.match(self.other, line)]
-        if self.title == "subtitles":
-            return any(re.match(self.sign, line) for line in lines[:20])
-        # Labels in seconds and in HTK's steps share a suffix, so only their sign tells them apart.
-        named = source.suffix in self.suffixes and self.title != "Audacity labels"
-        fitting = sum(bool(re.match(self.span if named else self.sign, line)) for line in lines)
-        return fitting > len(lines) * (0.5 if named else 0.7)
+        named = source.suffix in self.suffixes
+        if self.in_cues:
+            return any(re.match(self.sign, line) for line in lines[: None if named else 20])
+        fits = [bool(re.match(self.span if named else self.sign, line)) for line in lines]
+        return sum(fits) > len(fits) * (0.5 if named else 0.7) and (
+            fits[0] or not source.has_header
+        )
 
     def read(self, source: Source, part: Part) -> None:
         """The id is the file and the line, as in ``talk.srt:6``: overlapping spans share times."""
@@ -50,11 +55,9 @@ class TimeMarks:
         part.format, part.column, part.ids_start_at = self.title, "its time marks", str(top)
         part.unit = self.unit
         files = self.files(source) if source.is_folder else [source]
-        if not files:
-            raise CorpusError(f"{source.path}: no file in it ends in {' or '.join(self.suffixes)}")
         for file in files:
             convert = partial(self._item, file.path.relative_to(top), part)
-            entries = _cues(file) if self.title == "subtitles" else file.text.lines()
+            entries = _cues(file) if self.in_cues else file.text.lines()
             part.collect(file.path, ((entry[0], entry) for entry in entries), convert)
 
     def files(self, folder: Source) -> list[Source]:
@@ -83,35 +86,32 @@ def _cues(file: Source) -> Iterator[tuple[int, str]]:
     first, cue = 0, list[str]()
     for number, line in file.text.lines(blank=True):
         timed = re.match(rf"\s*{_CLOCK}\s*-+|\s*\S*\d\S*\s*-->", line)
-        if cue and (timed or not line.strip()):
+        if cue and (timed or not line):
             # Without an empty line between cues, the next one's number comes last.
             yield first, " ".join(cue[:-1] if timed and cue[-1].isdigit() else cue)
             cue = []
         if timed:
             first, cue = number, [re.sub(r"\s+[A-Za-z]\w*:\S+", "", line)]  # without its position
-        elif cue:
+        elif cue and line.strip():
             cue.append(re.sub(r"<[^<>]*>", "", line).strip())
     if cue:
         yield first, " ".join(cue)
 
 
-_CUE = rf"(?P<start>{_TIME})\s*-->\s*(?P<end>{_TIME})\s*(?P<text>.*)"
 FORMATS = {
     "rttm": TimeMarks(
         "RTTM",
         (".rttm",),
         sign=r"SPEAKER\s+\S+\s+\S+\s+[\d.,]+\s+[\d.,]+\s",
-        span=rf"SPEAKER\s+(?P<recording>.+?)\s+\S+\s+(?P<start>{_TIME})\s+(?P<duration>{_TIME})"
-        r"(\s+\D\S*\s+\S+(\s+(?P<speaker>\S+))?|$)",
+        span=rf"SPEAKER\s+(?P<recording>\S+)\s+\S+\s+{_LASTING}(\s+\S+\s+\S+\s+(?P<speaker>\S+))?",
         other=r";;|#|(SPKR-INFO|SEGMENT|NOSCORE|NO_RT_METADATA|LEXEME|NON-LEX|NON-SPEECH|FILLER"
         r"|EDIT|IP|SU|CB|A/P)\s",
     ),
     "ctm": TimeMarks(
         "CTM",
         (".ctm",),
-        sign=rf"\S+\s+[A-Ba-b\d]\s+{_DECIMAL}\s+{_DECIMAL}\s+\S+(\s+\S+){{,3}}$",
-        span=rf"(?P<recording>\S+)\s+\S+\s+(?P<start>{_TIME})\s+(?P<duration>{_TIME})"
-        r"\s+(?P<text>\S+)",
+        sign=rf"\S+ +[A-Ba-b\d] +{_DECIMAL} +{_DECIMAL} +\S+( +-?[\d.]+)?$",
+        span=rf"(?P<recording>\S+)\s+\S+\s+{_LASTING}\s+(?P<text>\S+)",
         other=r";;|# |\S+\s+\S+\s+\*\s+\*\s",
     ),
     "stm": TimeMarks(
@@ -123,29 +123,23 @@ FORMATS = {
         other=r"(?i);;|# |.*(ignore_time_segment_in_scoring|\sinter_segment_gap\s)",
     ),
     "subtitles": TimeMarks(
-        "subtitles", (".srt", ".vtt"), sign=rf"{_CLOCK}\s*-->", span=_CUE, other="WEBVTT"
-    ),
-    "audacity": TimeMarks(
-        "Audacity labels",
-        (".lab", ".txt"),
-        sign=rf"{_DECIMAL}\s+{_DECIMAL}(\t[^\t]*| +\D.*| +\d+)?$",
-        span=rf"{_LABEL}\s*(?P<text>.*)",
-        other=r"\\\s|# ",  # the range of frequencies of the label above
+        "subtitles", (".srt", ".vtt"), rf"{_CLOCK}\s*-->", _CUE, other="WEBVTT", in_cues=True
     ),
     "htk": TimeMarks(
         "HTK labels",
         (".lab", ".mlf", ".rec"),
         sign=r"(0|\d+0000)\s+\d+0000\s+[^\d\s]\S*(\s+-?[\d.]+(\s+\S+)?)?$",
-        span=r"(?P<start>\d+)\s+(?P<end>\d+)\s+(?P<text>\S+)",
+        span=_WHOLE_LABEL,
         other=r'#|"|\.$',  # a master label file's header, and the name and the end of each part
         ticks=10_000_000,
     ),
-    "timit": TimeMarks(
-        "TIMIT labels",
-        (".phn",),
-        sign=r"(?!)",  # whole numbers could be in any unit
-        span=r"(?P<start>\d+)\s+(?P<end>\d+)\s+(?P<text>.+)",
-        other="# ",
-        unit="samples",
+    "audacity": TimeMarks(
+        "Audacity labels",
+        (".lab",),
+        sign=rf"{_DECIMAL}\s+{_DECIMAL}(\t[^\t]*| +\D.*| +\d+)?$",
+        span=rf"{_LABEL}\s*(?P<text>.*)",
+        other=r"\\\s|# ",  # the range of frequencies of the label above
     ),
+    # Only its suffix tells that the numbers count samples.
+    "timit": TimeMarks("TIMIT labels", (".phn",), "(?!)", _WHOLE_LABEL, other="# ", unit="samples"),
 }

@@ -1,18 +1,19 @@
-"""Formats that are recognised only to be refused by name, with the way forward."""
+"""What a text that no reader takes seems to be, and the way forward."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 
 from ..errors import CorpusError
 from ..source import Source
 
-_EXPORT = "export it as a table with the columns start and end"
+_NO_WORD = re.compile(r"[\d_=/\\{}]|[a-z][.,;:(][a-z]")
 # By how the text begins.
 _REFUSALS = {
     r'File type = "ooTextFile|"Praat chronological': "a Praat TextGrid, which is not read; in "
     "Praat, choose Down to Table and save that as a tab-separated file",
-    r"<\?xml|<!(?i:doctype)|<html|<\w+ [\w:]+=": f"XML or HTML, which is not read; {_EXPORT}",
+    r"<\?xml|<!(?i:doctype)|<html|<\w+ [\w:]+=": "XML or HTML; export it as a table",
     r"\[Script Info\]": "SubStation Alpha subtitles, which are not read; convert them to SRT",
     r"@\S.*\n[A-Za-z]+\n\+": "FASTQ; name the .fai index that `samtools fqidx` writes for it",
     r"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the file itself",
@@ -20,7 +21,34 @@ _REFUSALS = {
 
 
 def refuse_known(source: Source) -> None:
-    """Raise if the file is in one of these formats."""
+    """Raise if the file is in a format that is known but not read."""
     for sign, what in _REFUSALS.items():
         if re.match(sign, source.start):
             raise CorpusError(f"{source.path}: this seems to be {what}")
+
+
+def why_not_prose(source: Source) -> str | None:
+    """What the text seems to be instead, and the options that read it as that."""
+    rows = [line.split() for line in source.head]
+    if source.mostly(lambda line: "\t" in line or line.count("|") > line.count(" | ")):
+        cells = re.split(r"[\t|]", max(source.head, key=len))
+        column = 1 + cells.index(max(cells, key=lambda cell: cell.count(" ")))
+        return f"a table without a header; --column {column} --unit words counts its text"
+    if source.mostly(lambda line: len(line.split()) == 1):
+        return "names, or text without spaces; --unit characters measures each line"
+    if source.mostly(re.compile(r"\d+\s+\d+\s+\D").match):
+        return "labels with times; --format htk takes those in 100 ns, --format timit in samples"
+    if source.mostly(re.compile(r"\S+ \S+ \d+\.\d+ \d+\.\d+$").match):
+        return "segments; --format kaldi reads each as an id, a recording, a start and an end"
+    # In prose no place in the line always holds a number or a path, and lines differ in length.
+    places = Counter(i for row in rows for i, word in enumerate(row[:6]) if _NO_WORD.search(word))
+    fixed = [i for i, count in places.items() if count > max(1, 0.8 * len(rows))]
+    if fixed == [0] and len({row[0] for row in rows}) == len(rows):
+        return "ids, each followed by a text; --format kaldi counts the words after the id"
+    widths = Counter(map(len, rows))
+    if fixed or max(widths.values()) > max(8, 0.9 * len(rows)):
+        return "columns of an unknown format; a header that names one `duration` makes it a table"
+    words = [word for row in rows for word in row if re.search(r"\w", word)]
+    if 3 * sum(bool(_NO_WORD.search(word)) for word in words) >= len(words):
+        return "numbers, markup or code"
+    return None
