@@ -91,6 +91,5 @@ def span_columns(names: Collection[str]) -> tuple[str, str, str] | None:
 def is_known(name: str) -> bool:
     """Whether a normal name is one that headers have."""
     listed = name in (*IDS, *AUDIO, *TEXTS, "offset", "client_id") or name.endswith("_file_name")
-    return bool(
-        listed or length_kind(name) or _BOUND.fullmatch(name) or TOKEN_LISTS.fullmatch(name)
-    )
+    fits = length_kind(name) or _BOUND.fullmatch(name) or TOKEN_LISTS.fullmatch(name)
+    return listed or bool(fits)

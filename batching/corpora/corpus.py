@@ -29,10 +29,7 @@ class Corpus:
     """
 
     def __init__(
-        self,
-        parts: Sequence[Part],
-        rows: NDArray[np.intp] | None = None,
-        notes: Sequence[str] = (),
+        self, parts: Sequence[Part], rows: NDArray[np.intp] | None = None, notes: Sequence[str] = ()
     ) -> None:
         self._parts, self._rows, self._notes = list(parts), rows, list(notes)
         self._starts = list(accumulate((len(part.lengths) for part in parts), initial=0))
@@ -117,9 +114,8 @@ class Corpus:
         """What was read: format, column and unit, and all that was skipped or filtered."""
         lines = []
         for part in self._parts:
-            unit = (
-                "unit not stated (--unit names it)" if part.unit == UNSTATED else f"in {part.unit}"
-            )
+            unstated = part.unit == UNSTATED
+            unit = "unit not stated (--unit names it)" if unstated else f"in {part.unit}"
             lines.append(f"{part.name}: {part.format}, lengths from {part.column}, {unit}")
             lines += [f"  {note}" for note in part.notes]
             if part.skipped:

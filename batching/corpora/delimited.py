@@ -118,8 +118,8 @@ def _any_header(tables: dict[str, Table], numbered: bool) -> Layout | None:
         if score > best_score:
             number, cells = rows[0]
             best, best_score = (delimiter, number, cells), score
-            is_data = _has_number(cells) or any(map(is_audio_name, cells))
-            if numbered or delimiter == "|" or is_data:
+            is_data = any(is_audio_name(cell) or cell.count(" ") > 4 for cell in cells)
+            if numbered or delimiter == "|" or is_data or _has_number(cells):
                 best = delimiter, number - 1, [str(i + 1) for i in range(width)]
             if delimiter in "\t|":
                 break
@@ -171,9 +171,7 @@ def _quoted_row(line: str, source: peekable[tuple[int, str]], delimiter: str) ->
         flaw = "too long" if "limit" in str(error) else "not closed properly"
         raise BadRow(f"a quoted cell is {flaw} ({error})") from None
     if len(taken) > _CELL_LINES:
-        raise BadRow(
-            f"a cell runs on to line {taken[-1][0]}, beyond the limit of {_CELL_LINES} lines"
-        )
+        raise BadRow(f"a cell runs to line {taken[-1][0]}, over the limit of {_CELL_LINES} lines")
     return cells
 
 

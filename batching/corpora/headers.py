@@ -21,9 +21,8 @@ CACHE_VERSION = 1
 
 def cache_folder() -> Path:
     """Where durations are kept: never in the corpus, which may be read-only."""
-    if folder := os.environ.get("BATCHING_CACHE_DIR"):
-        return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batching")
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batching")
+    return Path(os.environ.get("BATCHING_CACHE_DIR") or usual)
 
 
 def read_headers(

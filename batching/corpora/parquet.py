@@ -56,10 +56,8 @@ def read_parquet(path: Path, wanted: list[str]) -> Records:
                     record: dict[str, Any] = next(records, {})
                     for name in inside:
                         place = (whole, 0.0, None, None, "parquet", (name, group, i))
-                        record[name] = {
-                            "name": (record.get(name) or {}).get("path"),
-                            "place": place,
-                        }
+                        stated = (record.get(name) or {}).get("path")
+                        record[name] = {"name": stated, "place": place}
                     number += 1
                     yield number, record
 

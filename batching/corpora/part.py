@@ -164,10 +164,10 @@ class Part:
             self.unit = self.option("unit")
         elif options.unit == self.unit:
             self.used.add("unit")
-        if self.unit == "milliseconds":
-            self._to_seconds(1000)
-        elif self.unit != "seconds" and options.per_second:
-            self._to_seconds(self.option("per_second"))
+        if self.unit == "milliseconds" or (self.unit != "seconds" and options.per_second):
+            per_second = 1000 if self.unit == "milliseconds" else self.option("per_second")
+            self.column += f" ({per_second:g} {self.unit} a second)"
+            self.lengths, self.unit = self.lengths / np.float64(per_second), "seconds"
         elif self.unit != "seconds" and self._files:
             whole = not np.any(self.lengths % 1) and self.lengths.max(initial=0) < 2**53
             self.lengths = self.lengths.astype(np.int64) if whole else self.lengths
@@ -184,10 +184,6 @@ class Part:
         # A row that was copied has the same length too, and stays a duplicate.
         clashes = len(set(zip(names, self.lengths.tolist(), strict=True))) - distinct
         return clashes > max(1, len(names) / 100)
-
-    def _to_seconds(self, per_second: float) -> None:
-        self.column += f" ({per_second:g} {self.unit} a second)"
-        self.lengths, self.unit = self.lengths / np.float64(per_second), "seconds"
 
     def _measure(self, missing: list[int]) -> None:
         from .headers import read_headers

@@ -106,9 +106,8 @@ def _rereadable(part: Part) -> Iterator[Path]:
     name = part.name
     path = Path(os.path.expanduser(name))
     if name != "-" and not os.path.exists(path):
-        raise CorpusError(
-            f"{name}: no such file or folder, and not a profile ({', '.join(profile.NAMES)})"
-        )
+        profiles = listed(profile.NAMES)
+        raise CorpusError(f"{name}: no such file or folder, and not a profile ({profiles})")
     if name != "-" and not path.is_fifo():
         yield path
         return
@@ -137,14 +136,10 @@ def _detected(source: Source) -> Any:
 
 def _why_unknown(source: Source) -> str:
     if source.head:
-        return (
-            f"the lines, such as {shown(source.head[0])}, seem to be "
-            f"{unread.why_not_prose(source)}; if they are sentences, --format text reads them"
-        )
-    if not source.is_folder:
-        return "the file is empty"
+        seems = f"the lines, such as {shown(source.head[0])}, seem to be"
+        return f"{seems} {unread.why_not_prose(source)}; for prose, --format text counts words"
     if not source.files:
-        return "the folder is empty"
+        return f"the {'folder' if source.is_folder else 'file'} is empty"
     inside = dict.fromkeys(name.partition("/")[0] for name in source.files)
     return f"no audio and no corpus of a known layout; name what to read in it: {listed(inside)}"
 

@@ -30,6 +30,7 @@ class Source:
         self.is_folder = path.is_dir()
         self.name = path.name.lower().removesuffix(".gz")
         self.suffix = "" if self.is_folder else os.path.splitext(self.name)[1]
+        self.stem = os.path.splitext(path.name.removesuffix(".gz"))[0]
         self.text = TextFile(path, options.encoding, note)
         columns = (options.column, options.id_column, options.text_column, options.audio_column)
         self.wanted = [str(name) for name in columns if name is not None]
@@ -130,7 +131,7 @@ def _walk(folder: str, above: frozenset[str]) -> Iterator[str]:
 
 def _is_row(line: str) -> bool:
     """Whether this is an audio file with more cells, or an id and a number."""
-    if is_audio_name(re.sub(r"[\t|].*", "", line)) and not is_audio_name(line):
+    if is_audio_name(re.sub(r"[\t|,].*", "", line)) and not is_audio_name(line):
         return True
     # Tabs first, since ids and numbers may hold any of the other delimiters.
     cells = line.split("\t") if "\t" in line else _GAP.split(line, maxsplit=1)

@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from more_itertools import consume
+from more_itertools import consume, peekable
 
 from .errors import CorpusError
 
@@ -67,19 +67,13 @@ class TextFile:
 
     def blocks(self) -> Iterator[str]:
         """The text in pieces, with a line feed for every line end."""
-        old_mac, held = None, ""
-        for text in self._decoded():
-            if old_mac is None:
-                old_mac = "\r" in text[:-1] and "\n" not in text
-                text = text.lstrip("\ufeff")
-            if held or "\r" in text:
-                text = held + text
-                text, held = (text[:-1], "\r") if text.endswith("\r") else (text, "")
-                text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
-                text = text.replace("\r", "\n") if old_mac else text
+        pieces = peekable(self._decoded())
+        old_mac = "\r" in pieces.peek()[:-1] and "\n" not in pieces.peek()
+        whole_ends = io.IncrementalNewlineDecoder(None, translate=old_mac).decode
+        for text in map(whole_ends, chain([next(pieces).lstrip("\ufeff")], pieces)):
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n") if "\r" in text else text
             # Files that were joined with `cat` keep their byte-order marks.
             yield text.replace("\n\ufeff", "\n") if "\ufeff" in text else text
-        yield "\n" * len(held)
 
     def lines(self, blank: bool = False) -> Iterator[tuple[int, str]]:
         """Lines with their numbers; those of white space alone only if ``blank``."""

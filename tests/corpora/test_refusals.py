@@ -45,6 +45,9 @@ REFUSED = {
     "transcripts.txt": (lines("utt{i} {text}"), "ids, each followed by a text"),
     "pairs.txt": (lines("{text}\tund {text}"), "a table without a header"),
     "train.lst": (lines("u{i} /audio/{i}.flac 15{i}0.5 {text}"), "columns"),
+    "train.seg": (lines("u{i} rec {i}.25 {i}.75"), "segments"),
+    "hyp.trn": (lines("{text} (spk_{i})"), "columns"),
+    "pairs.tsv": (lines("so now {text}\tund {text}"), "cannot tell"),
     "tags.conll": ("Ann NNP B-PER\nsang VBD O\nwell RB O\n" * 4, "columns"),
     "phones.txt": ("".join(f"{i}07 {i + 1}07 a\n" for i in range(1, 13)), "labels with times"),
     "script.py": ("import os\nx = os.path.join(a_b, 'c/d')\nprint(x[0], y_1)\n", "code"),
@@ -84,12 +87,18 @@ def test_skipping_is_suggested_only_where_most_items_stay():
     [
         ('File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2.5\n1\n0\n2.5\n', "TextGrid"),
         ('<?xml version="1.0"?>\n<seg id="1">good day to you</seg>\n', "XML"),
+        ("#\n0.25 125 pau\n0.4 125 a\n", "xwaves"),
         ("@read1\nACGT\n+\nIIII\n", "FASTQ"),
         ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "Git LFS"),
     ],
 )
 def test_formats_that_are_refused_by_name(content, name):
     assert name in refusal(write("a.txt", content))
+
+
+def test_numbers_that_are_no_lengths():
+    assert "speakers" in refusal(write("utt2spk", "a 103\nb 104\n"))
+    assert "not a length" in refusal(write("a.jsonl", json_lines(*[{"duration": [3, 4]}] * 2)))
 
 
 @pytest.mark.parametrize(

@@ -180,11 +180,7 @@ class _Set:
                 raise BadRow(f"{name} is neither in {_TRACK} nor in a *_1ch_track.list")
             path = copy if os.path.isfile(copy) else path
         tag = f".CH{number}" if self.channels and len(self.channels) > 1 else ""
-        labels = {
-            "split": self.name,
-            "environment": place,
-            "speaker": str(row["speaker"]),
-            "channel": number,
-        }
+        speaker = str(row["speaker"])
+        labels = {"split": self.name, "environment": place, "speaker": speaker, "channel": number}
         key = f"{name}{tag}_{self.kind.upper()}"
         return key, length, None if text is None else clean_dot(text), (path,), labels

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import ntpath  # splits at both kinds of slash
 
 from ..errors import BadRow, CorpusError
 from ..numbers import to_length
@@ -50,17 +50,13 @@ def _read_table(file: Source, part: Part, durations: dict[str, float]) -> None:
     speaker = table.records.find("client_id") or ""
 
     def adjust(row: Row, item: Item) -> Item:
-        name = _file_name(row[table.audio or "path"])
+        name = ntpath.basename(row[table.audio or "path"])
         key = item[0] if part.options.id_column else name.rpartition(".")[0] or name
         length = durations.get(name) if item[1] is None else item[1]
         return key, length, item[2], (f"{folder}/{name}",), {"speaker": row.get(speaker, "")}
 
     table.collect(adjust)
     part.ids_start_at = None  # the stems are true ids, the same in every table
-
-
-def _file_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1]
 
 
 def _durations(file: Source, part: Part) -> dict[str, float]:
@@ -73,7 +69,7 @@ def _durations(file: Source, part: Part) -> dict[str, float]:
         try:
             if isinstance(row, BadRow):
                 raise row
-            seconds[_file_name(row.get(clip, ""))] = to_length(row.get(milliseconds)) / 1000
+            seconds[ntpath.basename(row.get(clip, ""))] = to_length(row.get(milliseconds)) / 1000
         except BadRow as error:
             part.reject(place(file.path, line), error)
     return seconds

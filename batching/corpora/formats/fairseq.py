@@ -17,9 +17,8 @@ from .table import Row, Table
 
 def detect(source: Source) -> bool:
     """A root above paths and sample counts, or the header of speech to text."""
-    return _is_wav2vec(source) or (
-        bool(source.head) and (source.has("audio", "n_frames") or source.has("src_n_frames"))
-    )
+    is_table = bool(source.head) and (source.has("audio", "n_frames") or source.has("src_n_frames"))
+    return is_table or _is_wav2vec(source)
 
 
 def _is_wav2vec(source: Source) -> bool:
@@ -60,8 +59,7 @@ def _read_wav2vec(source: Source, part: Part) -> None:
 
 def _transcripts(source: Source) -> dict[str, str]:
     """By path. The file has a line for each row, and no root."""
-    stem = source.path.name.removesuffix(".gz").rpartition(".")[0]
-    file = source.child(f"{stem}.wrd", f"{stem}.ltr")
+    file = source.child(f"{source.stem}.wrd", f"{source.stem}.ltr")
     if file is None:
         return {}
     texts = [line.strip() for _, line in file.text.lines(blank=True)]

@@ -30,9 +30,8 @@ def detect(source: Source) -> bool:
         return source.child(*list(UNITS)[:-1], "feats.scp") is not None
     kind = _kind(source)
     if kind == "text":
-        return source.child("utt2spk", "wav.scp", "utt2dur") is not None or source.mostly(
-            re.compile(r"\S+\d\S*(\s|$)").match
-        )
+        has_neighbours = source.child("utt2spk", "wav.scp", "utt2dur") is not None
+        return has_neighbours or source.mostly(re.compile(r"\S+\d\S*(\s|$)").match)
     if kind == "segments" and not source.mostly(re.compile(r"\S+\s+\S+\s+[\d.]+").match):
         return source.name == kind
     if kind is None or source.is_json or source.suffix in (".csv", ".tsv"):

@@ -36,10 +36,8 @@ def read(source: Source, part: Part) -> None:
             raise CorpusError(f"{source.path}: --column takes 1 to {values.shape[1]} here")
         values, part.column = values[:, int(column) - 1], f"column {column}"
     if sum(size != 1 for size in values.shape) > 1:
-        raise CorpusError(
-            f"{source.path}: the shape {values.shape} is not one length an item; "
-            "--column picks a column of a matrix, counting from 1"
-        )
+        way = "; --column 1 takes the first column" * (values.ndim == 2)
+        raise CorpusError(f"{source.path}: the shape {values.shape} is not one length an item{way}")
     values = values.reshape(-1).astype(values.dtype.newbyteorder("="), copy=False)
     part.lengths = values
     if values.size and not 0 <= values.min() <= values.max() < math.inf:

@@ -39,7 +39,5 @@ def counter(path: Path, part: Part) -> Callable[[str], int]:
     """What measures a text in the unit that the user chose."""
     part.unit = part.option("unit") or "words"
     if part.unit not in COUNTERS:
-        raise CorpusError(
-            f"{path}: read as {part.format}, which takes --unit words or --unit characters"
-        )
+        raise CorpusError(f"{path}: a text is measured with --unit words or --unit characters")
     return COUNTERS[part.unit]

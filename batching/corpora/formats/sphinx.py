@@ -31,7 +31,7 @@ def read(source: Source, part: Part) -> None:
     lists = _file_lists(source)
     if not lists:
         raise CorpusError(f"{source.path}: a Sphinx corpus needs a .fileids list, and has none")
-    names = [_stem(each.path) for each in lists]
+    names = [each.stem for each in lists]
     splits = [name.rpartition("_")[2] for name in names]
     if len(set(splits)) < len(splits):
         splits = names
@@ -47,16 +47,12 @@ def _file_lists(source: Source) -> list[Source]:
         paths = sorted(path for pattern in patterns for path in source.path.glob(pattern))
         return [source.at(path) for path in paths if not path.name.startswith(".")]
     if source.suffix == ".transcription":
-        return [each for each in [source.child(f"{_stem(source.path)}.fileids")] if each]
+        return [each for each in [source.child(f"{source.stem}.fileids")] if each]
     return [source]
 
 
-def _stem(path: Path) -> str:
-    return os.path.splitext(path.name.removesuffix(".gz"))[0]
-
-
 def _read_split(file: Source, split: str, part: Part) -> None:
-    script = file.child(f"{_stem(file.path)}.transcription")
+    script = file.child(f"{file.stem}.transcription")
     transcripts = _transcripts(script, part) if script else {}
     unused = dict(transcripts)
     here = Path(os.path.abspath(file.path)).parent

@@ -105,7 +105,7 @@ class Table:
         name = named or self._usual_length or self._length_column()
         if unit in COUNTERS and (text := self._counted(name, named)):
             return self._text_lengths([text])
-        if name is not None and not self._holds_lists(name):
+        if name is not None and not (named and self._holds_lists(name)):
             stated = (columns.length_kind(columns.normal(name)) or (0, UNSTATED))[1]
             if stated == UNSTATED and name == self._usual_length:
                 stated = self._usual_unit
@@ -198,10 +198,8 @@ class Table:
             self.id = self.id or (None if self._is_numeric("1") and not ranked else "1")
         best = [name for name, rank in ranked.items() if rank == min(ranked.values())]
         if len(best) > 1:
-            raise CorpusError(
-                f"{self.path}: several columns may hold the lengths; --column takes one of "
-                + listed(ranked)
-            )
+            way = f"--column takes one of {listed(ranked)}"
+            raise CorpusError(f"{self.path}: several columns may hold the lengths; {way}")
         if len(ranked) > 1:
             self.part.note(f"--column also takes {listed(n for n in ranked if n not in best)}")
         return best[0] if best else None
@@ -291,9 +289,8 @@ def _is_text(value: object) -> bool:
 
 def is_audio(value: object) -> bool:
     """Whether a cell names or holds audio."""
-    if isinstance(value, dict) and "place" in value:
-        return True
-    return columns.is_audio_name(locate(value)[0])
+    embedded = isinstance(value, dict) and "place" in value
+    return embedded or columns.is_audio_name(locate(value)[0])
 
 
 def _is_name(value: object) -> bool:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from more_itertools import split_before
+
 from ..errors import BadRow, shown
 from ..numbers import between, to_length
 from ..part import Item, Part
@@ -45,9 +47,8 @@ class TimeMarks:
         if self.in_cues:
             return any(re.match(self.sign, line) for line in lines[: None if named else 20])
         fits = [bool(re.match(self.span if named else self.sign, line)) for line in lines]
-        return sum(fits) > len(fits) * (0.5 if named else 0.7) and (
-            fits[0] or not source.has_header
-        )
+        enough = sum(fits) > len(fits) * (0.5 if named else 0.7)
+        return enough and (fits[0] or not source.has_header)
 
     def read(self, source: Source, part: Part) -> None:
         """The id is the file and the line, as in ``talk.srt:6``: overlapping spans share times."""
@@ -83,19 +84,13 @@ class TimeMarks:
 
 def _cues(file: Source) -> Iterator[tuple[int, str]]:
     """Each line of times, joined with the text below it."""
-    first, cue = 0, list[str]()
-    for number, line in file.text.lines(blank=True):
-        timed = re.match(rf"\s*{_CLOCK}\s*-+|\s*\S*\d\S*\s*-->", line)
-        if cue and (timed or not line):
-            # Without an empty line between cues, the next one's number comes last.
-            yield first, " ".join(cue[:-1] if timed and cue[-1].isdigit() else cue)
-            cue = []
-        if timed:
-            first, cue = number, [re.sub(r"\s+[A-Za-z]\w*:\S+", "", line)]  # without its position
-        elif cue and line.strip():
-            cue.append(re.sub(r"<[^<>]*>", "", line).strip())
-    if cue:
-        yield first, " ".join(cue)
+    is_timed = re.compile(rf"\s*{_CLOCK}\s*-+|\s*\S*\d\S*\s*-->").match
+    rows = file.text.lines(blank=True)
+    for (number, times), *below in split_before(rows, lambda row: is_timed(row[1])):
+        # The text ends at an empty line, or else before the next cue's number.
+        text = re.sub(r"(?s)(^|\n)\n.*|\n\d+\Z|<[^<>]*>", "", "\n".join(line for _, line in below))
+        if is_timed(times):
+            yield number, " ".join([re.sub(r"\s+[A-Za-z]\w*:\S+", "", times), *text.split()])
 
 
 FORMATS = {

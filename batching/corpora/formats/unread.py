@@ -16,12 +16,15 @@ _REFUSALS = {
     r"<\?xml|<!(?i:doctype)|<html|<\w+ [\w:]+=": "XML or HTML; export it as a table",
     r"\[Script Info\]": "SubStation Alpha subtitles, which are not read; convert them to SRT",
     r"@\S.*\n[A-Za-z]+\n\+": "FASTQ; name the .fai index that `samtools fqidx` writes for it",
+    r"separator ;\n|#\n\s*[\d.]+\s+\d+\s": "xwaves labels, which give only ends; add the starts",
     r"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the file itself",
 }
 
 
 def refuse_known(source: Source) -> None:
     """Raise if the file is in a format that is known but not read."""
+    if source.name in ("utt2spk", "spk2utt"):
+        raise CorpusError(f"{source.path}: this lists Kaldi's speakers; name its folder")
     for sign, what in _REFUSALS.items():
         if re.match(sign, source.start):
             raise CorpusError(f"{source.path}: this seems to be {what}")
@@ -41,7 +44,7 @@ def why_not_prose(source: Source) -> str | None:
     if source.mostly(re.compile(r"\S+ \S+ \d+\.\d+ \d+\.\d+$").match):
         return "segments; --format kaldi reads each as an id, a recording, a start and an end"
     # In prose no place in the line always holds a number or a path, and lines differ in length.
-    places = Counter(i for row in rows for i, word in enumerate(row[:6]) if _NO_WORD.search(word))
+    places = Counter(i for row in rows for i in range(-1, len(row[:6])) if _NO_WORD.search(row[i]))
     fixed = [i for i, count in places.items() if count > max(1, 0.8 * len(rows))]
     if fixed == [0] and len({row[0] for row in rows}) == len(rows):
         return "ids, each followed by a text; --format kaldi counts the words after the id"

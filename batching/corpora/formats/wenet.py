@@ -61,11 +61,9 @@ def _shard(path: Path) -> Iterator[Item | BadRow]:
             members = {member.name: member for member in shard if member.isfile()}
             for name, member in members.items():
                 if is_audio_name(name):
-                    key, text = name.rpartition(".")[0], None
-                    if f"{key}.txt" in members and (
-                        file := shard.extractfile(members[f"{key}.txt"])
-                    ):
-                        text = file.read(MAX_LINE).decode().strip()
+                    key = name.rpartition(".")[0]
+                    file = shard.extractfile(said) if (said := members.get(f"{key}.txt")) else None
+                    text = file.read(MAX_LINE).decode().strip() if file else None
                     inside = (member.offset_data, member.size)
                     yield key, None, text, (str(path), 0.0, None, None, "bytes", inside), None
     except (tarfile.TarError, UnicodeError) as error:

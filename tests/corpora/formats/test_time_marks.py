@@ -69,5 +69,15 @@ def test_a_bad_mark_is_placed_and_can_be_skipped(name, line, cause):
     assert read_corpus(name, skip_bad=True).lengths.tolist() == [1.5, 0.25]
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.tsv"])
+def test_a_header_makes_labels_a_table(name):
+    rows = "".join(f"{i}.25\t{i}.75\tgood day\n" for i in range(5))
+    assert read(name, "start\tend\ttext\n" + rows).lengths.tolist() == [0.5] * 5
+
+
+def test_a_start_is_not_taken_for_an_id():
+    assert "--column" in refusal(write("a.csv", "1.5,2.5,good\n3.5,4.25,day\n"))
+
+
 def test_kaldi_segments_with_a_channel_are_not_a_ctm():
     assert items(read("segments", "a 1 1.0 2.5 A\nb 1 3.0 3.25 A\n")) == {"a": 1.5, "b": 0.25}
