@@ -1,7 +1,5 @@
 """Where an item's audio is, and loading it."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

@@ -1,7 +1,5 @@
 """Cells that are measured, since they state no length: lists of tokens, texts and chats."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

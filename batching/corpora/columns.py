@@ -1,7 +1,5 @@
 """What the names of columns and files mean."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

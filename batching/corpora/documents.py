@@ -1,7 +1,5 @@
 """JSON Lines, JSON and YAML as records, each with the line on which it starts."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

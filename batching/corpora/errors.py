@@ -1,7 +1,5 @@
 """What goes wrong in reading, and how it is worded."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """Durations from audio headers: in parallel, with a progress bar, and cached."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """MP3 files that do not state their length, which libsndfile guesses from the first frame."""
 
-from __future__ import annotations
-
 import io
 import re
 from typing import BinaryIO

@@ -1,7 +1,5 @@
 """Lengths as people write them: 1.5, "1,5", "1 234,5", "1.5 s", "0:01.5"."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The options of ``read_corpus``, checked once."""
 
-from __future__ import annotations
-
 import codecs
 import math
 import os

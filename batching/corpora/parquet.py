@@ -1,7 +1,5 @@
 """Parquet files as records. Only the columns that matter are read, and no audio until asked."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

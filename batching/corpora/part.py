@@ -1,7 +1,5 @@
 """What one source contributes to a corpus. Formats fill it; checks and counting are here."""
 
-from __future__ import annotations
-
 import marshal
 import math
 import os

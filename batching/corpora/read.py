@@ -1,7 +1,5 @@
 """``read_corpus``: detect each source's format, read it, and join the results."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

@@ -1,7 +1,5 @@
 """Every kind of table and manifest as one thing: numbered dicts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property

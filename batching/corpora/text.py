@@ -1,7 +1,5 @@
 """Files to text: gzip, encodings, line ends, and the limits that keep a bad file harmless."""
 
-from __future__ import annotations
-
 import codecs
 import gzip
 import io

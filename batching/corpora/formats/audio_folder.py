@@ -1,7 +1,5 @@
 """Any folder of audio files, a list of their paths, or a single one."""
 
-from __future__ import annotations
-
 import re
 
 from ..columns import is_audio_name

@@ -1,7 +1,5 @@
 """The CHiME-4 distribution: six sets, six channels, and the 1-channel track."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Common Voice: a language's folder, or one of its tables."""
 
-from __future__ import annotations
-
 import ntpath  # splits at both kinds of slash
 
 from ..errors import BadRow, CorpusError

@@ -1,7 +1,5 @@
 """ESPnet's shape files: an id, and a shape whose first number is the length."""
 
-from __future__ import annotations
-
 import re
 from statistics import median
 

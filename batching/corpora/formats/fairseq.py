@@ -1,7 +1,5 @@
 """fairseq's manifests: wav2vec's, and those for speech to text and speech to speech."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from statistics import median

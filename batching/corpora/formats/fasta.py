@@ -1,7 +1,5 @@
 """FASTA, and the ``.fai`` index that samtools writes for FASTA and FASTQ."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

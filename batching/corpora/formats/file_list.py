@@ -1,7 +1,5 @@
 """Lists for speech synthesis, split by ``|``: ``path|...|text``, and LJSpeech's ``name|text``."""
 
-from __future__ import annotations
-
 from ..columns import is_audio_name
 from ..errors import BadRow
 from ..numbers import is_number

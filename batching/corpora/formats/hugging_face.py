@@ -1,7 +1,5 @@
 """Hugging Face datasets: audio folders with a metadata file, and Parquet."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 

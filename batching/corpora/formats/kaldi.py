@@ -1,7 +1,5 @@
 """A Kaldi data directory or one of its files. ESPnet's data folders are the same."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

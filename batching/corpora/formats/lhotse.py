@@ -1,7 +1,5 @@
 """Lhotse's cuts, supervisions and recordings, as JSON Lines, JSON or YAML."""
 
-from __future__ import annotations
-
 import os
 import re
 from functools import partial

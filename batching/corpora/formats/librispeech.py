@@ -1,7 +1,5 @@
 """LibriSpeech: ``<split>/<speaker>/<chapter>/``, with a transcript file in each chapter."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """NeMo's manifests: JSON Lines with ``audio_filepath`` and ``duration``."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

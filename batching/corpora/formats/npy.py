@@ -1,7 +1,5 @@
 """A NumPy array of lengths. Nothing is unpickled."""
 
-from __future__ import annotations
-
 import math
 from tokenize import TokenError
 

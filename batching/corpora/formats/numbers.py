@@ -1,7 +1,5 @@
 """A list of numbers: one a line, or all on one line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from itertools import islice, takewhile

@@ -1,7 +1,5 @@
 """Plain text: a line is an item, measured in words or characters."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Built-in profiles: the count and quantiles of the lengths of well-known corpora."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

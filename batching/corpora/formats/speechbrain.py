@@ -1,7 +1,5 @@
 """SpeechBrain's CSV, and its JSON object keyed by id."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..errors import BadRow

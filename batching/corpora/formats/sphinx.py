@@ -1,7 +1,5 @@
 """CMU Sphinx: ``etc/NAME_SPLIT.fileids`` and ``.transcription``, with the audio under ``wav``."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

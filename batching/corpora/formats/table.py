@@ -1,7 +1,5 @@
 """Any table or manifest with a length column, or with audio to measure."""
 
-from __future__ import annotations
-
 import math
 import re
 import shlex

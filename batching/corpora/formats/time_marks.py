@@ -1,7 +1,5 @@
 """Files of time marks: RTTM, STM, CTM, label files and subtitles. Each marked span is an item."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a text that no reader takes seems to be, and the way forward."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 

@@ -1,7 +1,5 @@
 """WeNet's ``data.list``: JSON Lines, or the paths of tar shards."""
 
-from __future__ import annotations
-
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
