@@ -17,12 +17,6 @@ from .options import Options
 CACHE_VERSION = 1
 
 
-def cache_folder() -> Path:
-    """Where durations are kept: never in the corpus, which may be read-only."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batching")
-    return Path(os.environ.get("BATCHING_CACHE_DIR") or usual)
-
-
 def read_headers(
     wanted: Sequence[Audio],
     finder: Finder,
@@ -34,7 +28,9 @@ def read_headers(
     from tqdm.contrib.concurrent import thread_map
 
     name = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()[:32]
-    cache = cache_folder() / f"headers-{name}.json"
+    # Never in the corpus, which may be read-only.
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batching")
+    cache = Path(os.environ.get("BATCHING_CACHE_DIR") or usual, f"headers-{name}.json")
     known = _load(cache, note) if options.cache else {}
     fresh: dict[str, list[int]] = {}
 

@@ -125,10 +125,9 @@ def _detected(source: Source) -> Any:
     for module in FORMATS.values():
         if module.detect(source):
             return module
-    if source.is_folder:  # only now, since time marks often lie beside the corpus proper
-        for marks in time_marks.FORMATS.values():
-            if any(map(marks.detect, marks.files(source)[:5])):
-                return marks
+    for marks in time_marks.FORMATS.values():  # last, as they often lie beside the corpus proper
+        if any(map(marks.detect, marks.files(source)[:5])):
+            return marks
     raise CorpusError(f"{source.path}: {_why_unknown(source)}")
 
 

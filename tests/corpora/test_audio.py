@@ -41,6 +41,7 @@ def test_a_folder_of_mixed_audio():
     np.testing.assert_allclose(corpus.load_audio(1), samples("c/b/1.WAV").mean(axis=1))
 
 
+@pytest.mark.slow
 def test_the_real_digits():
     corpus = read_corpus(shared("data/fsdd/recordings"))
     assert len(corpus) == 3000

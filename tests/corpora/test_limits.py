@@ -18,6 +18,7 @@ from .checks import json_lines, read, refusal
 from .trees import write
 
 
+@pytest.mark.slow
 def test_a_gzip_bomb():
     assert "250 times its size" in refusal(write("a.txt.gz", gzip.compress(b"a" * (40 << 20))))
 
@@ -121,6 +122,7 @@ PIECES = [b"", b"null", b"[]", b"{}", b"-1", b"1e999", b"true", b"\xff", b"\0", 
 PIECES += [bytes([byte]) for byte in b'"\n\r\t ,;:{}[]|*&.0']
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SEEDS)
 @settings(max_examples=60)
 @given(

@@ -80,6 +80,7 @@ def test_positions_are_not_kept_as_strings():
     assert peak < 4 * corpus.lengths.nbytes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", profile.NAMES)
 def test_a_profile_pads_like_the_real_table(name):
     corpus, real = read_corpus(name), real_lengths(name)
@@ -93,6 +94,7 @@ def test_a_profile_pads_like_the_real_table(name):
             assert ours == pytest.approx(theirs, abs=0.005), (spec, limit)
 
 
+@pytest.mark.slow
 def test_a_profile_loads_no_heavy_package():
     heavy = "{'soundfile', 'tqdm', 'pyarrow', 'yaml', 'soxr', 'msgspec', 'torch'}"
     code = "import sys, batching.corpora as c; c.read_corpus('ami'); "
@@ -168,6 +170,7 @@ def test_the_flags():
     assert items(read_source(parser.parse_args(flags.split()))) == {"a": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_corpus_is_a_dataset(workers):
     torch = need("torch")
@@ -187,6 +190,7 @@ def test_a_corpus_is_a_dataset(workers):
     assert seen == expected
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_docs():
     need("torch")
     librispeech_tree("path/to/LibriSpeech")

@@ -70,6 +70,7 @@ def test_every_suggested_option_reads_the_whole_file(name):
         assert len(corpus) >= content.count("\n") - name.endswith(".csv") - (name == "twice.csv")
 
 
+@pytest.mark.slow
 def test_the_suggestions_for_parquet_cover_unfamiliar_columns():
     table = need("pyarrow").table({"body": SENTENCES, "size": range(12), "blob": [b"x y"] * 12})
     need("pyarrow.parquet").write_table(table, "a.parquet")

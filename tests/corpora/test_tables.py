@@ -72,6 +72,7 @@ def test_a_quoted_last_cell_may_hold_empty_lines(cell):
 CELL = st.text("ab7 ,;\t\"'\n|é\u2028#", min_size=1, max_size=6).map(lambda cell: f"x{cell}x")
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     rows=st.dictionaries(CELL, st.tuples(st.floats(0, 1e6), CELL), min_size=1, max_size=5),
@@ -88,6 +89,7 @@ def test_whatever_the_csv_module_writes_comes_back(rows, delimiter, encoding, qu
     assert corpus.texts == [row[1] for row in rows.values()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["a.csv", "a.tsv.gz", "a.jsonl", "a.json", "keyed.json", "a.parquet"]
 )
@@ -294,6 +296,7 @@ def test_chats_and_instructions_are_counted_in_words(row):
     assert "words are not tokens" in corpus.describe()
 
 
+@pytest.mark.slow
 def test_lists_and_chats_in_parquet():
     arrow, parquet = need("pyarrow"), need("pyarrow.parquet")
     parquet.write_table(arrow.table({"input_ids": [[7, 8], []]}), "a.parquet")

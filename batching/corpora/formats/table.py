@@ -4,7 +4,6 @@ import math
 import re
 import shlex
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from .. import columns
@@ -42,8 +41,7 @@ class Table:
     def __init__(
         self, source: Source, part: Part, *, length: tuple[str, ...] = (), unit: str = UNSTATED
     ) -> None:
-        self.path: Path = source.path
-        self.part, self.records = part, source.table()
+        self.path, self.part, self.records = source.path, part, source.table()
         self._usual_length, self._usual_unit = self.records.find(*length), unit
         self.text = self._named("text_column") or self._first(columns.TEXTS, _is_text)
         audio = (*columns.AUDIO, *self.records.names)

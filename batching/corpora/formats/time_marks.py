@@ -53,8 +53,7 @@ class TimeMarks:
         top = source.path if source.is_folder else source.path.parent
         part.format, part.column, part.ids_start_at = self.title, "its time marks", str(top)
         part.unit = self.unit
-        files = self.files(source) if source.is_folder else [source]
-        for file in files:
+        for file in self.files(source) if source.is_folder else [source]:
             convert = partial(self._item, file.path.relative_to(top), part)
             entries = _cues(file) if self.in_cues else file.text.lines()
             part.collect(file.path, ((entry[0], entry) for entry in entries), convert)
@@ -83,7 +82,7 @@ class TimeMarks:
 def _cues(file: Source) -> Iterator[tuple[int, str]]:
     """Each line of times, joined with the text below it."""
     is_timed = re.compile(rf"\s*{_CLOCK}\s*-+|\s*\S*\d\S*\s*-->").match
-    rows = file.text.lines(blank=True)
+    rows = [*file.text.lines(blank=True), (0, "")]
     for (number, times), *below in split_before(rows, lambda row: is_timed(row[1])):
         # The text ends at an empty line, or else before the next cue's number.
         text = re.sub(r"(?s)(^|\n)\n.*|\n\d+\Z|<[^<>]*>", "", "\n".join(line for _, line in below))

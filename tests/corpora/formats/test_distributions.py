@@ -19,6 +19,7 @@ def contents(corpus):
     return dict(zip(corpus.ids, zip(corpus.lengths, corpus.texts, strict=True), strict=True))
 
 
+@pytest.mark.slow
 def test_chime4_has_each_utterance_once():
     expected = chime4_tree("c")
     for path in ("c", "c/data", "c/data/annotations", AUDIO / "isolated"):
@@ -31,6 +32,7 @@ def test_chime4_has_each_utterance_once():
     assert "six sets" in refusal("c/data/annotations/dt05_bth.json")
 
 
+@pytest.mark.slow
 def test_chime4_sets_and_channels():
     chime4_tree("c")
     corpus = read_corpus("c", split="tr05_*", channels="all")

@@ -35,6 +35,7 @@ def embedded(seconds, name):
     return {"bytes": write_audio(f"{seconds}.flac", seconds).read_bytes(), "path": name}
 
 
+@pytest.mark.slow
 def test_parquet_that_datasets_wrote():
     audio = [embedded(seconds, f"{seconds}.flac") for seconds in (0.5, 1, 1.5, 2, 3)]
     write_shard("d/data/train-00000-of-00002.parquet", audio[:3], sentence=["a", "b", "c"])
@@ -49,17 +50,20 @@ def test_parquet_that_datasets_wrote():
 
 
 @pytest.mark.parametrize("name", ["same.flac", None])
+@pytest.mark.slow
 def test_base_names_that_are_no_ids(name):
     write_shard("a.parquet", [embedded(0.5, name), embedded(1, name)])
     assert items(read_corpus("a.parquet")) == {"0": 0.5, "1": 1}
 
 
+@pytest.mark.slow
 def test_embedded_and_linked_audio_side_by_side():
     linked = [{"bytes": None, "path": str(write_audio(f"{n}.wav", n))} for n in (1, 2)]
     write_shard("a.parquet", [embedded(0.5, "x"), *linked], id=list("abc"), start=[7, 8, 9])
     assert items(read_corpus("a.parquet")) == {"a": 0.5, "b": 1, "c": 2}
 
 
+@pytest.mark.slow
 def test_stated_lengths_need_no_audio(monkeypatch):
     audio = [{"bytes": b"not audio", "path": None}] * 2
     write_shard("a.parquet", audio, id=[7, 8], duration=[1.5, None], other=[1, 2])
@@ -68,6 +72,7 @@ def test_stated_lengths_need_no_audio(monkeypatch):
     assert items(read_corpus("a.parquet", column="other")) == {"7": 1, "8": 2}
 
 
+@pytest.mark.slow
 def test_damaged_parquet():
     write_shard("a.parquet", [embedded(0.5, "a")])
     assert "unreadable Parquet" in refusal(write("b.parquet", Path("a.parquet").read_bytes()[:-9]))

@@ -33,6 +33,7 @@ def durations(manifest):
     return {item.id: item.duration for item in manifest}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["jsonl", "jsonl.gz", "json", "json.gz", "yaml"])
 def test_every_kind_in_every_container(made, suffix):
     for kind, manifest in made.items():
@@ -48,6 +49,7 @@ def test_every_kind_in_every_container(made, suffix):
     )
 
 
+@pytest.mark.slow
 def test_cuts_load_the_same_audio(made):
     cuts = made["cuts"].trim_to_supervisions().to_eager()
     cuts.to_file("cuts.jsonl")
@@ -56,6 +58,7 @@ def test_cuts_load_the_same_audio(made):
         np.testing.assert_array_equal(corpus.load_audio(i), cut.load_audio()[0])
 
 
+@pytest.mark.slow
 def test_speed_perturbation(made):
     need("soxr")
     time = np.arange(32000) / 16000
@@ -67,6 +70,7 @@ def test_speed_perturbation(made):
     np.testing.assert_allclose(audio[99:-99], 0.5 * np.sin(400 * np.pi * time**2)[99:-99], atol=0.1)
 
 
+@pytest.mark.slow
 def test_mixed_and_padded_cuts(made):
     first, second, third = made["cuts"].trim_to_supervisions()
     cuts = [first.mix(third, offset_other_by=0.3, snr=10), second.pad(duration=4)]
@@ -88,6 +92,7 @@ def test_nested_and_muted_tracks(mute, length):
     assert items(read("a.json", json.dumps(cut))) == {"a": length}
 
 
+@pytest.mark.slow
 def test_a_kaldi_directory_that_lhotse_wrote(made):
     need("lhotse.kaldi").export_to_kaldi(made["recordings"], made["supervisions"], "data")
     corpus = read_corpus("data")

@@ -6,6 +6,7 @@ import pytest
 from batching.corpora import read_corpus
 from tests.corpora.checks import items, refusal
 from tests.corpora.trees import sphinx_tree, write, write_audio
+from tests.support import need
 from tests.support import shared
 
 
@@ -17,6 +18,7 @@ def test_lengths_texts_and_audio(suffix):
     assert corpus.texts == [expected[key][1] for key in corpus.ids]
     assert corpus.labels["speaker"] == [key.split("-")[1] for key in corpus.ids]
     assert Counter(corpus.labels["split"]) == {"train": 6, "test": 4}
+    need("soxr")
     assert len(corpus.load_audio(0, 8000)) == 4800
 
 

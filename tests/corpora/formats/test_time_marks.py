@@ -35,6 +35,7 @@ def test_ids_texts_and_labels():
     assert turns.labels == {"recording": ["m", "m"], "speaker": ["ann", "bo"]}
     assert "are no items" in turns.describe()
     assert read("a.stm", FILES["a.stm"]).texts == ["good day", "<unk> 7"]
+    assert read("b.srt", "1\n0:01,0 --> 0:02,0\nroom\n12").texts == ["room 12"]
     for name in ("a.srt", "a.vtt"):
         assert read(name, FILES[name]).texts == ["good day", "12"]
 
