@@ -6,8 +6,7 @@ import pytest
 from batching.corpora import read_corpus
 from tests.corpora.checks import items, refusal
 from tests.corpora.trees import sphinx_tree, write, write_audio
-from tests.support import need
-from tests.support import shared
+from tests.support import need, shared
 
 
 @pytest.mark.parametrize("suffix", [".wav", ".flac", ".sph"])
