@@ -54,7 +54,7 @@ class StreamLoader:
     meter and the state cover all ranks, and any one rank can save a checkpoint by itself.
 
     Args:
-        stream: Built without ``rank`` and ``world_size``; it gets them here.
+        dataset: Built without ``rank`` and ``world_size``; it gets them here.
         accumulate: The number of batches on each rank in an optimiser step.
         counts: A function of an item, or a key: its tokens or frames, if the loss that `weight`
             is for is a mean over those.
@@ -67,7 +67,7 @@ class StreamLoader:
 
     def __init__(
         self,
-        stream: BatchedStream,
+        dataset: BatchedStream,
         sampler: None = None,
         *,
         accumulate: int | None = None,
@@ -80,13 +80,13 @@ class StreamLoader:
         if options.get("batch_size", 0) is None:  # as a DataLoader over a stream needs it
             del options["batch_size"]
         check_options(options)
-        cost = stream._batcher.cost
+        cost = dataset._batcher.cost
         if not options.get("collate_fn") and any(b and b.pad_to_multiple for b in cost.budgets):
             raise ValueError(
                 "the budget rounds lengths up, so pass a collate_fn that does, such as "
                 "partial(pad_collate, pad_to_multiple=...)"
             )
-        self.dataset, self.group, self.idle = stream, group, 0
+        self.dataset, self.group, self.idle = dataset, group, 0
         self.worker_init_fn: Callable[[int], None] | None = options.pop("worker_init_fn", None)
         self._options: dict[str, Any] = options | {
             "collate_fn": options.get("collate_fn") or pad_collate
