@@ -16,6 +16,7 @@ from ._adapters.guard import check_caller
 from ._adapters.sizes import Sizes
 from .core.sampler import BatchSampler
 from .strategies.registry import create
+from .stream.sources.lhotse import LhotseSource
 from .torch.loader import RankedFeed
 
 __all__ = ["CutSampler", "Loader"]
@@ -65,6 +66,12 @@ class CutSampler(RankedFeed):
         counts: Any = None,
         **options: Any,
     ) -> None:
+        if any(reader.fields for reader in LhotseSource(cuts).shar_readers):
+            raise ValueError(
+                "Shar's cuts carry their audio and features, which would all stay in memory: "
+                'read them as a stream, with batching.torch.BatchedStream(cuts, "duration", ...), '
+                "or pass cuts.to_eager() if they fit"
+            )
         cuts = list(iter(cuts))  # indexing a lazy set scans it, and so does its len()
         if isinstance(sampler, str):
             sampler = create(sampler, [cut.duration for cut in cuts], **options)

@@ -7,6 +7,28 @@ from typing import Any
 from accelerate.data_loader import prepare_data_loader
 from torch.utils.data import DataLoader
 
+from .._adapters.versions import require
+
+
+def join(accelerator: Any) -> tuple[int, int]:
+    """Check an accelerator, get it ready for batches of any size, and give its ranks."""
+    require("accelerate", "torch")
+    if not hasattr(accelerator, "register_for_checkpointing"):
+        raise TypeError(f"accelerator must be an Accelerator, got {type(accelerator).__name__}")
+    ranks, config = data_parallel_ranks(accelerator), deepspeed_config(accelerator)
+    if config.get("train_micro_batch_size_per_gpu") == "auto":
+        # Accelerate would look for a DataLoader's batch_size. DeepSpeed only reports it.
+        config["train_micro_batch_size_per_gpu"] = 1
+    return ranks
+
+
+def accumulation(accelerator: Any) -> int:
+    """The number of batches on each rank in an optimiser step."""
+    configured = deepspeed_config(accelerator).get("gradient_accumulation_steps")
+    if isinstance(configured, int):  # it replaces the accelerator's once the model is prepared
+        return configured
+    return accelerator.gradient_accumulation_steps
+
 
 def data_parallel_ranks(accelerator: Any) -> tuple[int, int]:
     """This process's rank and the number of ranks. Processes that split one model share a rank.

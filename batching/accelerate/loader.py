@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import torch as plain
-from .._adapters.versions import require
 from ..core.sampler import BatchSampler
-from .devices import data_parallel_ranks, deepspeed_config, on_device
+from .devices import accumulation, join, on_device
+from .stream import StreamLoader
 
 
 class Loader(plain.Loader):
@@ -21,23 +21,18 @@ class Loader(plain.Loader):
         checkpoint: Register the position with ``accelerator.save_state`` and ``load_state``.
     """
 
+    _for_streams = StreamLoader
+
     def __init__(
         self,
         accelerator: Any,
         dataset: Any,
-        sampler: BatchSampler,
+        sampler: BatchSampler | None = None,
         *,
         checkpoint: bool = True,
         **options: Any,
     ) -> None:
-        require("accelerate", "torch")
-        if not hasattr(accelerator, "register_for_checkpointing"):
-            raise TypeError(f"accelerator must be an Accelerator, got {type(accelerator).__name__}")
-        self._accelerator, self._data_ranks = accelerator, data_parallel_ranks(accelerator)
-        config = deepspeed_config(accelerator)
-        if config.get("train_micro_batch_size_per_gpu") == "auto":
-            # Accelerate would look for a DataLoader's batch_size. DeepSpeed only reports it.
-            config["train_micro_batch_size_per_gpu"] = 1
+        self._accelerator, self._data_ranks = accelerator, join(accelerator)
         super().__init__(dataset, sampler, **options)
         if checkpoint:
             accelerator.register_for_checkpointing(self)
@@ -73,10 +68,7 @@ class Loader(plain.Loader):
         return self._data_ranks[1] < self._accelerator.num_processes
 
     def _accumulation(self) -> int | None:
-        configured = deepspeed_config(self._accelerator).get("gradient_accumulation_steps")
-        if isinstance(configured, int):  # it replaces the accelerator's once the model is prepared
-            return configured
-        return self._accelerator.gradient_accumulation_steps
+        return accumulation(self._accelerator)
 
     def _begin_pass(self) -> None:
         super()._begin_pass()

@@ -10,11 +10,13 @@ from typing import Any
 
 from .. import torch as plain
 from .._adapters.seeds import warn_if_unseeded
-from .._adapters.versions import require, version_of
+from .._adapters.versions import version_of
 from ..core import internal
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from .reduction import keep_means_exact
+from .stream import StreamLoader
+from .trainer import check_one_loader, package_of, ranks_of
 
 
 class Loader(plain.Loader):
@@ -27,13 +29,12 @@ class Loader(plain.Loader):
         trainer: The one that will use this loader; in a hook, ``self.trainer``.
     """
 
-    def __init__(self, trainer: Any, dataset: Any, sampler: BatchSampler, **options: Any) -> None:
-        if not hasattr(trainer, "fit_loop"):
-            raise TypeError(f"trainer must be a Lightning Trainer, got {type(trainer).__name__}")
-        self._trainer = trainer
-        # "lightning.pytorch", or "pytorch_lightning": the same code, but other classes.
-        self._package = type(trainer.fit_loop).__module__.partition(".loops")[0]
-        require(self._package.partition(".")[0], "torch")
+    _for_streams = StreamLoader
+
+    def __init__(
+        self, trainer: Any, dataset: Any, sampler: BatchSampler | None = None, **options: Any
+    ) -> None:
+        self._trainer, self._package = trainer, package_of(trainer)
         # DeepSpeedStrategy asks a batch sampler for its size, which DeepSpeed only reports.
         self.batch_sampler = SimpleNamespace(batch_size=1)
         self._restored: dict[str, Any] | None = None  # until its pass begins
@@ -80,10 +81,7 @@ class Loader(plain.Loader):
         return self._trainer.fit_loop.epoch_loop.batch_progress.current
 
     def _ranks(self) -> tuple[int, int] | None:
-        if self._trainer.state.status != "running":  # its processes may not exist yet
-            return None
-        ranks = self._trainer.distributed_sampler_kwargs
-        return (ranks["rank"], ranks["num_replicas"]) if ranks else (0, 1)
+        return ranks_of(self._trainer)
 
     def _accumulation(self) -> int | None:
         trainer = self._trainer
@@ -131,11 +129,7 @@ class Loader(plain.Loader):
 
     def _follow_trainer(self) -> None:
         trainer, sampler, done = self._trainer, self.sampler, self._batches.ready
-        if isinstance(trainer.train_dataloader, list | tuple | dict) and trainer.train_dataloader:
-            raise ValueError(
-                "Lightning restarts combined training loaders in mid-epoch, which loses their "
-                "position: pass one Loader, over a ConcatDataset with batching.Mix for the weights"
-            )
+        check_one_loader(trainer)
         if self._first is None and int(os.environ.get("PL_GLOBAL_SEED", 0)):
             warn_if_unseeded(sampler, "seed_everything")
         if self._restored:

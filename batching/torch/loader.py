@@ -12,6 +12,8 @@ from .._adapters.sizes import Sizes, WithSizes, rounding_collate
 from ..core.sampler import BatchSampler
 from .collate import pad_collate
 from .distributed import check_ranks, find_ranks, running
+from .stream import BatchedStream
+from .stream.loader import StreamLoader
 
 
 class RankedFeed(Feed):
@@ -40,7 +42,8 @@ class Loader(RankedFeed):
     It wraps a `DataLoader` without being one, so no trainer rebuilds it or shards it again.
 
     Args:
-        dataset: Anything with ``len()`` and indexing, as long as the sampler's lengths.
+        dataset: Anything with ``len()`` and indexing, as long as the sampler's lengths. Or a
+            `BatchedStream` and no sampler, which gives a `StreamLoader`.
         sampler: Built without ``rank`` and ``world_size``; it gets them here.
         group: The data-parallel process group, if that is not all processes.
         new_limits: Accept a saved state with another ``budget`` or ``batch_size``.
@@ -53,11 +56,20 @@ class Loader(RankedFeed):
 
     batch_sampler: Any = None  # Lightning reads it; a loader rebuilt on one would lose the position
     _upcoming_type = Upcoming
+    _for_streams: type[StreamLoader] = StreamLoader
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        """A stream has no plan to follow, so another class loads it."""
+        if not any(isinstance(each, BatchedStream) for each in (*args, options.get("dataset"))):
+            return super().__new__(cls)
+        if "_for_streams" not in vars(cls):
+            raise TypeError(f"{cls.__name__} would be bypassed: give a stream to Loader itself")
+        return cls._for_streams(*args, **options)
 
     def __init__(
         self,
         dataset: Any,
-        sampler: BatchSampler,
+        sampler: BatchSampler | None = None,
         *,
         group: Any = None,
         new_limits: bool = False,
@@ -65,6 +77,8 @@ class Loader(RankedFeed):
         uneven: bool = False,
         **options: Any,
     ) -> None:
+        if sampler is None:
+            raise TypeError("give a sampler, unless the dataset is a BatchedStream")
         check_options(options)
         self.group, self._uneven, self._upcoming = group, uneven, self._upcoming_type(sampler)
         super().__init__(dataset, sampler, new_limits, counts)

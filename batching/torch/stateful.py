@@ -29,6 +29,7 @@ class StatefulLoader(Loader):
     """
 
     _started, _upcoming_type = False, _Positioned
+    _for_streams = Loader._for_streams  # it keeps the state of a source in each worker
 
     def _build(self, dataset: Any, options: dict[str, Any]) -> Any:
         from torchdata.stateful_dataloader import StatefulDataLoader

@@ -88,7 +88,9 @@ class StreamStepRunner(StepRunner):
             if not turn.size and isinstance(batch, Mapping):
                 stand_in = {name: _ignored(name, value) for name, value in batch.items()}
                 self._repeats[id(stand_in)], batch = batch, stand_in
-            self._batches.append((turn.size, batch.get("labels") if hasattr(batch, "get") else None))
+            self._batches.append(
+                (turn.size, batch.get("labels") if hasattr(batch, "get") else None)
+            )
             self.items += turn.size
             yield batch
 

@@ -16,10 +16,12 @@ from ..accelerate.devices import data_parallel_ranks, on_device
 from ..core.checks import warn_user
 from ..core.sampler import BatchSampler
 from ..torch.distributed import gather
+from ..torch.stream import BatchedStream
 from .eval_batches import Round, deal, like_training
 from .evaluation import Evaluation
 from .progress import Progress, TrainLoader
 from .steps import StepRunner
+from .stream import StreamProgress, StreamStepRunner, TrainStreamLoader
 from .wrapping import replaced
 
 SamplerSource = BatchSampler | Callable[[Any], BatchSampler | None] | None
@@ -44,7 +46,8 @@ class Trainer(transformers.Trainer):
     Args:
         batch_sampler: Built without ``rank`` and ``world_size``, on the lengths of
             ``train_dataset``; or a function that builds it from that dataset, as the trainer has
-            prepared it. It replaces ``per_device_train_batch_size``.
+            prepared it. It replaces ``per_device_train_batch_size``. Leave it out if
+            ``train_dataset`` is a `BatchedStream`.
         eval_batch_sampler: A function from any dataset to evaluate or predict on to its sampler,
             or to ``None`` for the trainer's own batches; or the sampler of ``eval_dataset``. By
             default the items are sorted, and batched under the limits of ``batch_sampler``.
@@ -62,8 +65,9 @@ class Trainer(transformers.Trainer):
         **options: Any,
     ) -> None:
         require("transformers", "accelerate", "torch")
-        if batch_sampler is None and eval_batch_sampler is None:
-            raise TypeError("give batch_sampler, eval_batch_sampler or both")
+        streams = any(isinstance(each, BatchedStream) for each in (*args, *options.values()))
+        if batch_sampler is None and eval_batch_sampler is None and not streams:
+            raise TypeError("give batch_sampler, eval_batch_sampler or a stream as train_dataset")
         for name, given in ("batch", batch_sampler), ("eval_batch", eval_batch_sampler):
             if not (given is None or callable(given) or isinstance(given, BatchSampler)):
                 raise TypeError(
@@ -77,13 +81,19 @@ class Trainer(transformers.Trainer):
         super().__init__(*args, **options)
         self.batch_sampler = _sampler_for(batch_sampler, self.train_dataset)
         self.eval_batch_sampler, self.loss_mean_over = eval_batch_sampler, loss_mean_over
-        self._progress: Progress | None = None  # during train()
+        self._progress: Any = None  # during train()
         self._rounds: dict[int, tuple[Any, list[Round] | None]] = {}  # by id of eval_dataset
         self._true_counts: dict[str, Callable[[], float]] = {}  # by name of a rate to be reported
         self._check_arguments()
 
+    @property
+    def _streams(self) -> bool:
+        return isinstance(self.train_dataset, BatchedStream)
+
     def _check_arguments(self) -> None:
         args = self.args
+        if self._streams and self.batch_sampler is not None:
+            raise TypeError("a stream makes its own batches, so leave out batch_sampler")
         data_parallel_ranks(self.accelerator)  # refuses what Accelerate cannot do with our batches
         if args.n_gpu > 1:
             raise ValueError(
@@ -92,7 +102,7 @@ class Trainer(transformers.Trainer):
             )
         if self.eval_batch_sampler is not None and args.eval_use_gather_object:
             raise ValueError("eval_batch_sampler orders tensors: turn eval_use_gather_object off")
-        if self.batch_sampler is None:
+        if self.batch_sampler is None and not self._streams:
             return
         if args.auto_find_batch_size:
             raise ValueError(
@@ -102,7 +112,8 @@ class Trainer(transformers.Trainer):
         for name, default in ("train_sampling_strategy", "random"), ("group_by_length", False):
             if (value := getattr(args, name, default)) != default:
                 raise ValueError(f"batch_sampler replaces {name}={value!r}: leave that out")
-        if args.seed != transformers.TrainingArguments.seed or args.data_seed is not None:
+        seeded = args.seed != transformers.TrainingArguments.seed or args.data_seed is not None
+        if seeded and self.batch_sampler is not None:
             warn_if_unseeded(self.batch_sampler, "the seed in TrainingArguments")
         if version_of("torch") < (2, 6) and args.save_strategy != "no":
             warn_user(
@@ -113,12 +124,13 @@ class Trainer(transformers.Trainer):
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:
         """Train. A checkpoint may come from other ranks, accumulation or limits."""
         run = partial(super().train, resume_from_checkpoint, *args, **options)
-        if self.batch_sampler is None:
+        if self.batch_sampler is None and not self._streams:
             return run()
         checkpoint = resume_from_checkpoint
         if checkpoint is True:
             checkpoint = get_last_checkpoint(self.args.output_dir)
-        progress, steps = Progress(self, checkpoint), StepRunner(self, self.loss_mean_over)
+        progress = (StreamProgress if self._streams else Progress)(self, checkpoint)
+        steps = (StreamStepRunner if self._streams else StepRunner)(self, self.loss_mean_over)
         hooks = {"get_batch_samples": steps.get_batch_samples, "training_step": steps.training_step}
         self._true_counts["train_samples_per_second"] = lambda: self._over_ranks(steps.items)
         self.callback_handler.callbacks.insert(0, progress)  # the others read what it corrects
@@ -132,13 +144,15 @@ class Trainer(transformers.Trainer):
     def get_train_dataloader(self) -> Any:
         """The trainer's own loader, with its column removal and seeding, on our batches."""
         usual = super().get_train_dataloader()
+        if self._streams:
+            return TrainStreamLoader(self, **_options_of(usual))
         if self.batch_sampler is None:
             return usual
         return TrainLoader(self, usual.dataset, **_options_of(usual))
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """Our loader as it is, since its sampler already stands after those batches."""
-        if isinstance(dataloader, TrainLoader):
+        if isinstance(dataloader, TrainLoader | TrainStreamLoader):
             return dataloader
         return super().get_resumed_dataloader(dataloader, num_batches)
 
@@ -147,7 +161,7 @@ class Trainer(transformers.Trainer):
         values = super().set_initial_training_values(args, dataloader, *more)
         if self._progress is None:
             return values
-        if not isinstance(dataloader, TrainLoader):
+        if not isinstance(dataloader, TrainLoader | TrainStreamLoader):
             raise TypeError(
                 "get_train_dataloader must return the loader of batching's Trainer as it is, or "
                 f"the position cannot be kept; got {type(dataloader).__name__}"
@@ -234,7 +248,9 @@ class Trainer(transformers.Trainer):
         given, sampler = self.eval_batch_sampler, None
         if callable(given) or (given is not None and (is_own or self.batch_sampler is None)):
             sampler = _sampler_for(given, dataset)
-        elif len(dataset) and not self.args.eval_use_gather_object:
+        elif (
+            self.batch_sampler is not None and len(dataset) and not self.args.eval_use_gather_object
+        ):
             sampler = like_training(self, dataset)
         # All go by the first process, in case reading an item involves chance.
         rounds = gather(None if sampler is None else deal(sampler, len(dataset), ranks))[0]
