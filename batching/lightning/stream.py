@@ -33,10 +33,13 @@ class StreamLoader(plain.StreamLoader):
         super().__init__(dataset, sampler, **options)
 
     def __iter__(self) -> Iterator[Any]:
+        if not self._is_too_early():
+            return self._logged()
+        self._trainer.fit_loop._combined_loader = None  # so that it is set up again, and restored
+        return iter(())
+
+    def _logged(self) -> Iterator[Any]:
         trainer = self._trainer
-        if self._is_too_early():
-            trainer.fit_loop._combined_loader = None  # so that it is set up again, and restored
-            return
         for self._drawn, batch in enumerate(super().__iter__(), 1):
             turn = self._turns[-1]
             at_limit = turn.after.consumed == trainer.num_training_batches
@@ -95,7 +98,8 @@ class StreamLoader(plain.StreamLoader):
         if not self._trains:
             return
         check_one_loader(trainer)
-        self.set_epoch(trainer.current_epoch)
+        # On a resume, current_epoch has yet to count the epoch that the checkpoint ended.
+        self.set_epoch(trainer.fit_loop.epoch_progress.current.processed)
         self._first = self._batches.total.processed
 
     @property

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import batching
 from batching.stream import batch_stream
+from tests.adapters.support import example
 from tests.support import real_lengths
 
 pytestmark = pytest.mark.filterwarnings("ignore:in a stream with buffer_size")
@@ -217,3 +218,8 @@ def test_a_buffer_too_small_for_the_padding_warns_once(strategy):
     assert len(caught) == 1
     assert "buffer_size=32: max_padding=0.05 cannot be met" in str(caught[0].message)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.slow
+def test_the_docs_example():
+    assert example("streams.md", "Any iterable")["batch"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -26,6 +26,10 @@ class Sharding:
     ranks: tuple[int, int] | None = None
     same_order: bool = True
     advice: str = "pass sharded=False"
+
+    def of_a_function(self) -> Sharding:
+        """What is certain if a function made the source, and may have chosen each reader's files."""
+        return replace(self, by_worker=self.by_worker or None, by_rank=self.by_rank or None)
 
     def decide(self, sharded: bool | None, workers: int, rank: int, world_size: int) -> bool:
         """Whether a reader takes all it gets. Refuses what is seen to lose or double items."""

@@ -149,20 +149,22 @@ class BatchedStream(IterableDataset[list[Any]]):
         rank, world_size, worker, workers = self._place(ranks).values()
         if isinstance(self._source, Iterable):
             source = source_of(self._source)
-            self._tell(source, epoch, worker)
+            self._tell(source, epoch, worker, workers)
+            sharding = source.sharding()
         else:
-            self._tell(Source(self._source), epoch, worker)
+            self._tell(Source(self._source), epoch, worker, workers)
             source = source_of(self._source(epoch))
+            sharding = source.sharding().of_a_function()
         reader = Reader(source)
-        if not source.sharding().decide(self._sharded, workers, rank, world_size):
+        if not sharding.decide(self._sharded, workers, rank, world_size):
             # Ranks take turns item by item, so they may have different numbers of workers.
             reader = Reader(source, worker * world_size + rank, workers * world_size)
         random = RandomSource(self._seed, epoch, rank, worker)
         return read_batches(self._batcher, reader, random, start)
 
-    def _tell(self, source: Source, epoch: int, worker: int) -> None:
+    def _tell(self, source: Source, epoch: int, worker: int, workers: int) -> None:
         may_share = hasattr(self._source, "set_epoch")
-        with self._epochs.first_worker_first(worker, epoch) if may_share else nullcontext():
+        with self._epochs.first_worker_first(worker, workers) if may_share else nullcontext():
             source.set_epoch(epoch)
 
     def _options(self) -> dict[str, Any]:

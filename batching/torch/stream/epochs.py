@@ -12,7 +12,7 @@ import torch
 from ..distributed import find_ranks, running
 
 _LOCAL_RANKS, _WORKERS = 64, 256  # the most processes that may share one stream's counters
-_TOLD, _IN_WORKERS = _WORKERS, _WORKERS + 1  # a rank's two cells after those of its workers
+_EPOCHS, _TOLD, _IN_WORKERS = range(3)  # a rank's rows, each with a cell for each worker
 _PATIENCE = 60  # seconds
 
 
@@ -24,7 +24,7 @@ class Epochs:
     """
 
     def __init__(self) -> None:
-        self._cells = torch.zeros(_LOCAL_RANKS, _WORKERS + 2, dtype=torch.int64).share_memory_()
+        self._cells = torch.zeros(_LOCAL_RANKS, 3, _WORKERS, dtype=torch.int64).share_memory_()
         self._inherited = 0, 1
 
     def __getstate__(self) -> dict[str, Any]:
@@ -41,46 +41,48 @@ class Epochs:
     @property
     def upcoming(self) -> int:
         """The epoch of the next pass."""
-        return int(self._own[0])
+        return int(self._own[_EPOCHS, 0])
 
     @property
     def read_by_workers(self) -> bool:
         """Whether workers took the latest pass, and no epoch has been selected since."""
-        return bool(self._own[_IN_WORKERS])
+        return bool(self._own[_IN_WORKERS, 0])
 
     def select(self, epoch: int) -> None:
         """Set the epoch of every worker's next pass."""
         cells = self._own if running() else self._cells  # forked ranks may be in other epochs
-        cells[..., :_WORKERS] = epoch
-        cells[..., _IN_WORKERS] = 0
+        cells[..., _EPOCHS, :] = epoch
+        cells[..., _IN_WORKERS, 0] = 0
 
     def take(self, worker: int, workers: int, instead: int | None = None) -> int:
         """Begin a pass, and return its epoch. Without workers, both numbers are 0."""
         if workers > _WORKERS:
             raise ValueError(f"a stream takes at most {_WORKERS} workers, got {workers}")
-        cells = self._own
+        cells = self._own[_EPOCHS]
         epoch = int(cells[worker]) if instead is None else instead
         cells[worker] = epoch + 1
         if worker == 0:
-            cells[workers:_WORKERS] = epoch + 1  # the next pass may have more workers
-            cells[_IN_WORKERS] = workers
+            cells[workers:] = epoch + 1  # the next pass may have more workers
+            self._own[_IN_WORKERS, 0] = workers
         return epoch
 
     @contextmanager
-    def first_worker_first(self, worker: int, epoch: int) -> Iterator[None]:
-        """Hold the other workers back until worker 0 has told the source this epoch.
+    def first_worker_first(self, worker: int, workers: int) -> Iterator[None]:
+        """Hold the other workers back until worker 0 has told the source this pass's epoch.
 
         A source may keep its epoch in shared memory, where two changes at once can go wrong. The
         later workers only write the value that is there.
         """
-        cells, deadline = self._own, time.monotonic() + _PATIENCE
-        while worker and cells[_TOLD] != epoch + 1 and time.monotonic() < deadline:
+        told, deadline = self._own[_TOLD], time.monotonic() + _PATIENCE
+        passes = int(told[worker]) + 1
+        while worker and told[0] < passes and time.monotonic() < deadline:
             time.sleep(0.0005)
         try:
             yield
         finally:
+            told[worker] = min(passes, int(told[0])) if worker else passes
             if not worker:
-                cells[_TOLD] = epoch + 1
+                told[workers:] = passes
 
     @property
     def _own(self) -> torch.Tensor:

@@ -24,6 +24,7 @@ class StreamMeter(PaddingMeter):
         self._cost = cost
 
     def _start(self) -> None:
+        super()._start()
         self._seen: deque[tuple[int, int, int, Floats]] = deque(maxlen=_REMEMBERED)
         self._rounds = self._optimiser_steps = self._world_size = 0
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from ...core.arrays import Floats
 from ...core.checks import as_lengths
 from ...core.random import RandomSource
-from ...stream.reading import Position
+from ...stream.reading import Batch, Position
 from .dataset import BatchedStream
 
 
@@ -60,14 +62,17 @@ class _Collated(IterableDataset[Any]):
         info, start, self.start = get_worker_info(), self.start, None
         worker = info.id if info else 0
         position = start.workers[worker] if start else Position()
-        if start and worker < start.next_worker:
-            yield None  # a DataLoader always begins with worker 0, so this one passes its turn
-        for items, lengths, after in self._stream._read(int(self.epoch), position, self._ranks):
-            terms = float(sum(map(self._count, items)) if self._count else len(items))
-            yield (
-                self._collate(items),
-                _Unpinned(Receipt(worker, after, as_lengths(lengths), terms)),
-            )
+        batches = self._stream._read(int(self.epoch), position, self._ranks)
+        # A DataLoader always begins with worker 0, so those that are not yet due pass their turn.
+        passing = [None] * bool(start and worker < start.next_worker)
+        return chain(passing, map(partial(self._entry, worker), batches))
+
+    def _entry(self, worker: int, batch: Batch) -> tuple[Any, _Unpinned]:
+        items, lengths, position = batch
+        terms = float(sum(map(self._count, items)) if self._count else len(items))
+        return self._collate(items), _Unpinned(
+            Receipt(worker, position, as_lengths(lengths), terms)
+        )
 
 
 class _Unpinned:

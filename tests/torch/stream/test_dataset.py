@@ -1,61 +1,72 @@
 import copy
+import hashlib
 import json
 import multiprocessing
+import os
 import sys
+import time
 from itertools import chain
-from operator import itemgetter
 
+import numpy as np
 import pytest
 
-from tests.support import need, python_blocks, run_examples
+from tests.stream.support import EVERY, ITEMS, ids, load, make, torch
+from tests.support import need, python_blocks
 
-torch = need("torch")
-DataLoader = torch.utils.data.DataLoader
 BatchedStream = need("batching.torch.stream").BatchedStream
 EvenSteps = need("batching.torch.stream").EvenSteps
 
-pytestmark = pytest.mark.filterwarnings("ignore:in a stream with", "ignore:This DataLoader will")
-ITEMS = [{"id": n, "tokens": [1.0 + n % 3] * (1 + n * 7 % 40)} for n in range(400)]
-EVERY = list(range(len(ITEMS)))
-
-
-def token_count(item):
-    return len(item["tokens"])
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:in a stream with", "ignore:This DataLoader will"),
+    pytest.mark.filterwarnings("ignore:'set_vital' is deprecated"),
+]
 
 
 def labelled_by_epoch(epoch):
     return ({**item, "id": epoch} for item in ITEMS)
 
 
-def make(source=ITEMS, **options):
-    return BatchedStream(source, token_count, budget=200, buffer_size=90, **options)
+def test_a_seed_gives_the_batches_of_the_first_release():
+    length = np.random.RandomState(0).uniform(1, 20, 2_003).tolist().__getitem__
+    options = {"seed": 1, "sharded": False, "rank": 1, "world_size": 2}
+    loader = load(BatchedStream(range(400), length, budget=100, buffer_size=60, **options), 2)
+    found = [hashlib.sha256(str(list(loader)).encode()).hexdigest()[:12] for _ in range(2)]
+    assert found == ["ae49cea17a5e", "cfda72238619"]
 
 
-def ids(loader):
-    return [list(map(itemgetter("id"), batch)) for batch in loader]
+class SlowToChange:
+    """Sets its shared epoch as ``datasets`` does, with a wide gap between reading and writing."""
+
+    def __init__(self):
+        self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+
+    def set_epoch(self, epoch):
+        change = epoch - int(self.epoch)
+        time.sleep(0.01)
+        self.epoch += change
+
+    def __iter__(self):
+        time.sleep(0.02)
+        return labelled_by_epoch(int(self.epoch))
 
 
-def load(stream, workers=0, **options):
-    return DataLoader(stream, batch_size=None, collate_fn=list, num_workers=workers, **options)
+def test_workers_do_not_race_for_a_sources_shared_epoch():
+    loader = load(
+        make(SlowToChange(), sharded=False, strategy="random"), 2, persistent_workers=True
+    )
+    assert [set(chain(*ids(loader))) for _ in range(5)] == [{n} for n in range(5)]
 
 
-@pytest.fixture
-def shards(tmp_path, monkeypatch):
-    """Four files of very different sizes."""
-    datasets = need("datasets")
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    paths = []
-    for start, end in (0, 200), (200, 230), (230, 380), (380, 400):
-        paths.append(path := tmp_path / f"{start:03}.jsonl")
-        path.write_text("".join(json.dumps(item) + "\n" for item in ITEMS[start:end]))
-    return list(map(str, paths))
-
-
-@pytest.fixture
-def streaming(shards):
-    return need("datasets").load_dataset("json", data_files=shards, split="train", streaming=True)
+def test_short_epochs_with_persistent_workers_lose_and_double_nothing():
+    rows = need("datasets").Dataset.from_list([{**item, "tokens": [1]} for item in ITEMS[:24]])
+    source = rows.to_iterable_dataset(num_shards=8).shuffle(
+        1, buffer_size=4, max_buffer_input_shards=1
+    )
+    loader = load(make(source, strategy="random"), 2, persistent_workers=True)
+    orders = [list(chain(*ids(loader))) for _ in range(int(os.environ.get("SOAK_EPOCHS", 60)))]
+    assert [n for n, order in enumerate(orders) if sorted(order) != EVERY[:24]] == []
+    assert len(set(map(tuple, orders))) == len(orders)
 
 
 @pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
@@ -125,12 +136,10 @@ class Model(torch.nn.Module):
         return (self.scale - tokens.sum() / lengths.sum()) ** 2
 
 
-def test_the_docs_examples(shards):
-    model = Model()
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    names = {"rank": 0, "world_size": 1, "model": model, "optimizer": optimizer}
-    run_examples("docs/streams.md", shards=shards, **names)
-    assert model.scale.item() == pytest.approx(2, abs=0.3)
+def open_files_and_threads():
+    return [
+        len(os.listdir(f"/proc/self/{kind}")) for kind in ("fd", "task") if sys.platform == "linux"
+    ] or [0]
 
 
 def run_rank(rank, folder, source, inherited):
@@ -138,15 +147,19 @@ def run_rank(rank, folder, source, inherited):
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     model, seen = torch.nn.parallel.DistributedDataParallel(Model()), []
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    names = {"source": source, "rank": rank, "world_size": 2, "DataLoader": DataLoader}
-    names |= {"model": model, "optimizer": optimizer, "BatchedStream": BatchedStream}
-    names["pad_collate"] = need("batching.torch").pad_collate
+    part = need("datasets.distributed").split_dataset_by_node(source, rank, 2)
+    names = {"stream": make(part), "workers": 0, "model": model, "optimizer": optimizer}
     model.register_forward_pre_hook(
         lambda *_: seen.append([names["epoch"], names["batch"]["id"].tolist(), names["weight"]])
     )
     exec(python_blocks("docs/streams.md")[-1], names)
+    before = open_files_and_threads()
+    for _ in range(5):
+        list(EvenSteps(["a"]))
+    leaked = [now - then for now, then in zip(open_files_and_threads(), before, strict=True)]
     result = {
         "seen": seen,
+        "leaked": leaked,
         "scale": model.module.scale.item(),
         "idle": names["steps"].idle,
         "empty": list(EvenSteps(["a", "b"] if rank else [])),
@@ -165,6 +178,7 @@ def run_rank(rank, folder, source, inherited):
 
 def test_two_ranks_with_uneven_streams_train_on_each_item_once(streaming, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    need("torchdata")
     torch.optim.SGD(Model().parameters())  # loads much, which the ranks then inherit
     inherited = make(labelled_by_epoch, sharded=False)
     fork = multiprocessing.get_context("fork").Process
@@ -191,6 +205,7 @@ def test_two_ranks_with_uneven_streams_train_on_each_item_once(streaming, tmp_pa
     assert [rank["scale"] for rank in ranks] == pytest.approx([scale, scale], rel=1e-6)
 
     assert [rank["empty"] for rank in ranks] == [[["a", 0], ["a", 0]], [["a", 2], ["b", 2]]]
+    assert max(chain(*(rank["leaked"] for rank in ranks))) <= 0
     assert [rank["nothing"] for rank in ranks] == [[], []]
     assert [rank["epochs"] for rank in ranks] == [[0, 1, 2]] * 2
     for workers in "forked", "spawned":

@@ -1,0 +1,94 @@
+import contextlib
+import csv
+
+import pytest
+
+from tests.adapters.model import Model, everyone, torch
+from tests.adapters.ranks.stream.support import SHARES, new_stream, reference, steps
+from tests.adapters.ranks.test_lightning import OPTIONS, Loader, lightning
+from tests.adapters.support import RANK, Crash, Seen, example
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+STEPS = len(steps(epochs=1))
+
+
+def new_module(limit=None):
+    names = {"model": Model(Seen(limit)), "stream": new_stream(), "workers": 0}
+
+    class Validated(example("streams.md", "Lightning", **names)["Module"]):
+        validated = 0
+
+        def configure_optimizers(self):
+            assert self.trainer.estimated_stepping_batches  # it starts the loader before its time
+            return super().configure_optimizers()
+
+        def val_dataloader(self):
+            return Loader(self.trainer, new_stream(budget=400))
+
+        def validation_step(self, batch):
+            self.validated += len(batch[0][1]) * bool(self.trainer.val_dataloaders.weight)
+
+    return Validated()
+
+
+def fit(checkpoint=None, limit=None, **options):
+    module, options = new_module(limit), {"max_epochs": 3, "num_sanity_val_steps": 0} | options
+    with contextlib.suppress(Crash):
+        lightning.Trainer(**OPTIONS | options).fit(module, ckpt_path=checkpoint)
+    everyone(None)
+    return module
+
+
+class Saver(lightning.Callback):
+    """Saves in one hook, once the given step has been reached."""
+
+    def __init__(self, path, hook, step):
+        def save(trainer, *_):
+            if trainer.global_step >= step and not self.saved:
+                self.saved = True
+                trainer.save_checkpoint(path)
+
+        self.saved = False
+        setattr(self, hook, save)
+
+
+@pytest.mark.parametrize("accumulate", [1, 3])
+def test_uneven_ranks_train_on_each_item_once_and_log_the_meter(folder, accumulate):
+    logger = lightning.pytorch.loggers.CSVLogger(folder, version=0)
+    module = fit(accumulate_grad_batches=accumulate, logger=logger)
+    assert torch.allclose(module.model.weight, reference(accumulate), rtol=1e-12)
+    assert module.validated == 3 * len(SHARES[RANK])
+    with open(folder / "lightning_logs/version_0/metrics.csv") as file:
+        logged = [float(row["batching/items"]) for row in csv.DictReader(file)]
+    assert logged == [sum(map(len, steps(epochs=1)))] * 3
+
+
+@pytest.mark.parametrize(
+    ("hook", "step", "options"),
+    [
+        ("on_train_batch_end", STEPS + 5, {}),
+        ("on_train_batch_end", STEPS, {}),
+        ("on_train_batch_end", STEPS + 1, {"reload_dataloaders_every_n_epochs": 1}),
+        ("on_train_batch_end", 4, {"accumulate_grad_batches": 3}),
+        ("on_train_batch_end", 4, {"limit_train_batches": 4}),
+        ("on_train_batch_end", 6, {"limit_train_batches": 4}),
+        ("on_train_epoch_end", STEPS, {}),
+        ("on_train_epoch_end", 4, {"limit_train_batches": 4}),
+        ("on_validation_end", 1, {"accumulate_grad_batches": 3}),
+        ("on_validation_end", STEPS + 2, {"val_check_interval": 2}),
+    ],
+)
+def test_every_kind_of_checkpoint_resumes_exactly(folder, hook, step, options):
+    whole = fit(callbacks=[Saver(folder / "saved.ckpt", hook, step)], **options)
+    resumed = fit(folder / "saved.ckpt", **options)
+    assert 0 < len(resumed.model.seen) < len(whole.model.seen)
+    assert torch.equal(resumed.model.weight, whole.model.weight)
+
+
+@pytest.mark.parametrize("stop", [{"max_steps": STEPS + 2}, {"limit": STEPS - 1}])
+def test_a_run_that_stopped_or_crashed_goes_on_where_it_was(folder, stop):
+    hook = "on_exception" if "limit" in stop else "on_train_end"
+    fit(callbacks=[Saver(folder / "saved.ckpt", hook, 0)], **stop)
+    assert torch.allclose(
+        fit(folder / "saved.ckpt", max_steps=3 * STEPS).model.weight, reference(), rtol=1e-12
+    )

@@ -1,0 +1,92 @@
+import pytest
+
+from tests.adapters.model import everyone, torch, two_processes
+from tests.adapters.ranks.stream.support import new_stream, steps
+from tests.adapters.ranks.transformers.tasks import (
+    arguments,
+    collate,
+    dataset_for,
+    model_for,
+    resumes,
+    transformers,
+    watch,
+    weights_of,
+)
+from tests.adapters.support import WORLD, example
+
+from batching.transformers import Trainer  # isort: skip
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+PLAIN_SGD = {"lr_scheduler_type": "constant", "max_grad_norm": 0.0}
+
+
+def stream_for(task, **options):
+    rows = dataset_for(task, unused=range(83)).to_list()
+    return new_stream(rows, lambda row: len(next(iter(row.values()))), **options)
+
+
+def train(task, args, checkpoint=None, dropout=0.0, **options):
+    model = model_for(task, dropout)
+    if task == "causal":
+        model.loss_type = "ForCausalLM"  # or the trainer also counts each item's first label
+    names = {"model": model, "args": args, "collate": collate, "checkpoint": checkpoint}
+    seen = watch(model)
+    trainer = example("streams.md", "Transformers", stream=stream_for(task, **options), **names)
+    everyone(None)
+    return trainer["trainer"], seen
+
+
+@pytest.mark.parametrize(("task", "accumulate"), [("causal", 3), ("ctc", 1)])
+def test_uneven_ranks_train_on_each_item_once(folder, task, accumulate):
+    wanted, rows = steps(accumulate, epochs=2), dataset_for(task).to_list()
+    options = {"max_steps": len(wanted), "gradient_accumulation_steps": accumulate}
+    trainer, _ = train(task, arguments(folder, **PLAIN_SGD, **options))
+    model = model_for(task).train()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step in wanted:
+        model(**collate([rows[index] for index in step])).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    assert torch.allclose(weights_of(trainer.model), weights_of(model), atol=1e-5)
+    logged = [row["batching/items"] for row in trainer.state.log_history if "batching/items" in row]
+    assert logged == [sum(map(len, steps(epochs=1)))] * 2 and trainer.state.epoch == 2
+
+
+@resumes
+def test_checkpoints_resume_exactly(folder):
+    per_epoch = len(steps(2, epochs=1))
+    options = {"max_steps": 2 * per_epoch + 1, "gradient_accumulation_steps": 2}
+    saving = arguments(folder, save_strategy="steps", save_steps=1, **options)
+    whole, seen = train("causal", saving, dropout=0.1 * (WORLD == 1))
+    for step in per_epoch, 2 * per_epoch - 1, 2 * per_epoch + 1:
+        checkpoint = str(folder / f"checkpoint-{step}")
+        resumed, rest = train(
+            "causal", arguments(folder, **options), checkpoint, 0.1 * (WORLD == 1)
+        )
+        assert torch.equal(weights_of(resumed.model), weights_of(whole.model))
+        assert len(rest) < len(seen) and resumed.state.global_step == options["max_steps"]
+    checkpoint = str(folder / f"checkpoint-{per_epoch + 1}")
+    with pytest.raises(ValueError, match="seed: 0 in the state, 1 here.*ignore_data_skip=True"):
+        train("causal", arguments(folder, **options), checkpoint, seed=1)
+    again, _ = train(
+        "causal", arguments(folder, ignore_data_skip=True, **options), checkpoint, seed=1
+    )
+    assert again.state.global_step == options["max_steps"]
+
+
+def test_evaluation_keeps_the_trainers_own_batches(folder):
+    options = {"args": arguments(folder, max_steps=1), "data_collator": collate}
+    options |= {"eval_dataset": dataset_for("causal"), "train_dataset": stream_for("causal")}
+    losses = [
+        kind(model_for("causal"), **options).evaluate()["eval_loss"]
+        for kind in (Trainer, transformers.Trainer)
+    ]
+    assert losses[0] == losses[1]
+
+
+@two_processes
+def test_the_stock_trainer_is_refused(folder):
+    options = {"train_dataset": stream_for("causal"), "data_collator": collate}
+    stock = transformers.Trainer(model_for("causal"), arguments(folder, max_steps=1), **options)
+    with pytest.raises(RuntimeError, match=r"loses data.*batching.transformers.Trainer"):
+        stock.train()

@@ -1,0 +1,1 @@
+from tests.stream.shards import *  # noqa: F403

@@ -1,0 +1,102 @@
+"""A stream in `Loader`, in one process. ``adapters/ranks`` has the tests on two."""
+
+from functools import partial
+from itertools import islice
+
+import pytest
+
+import batching
+from tests.stream.support import ITEMS, check_resuming, ids, load, make, token_count, torch
+from tests.support import need
+
+Loader = need("batching.torch").Loader
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:in a stream", "ignore:This DataLoader"),
+]
+
+
+def uneven(epoch):
+    worker = getattr(torch.utils.data.get_worker_info(), "id", 0)
+    return ITEMS[100 * worker + epoch :][: [10, 60, 30][worker]]
+
+
+def new_stream(**options):
+    return make(uneven, strategy="alternated", sharded=True, buffer_size=20, **options)
+
+
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (3, False), (3, True)])
+def test_it_gives_a_data_loaders_batches_and_resumes_them(workers, persistent):
+    options = {"persistent_workers": persistent, "accumulate": 2}
+    whole = check_resuming(
+        lambda: load(new_stream(), workers, Loader, **options), every=10 if workers else 1
+    )
+    plain = load(new_stream(), workers)
+    assert whole == [ids(plain) for _ in whole]
+
+
+def test_a_position_can_be_loaded_into_a_running_loader():
+    loader = load(new_stream(), 2, Loader, persistent_workers=True)
+    list(islice(batches := iter(loader), 3))
+    state, rest = loader.state_dict(), ids(batches)
+    assert loader.epoch == loader.state_dict()["epoch"] == 1
+    loader.load_state_dict(state)
+    loader.set_epoch(0)
+    assert loader.state_dict() == state
+    assert ids(loader) == rest
+
+
+def test_other_workers_take_over_only_between_epochs():
+    loader, other = (load(make(sharded=False), workers, Loader) for workers in (0, 2))
+    next(batches := iter(loader))
+    with pytest.raises(ValueError, match="workers: 1 in the state, 2 here"):
+        other.load_state_dict(loader.state_dict())
+    list(batches)
+    other.load_state_dict(loader.state_dict())
+    assert other.epoch == 1
+
+
+@pytest.mark.parametrize("counts", [None, token_count])
+def test_weights_and_meter(counts):
+    budget = batching.Budget(300, quadratic=50)
+    loader = load(make(budget=budget), 0, Loader, accumulate=3, counts=counts)
+    batches, weights, ends = zip(
+        *((b, loader.weight, loader.ends_step) for b in loader), strict=True
+    )
+    terms = [sum(map(counts, batch)) if counts else len(batch) for batch in batches]
+    assert weights == pytest.approx([t / sum(terms[n - n % 3 :][:3]) for n, t in enumerate(terms)])
+    assert list(ends) == [n % 3 == 0 or n == len(ends) for n in range(1, len(ends) + 1)]
+    lengths = list(map(token_count, ITEMS))
+    wanted = batching.measure(lengths, ids(batches), budget=budget, accumulate=3).as_dict()
+    found = loader.meter.as_dict("")
+    assert len(found) > 12 and found == pytest.approx({key: wanted[key] for key in found})
+
+
+def test_it_leaves_the_global_generator_alone_and_seeds_workers_by_epoch():
+    loader = load(make(ITEMS[:5]), 1, Loader, collate_fn=lambda _: torch.initial_seed())
+    before = torch.get_rng_state()
+    assert next(iter(loader)) != next(iter(loader))
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_an_empty_stream():
+    loader = Loader(make([]))
+    assert list(loader) == [] and loader.meter.result().batches == 0
+    assert loader.state_dict()["epoch"] == 1
+
+
+def test_bad_arguments(monkeypatch):
+    rounded = make(budget=batching.Budget(200, pad_to_multiple=8))
+    for build, error, message in [
+        (partial(Loader, make(), batching.create("sorted", [1], budget=1)), TypeError, "leave out"),
+        (partial(Loader, ITEMS), TypeError, "give a sampler"),
+        (partial(Loader, make(), in_order=False), ValueError, "lose track"),
+        (partial(Loader, rounded), ValueError, "pass a collate_fn"),
+        (partial(type("Mine", (Loader,), {}), make()), TypeError, "Mine would be bypassed"),
+    ]:
+        with pytest.raises(error, match=message):
+            build()
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(RuntimeError, match="init_process_group"):
+        next(iter(Loader(make(sharded=False))))
