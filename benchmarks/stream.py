@@ -39,6 +39,7 @@ def lhotse(buckets: int, cuts: Cuts, epoch: int, buffer: int, limit: dict) -> It
 
 BATCHERS = {
     "Auto": partial(ours, "auto"),
+    "Auto, quick": partial(ours, "auto:quick=true"),
     "Alternated": partial(ours, "alternated"),
     "Lhotse, 30 buckets": partial(lhotse, 30),
     "Lhotse, 100 buckets": partial(lhotse, 100),
@@ -51,9 +52,9 @@ def quality_and_speed(name: str, lengths: list[float], buffer: int, limit: dict)
 
     def batches(epoch: int) -> list[list[int]]:
         cuts = Cuts(lengths, np.random.RandomState(epoch).permutation(len(lengths)).tolist())
-        start = time.perf_counter()
+        start = time.process_time()
         found = list(map(indices_of, BATCHERS[name](cuts, epoch, buffer, limit)))
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         return found
 
     point = judge(lengths, batches, buffer, limit.get("budget"))
@@ -88,7 +89,7 @@ def main() -> None:
     )
     header = ["Padding", "Repeat rate", "Largest batch", "Items lost", "Items a second"]
     print_table(f"A buffer of {args.buffer:,} items", ["Limit", "Batcher", *header], rows)
-    runs = ("Auto", 1), ("Auto", 10), ("Lhotse, 30 buckets", 1)
+    runs = ("Auto, quick", 1), ("Auto, quick", 10), ("Lhotse, 30 buckets", 1)
     rows = (
         [name, f"{times * len(lengths):,}", peak_megabytes(name, lengths, args.buffer, times)]
         for name, times in runs

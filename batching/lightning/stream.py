@@ -28,7 +28,7 @@ class StreamLoader(plain.StreamLoader):
     ) -> None:
         self._package = package_of(trainer).partition(".")[0]
         self._trainer, self._trains = trainer, False
-        self._fetcher: Any = None
+        self._loop: Any = None  # the trainer's, while it draws from this loader
         self._first = self._drawn = 0  # the batches trained on before the pass, and drawn in it
         super().__init__(dataset, sampler, **options)
 
@@ -47,7 +47,7 @@ class StreamLoader(plain.StreamLoader):
                 for logger in trainer.loggers:
                     logger.log_metrics(self.meter.as_dict(), step=trainer.global_step)
             yield batch
-        self._fetcher = None  # whatever it holds now is another loader's
+        self._loop = None  # whatever it holds now is another loader's
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass continue where `state_dict` was called."""
@@ -92,7 +92,7 @@ class StreamLoader(plain.StreamLoader):
         trainer = self._trainer
         running = trainer.state.status == "running"
         self._trains, self._drawn = running and trainer.training, 0
-        self._fetcher = trainer._active_loop._data_fetcher if running else None
+        self._loop = trainer._active_loop if running else None
         if running and trainer.world_size > 1:
             keep_means_exact(trainer)
         if not self._trains:
@@ -109,7 +109,7 @@ class StreamLoader(plain.StreamLoader):
 
     def _latest_turn(self) -> plain.Turn:
         latest = super()._latest_turn()
-        ahead = len(getattr(self._fetcher, "batches", ()))
+        ahead = len(getattr(self._loop and self._loop._data_fetcher, "batches", ()))
         return self._turns[-1 - ahead] if ahead < len(self._turns) else latest
 
     def _finish_pass(self) -> None:
