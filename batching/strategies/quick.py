@@ -9,7 +9,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..core.arrays import Floats, columns
+import numpy as np
+
+from ..core.arrays import Floats, columns, total
 from ..core.batches import Batches
 from ..core.checks import warn_user
 from ..core.cost import Cost
@@ -22,6 +24,7 @@ from ..core.scheduler import METHOD
 from .auto import _padding, _pooled, _steered
 
 _TRIALS = 12
+_SPANS = 1.8  # an item's padding in spans of its bucket, as found on speech corpora at 5 %
 _NEAR, _AIM = 0.85, 0.93  # of the padding that is allowed beyond that of sorted batches
 
 
@@ -46,7 +49,7 @@ def _search(items: Items, target: float, random: RandomSource) -> Batches:
         return best
     widest = float(items.key.max() - items.key.min()) or 1.0  # one pool holds everything
     low, high = 0.0, math.inf
-    width = widest * target * target / int(items.capacity[items.ascending[len(items) // 2]])
+    width = min(_estimate(items, _AIM * room), widest)
     for _ in range(_TRIALS):
         batches = items.cut(_pooled(items, width, random))
         added = _padding(items, batches) - least
@@ -62,3 +65,16 @@ def _search(items: Items, target: float, random: RandomSource) -> Batches:
         if not low < width < high:
             width = math.sqrt(low * high) if low else high / 16
     return best
+
+
+def _estimate(items: Items, share: float) -> float:
+    """The width that would add ``share`` of padding if lengths were even within each of 64 parts.
+
+    There a bucket spans the root of ``width * count * capacity / density``.
+    """
+    edges = np.arange(65) * (len(items) - 1) // 64
+    ends = items.ascending[edges]
+    spans, capacities = np.diff(items.key[ends]), items.capacity[ends[1:]]
+    spread = total(np.sqrt(np.diff(edges) * spans * capacities)) * _SPANS
+    root = share * total(items.key) / spread if spread else math.inf
+    return root * root / len(items)

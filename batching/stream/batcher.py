@@ -5,8 +5,9 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice, pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -26,7 +27,19 @@ from ..strategies.registry import create, parse
 
 Length = Callable[[Any], Any] | str | int
 Strategy = str | Callable[..., BatchSampler]
-Entry = tuple[int, Any, Any]  # an item's place in the stream, the item, and its length
+
+
+@dataclass
+class Buffer:
+    """Items that are planned together, with their lengths as the user's function gave them.
+
+    Attributes:
+        start: The first item's place in the stream.
+    """
+
+    start: int
+    items: list[Any] = field(default_factory=list)
+    lengths: list[Any] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -85,31 +98,33 @@ class Batcher:
         """The options that a saved state must agree on."""
         return self.strategy | self.cost.to_json() | {"buffer_size": self.buffer_size}
 
-    def entries(self, items: Iterator[Any], first_place: int) -> Iterator[Entry]:
-        """Each item with its place and its length."""
-        length_of = self.length
-        for place, item in enumerate(items, first_place):
-            try:
-                length = length_of(item)
-            except Exception as error:
-                raise ValueError(
-                    f"cannot take the length of item {place} of the stream: {error!r}"
-                ) from error
-            yield place, item, length
+    def fill(self, buffer: Buffer, items: Iterator[Any], count: int) -> bool:
+        """Move ``count`` items into the buffer, and tell whether there were that many."""
+        new = list(islice(items, count))
+        buffer.items += new
+        try:
+            for item in new:  # not map, which would take a StopIteration for the end
+                buffer.lengths.append(self.length(item))
+        except Exception as error:
+            place = buffer.start + len(buffer.lengths)
+            raise ValueError(
+                f"cannot take the length of item {place} of the stream: {error!r}"
+            ) from error
+        return len(new) == count
 
-    def lengths(self, entries: list[Entry]) -> Floats:
+    def lengths(self, buffer: Buffer) -> Floats:
         """The checked lengths of a buffer."""
-        with self._blaming(entries):
-            return as_lengths([length for _, _, length in entries])
+        with self._blaming(buffer):
+            return as_lengths(buffer.lengths)
 
     def plan(
-        self, entries: list[Entry], lengths: Floats, seed: int, warned: set[type[Warning]]
-    ) -> list[list[Entry]]:
-        """The batches of a buffer. Each kind of warning that is not in ``warned`` comes once."""
-        with self._blaming(entries), warnings.catch_warnings(record=True) as caught:
+        self, buffer: Buffer, lengths: Floats, seed: int, warned: set[type[Warning]]
+    ) -> list[tuple[list[Any], list[Any]]]:
+        """Each batch's items and lengths. It passes on warnings not yet ``warned`` of."""
+        with self._blaming(buffer), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             plan = self.planner(lengths, seed)
-        if not np.array_equal(np.sort(plan.indices), np.arange(len(entries))):
+        if not np.array_equal(np.sort(plan.indices), np.arange(len(lengths))):
             raise ValueError(
                 "a stream's strategy must give every item once: take drop_last, ranks and pieces "
                 "out of it, and filter or split the stream itself"
@@ -119,17 +134,19 @@ class Batcher:
                 warned.add(warning.category)
                 message = f"in a stream with buffer_size={self.buffer_size}: {warning.message}"
                 warnings.warn(message, warning.category, stacklevel=4)
-        return [[entries[index] for index in batch] for batch in plan]
+        order = plan.indices.tolist()
+        items, given = ([each[n] for n in order] for each in (buffer.items, buffer.lengths))
+        return [(items[a:b], given[a:b]) for a, b in pairwise(plan.offsets.tolist())]
 
     @contextmanager
-    def _blaming(self, entries: list[Entry]) -> Iterator[None]:
+    def _blaming(self, buffer: Buffer) -> Iterator[None]:
         """Name a bad item by its place in the stream: the sampler knows only the buffer."""
         try:
             yield
         except (TypeError, ValueError):
-            entries = sorted(entries, key=itemgetter(0))
-            columns = len(self.cost.budgets) if any(self.cost.budgets) else np.size(entries[0][2])
-            for place, _, length in entries:
+            limited = any(self.cost.budgets)
+            columns = len(self.cost.budgets) if limited else np.size(buffer.lengths[0])
+            for place, length in enumerate(buffer.lengths, buffer.start):
                 self._check(f"item {place} of the stream has length {length!r}", length, columns)
             raise
 

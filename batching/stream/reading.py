@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from ..core.arrays import Floats
 from ..core.checks import warn_user
 from ..core.random import RandomSource
-from .batcher import Batcher, Entry
+from .batcher import Batcher, Buffer
 from .sources import Source
 
 
@@ -69,34 +69,29 @@ def read_batches(
     """Plan a buffer; then, for each batch that leaves, read as many items into the next."""
     if start.finished:
         return
-    entries, incoming = _first_buffer(batcher, reader, start)
+    items, incoming = _first_buffer(batcher, reader, start)
     random.uniform(start.buffer)  # the seeds of the earlier buffers
-    buffer, next_state, ended = start.buffer - 1, start.source, False
+    number, next_state, ended = start.buffer - 1, start.source, False
     warned: set[type[Warning]] = set()
-    while incoming:
+    while incoming.items:
         lengths = batcher.lengths(incoming)
         if not ended:
-            buffer, given, checksum = buffer + 1, 0, _checksum(lengths)
+            number, given, checksum = number + 1, 0, _checksum(lengths)
             state, next_state = next_state, reader.source.state()
         seed = int(random.uniform(1)[0] * 2**53)
-        waiting, incoming = batcher.plan(incoming, lengths, seed, warned)[::-1], []
+        waiting = batcher.plan(incoming, lengths, seed, warned)[::-1]
+        incoming = Buffer((number + 1) * batcher.buffer_size)
         while waiting:
-            size, given = len(waiting[-1]), given + 1
-            if buffer > start.buffer or given > start.batches:
-                yield _batch(waiting.pop(), Position(buffer, given, checksum, state))
+            size, given = len(waiting[-1][0]), given + 1
+            if number > start.buffer or given > start.batches:
+                yield Batch(*waiting.pop(), Position(number, given, checksum, state))
             else:
                 waiting.pop()
-            expected = len(incoming) + size
-            incoming += islice(entries, size)
-            if 0 < len(incoming) < expected:
+            if not ended and not batcher.fill(incoming, items, size) and incoming.items:
                 # The stream has ended. Its last few items would make poor batches alone.
-                incoming += (entry for batch in waiting for entry in batch)
+                incoming.items += (item for batch, _ in waiting for item in batch)
+                incoming.lengths += (length for _, batch in waiting for length in batch)
                 waiting, ended = [], True
-
-
-def _batch(entries: list[Entry], position: Position) -> Batch:
-    _, items, lengths = zip(*entries, strict=True)
-    return Batch(list(items), list(lengths), position)
 
 
 def _checksum(lengths: Floats) -> int:
@@ -105,18 +100,16 @@ def _checksum(lengths: Floats) -> int:
 
 def _first_buffer(
     batcher: Batcher, reader: Reader, start: Position
-) -> tuple[Iterator[Entry], list[Entry]]:
-    """The entries that follow the buffer of ``start``, and that buffer."""
+) -> tuple[Iterator[Any], Buffer]:
+    """The items that follow the buffer of ``start``, and that buffer."""
     place = start.buffer * batcher.buffer_size
 
-    def fill(items: Iterator[Any]) -> tuple[Iterator[Entry], list[Entry]] | None:
-        entries = batcher.entries(items, place)
-        buffer = list(islice(entries, batcher.buffer_size))
-        if start.checksum is None or (
-            buffer and _checksum(batcher.lengths(buffer)) == start.checksum
-        ):
-            return entries, buffer
-        return None
+    def fill(items: Iterator[Any]) -> tuple[Iterator[Any], Buffer] | None:
+        batcher.fill(buffer := Buffer(place), items, batcher.buffer_size)
+        if start.checksum is None:
+            return items, buffer
+        same = buffer.items and _checksum(batcher.lengths(buffer)) == start.checksum
+        return (items, buffer) if same else None
 
     if start.source is not None:
         if found := fill(reader.continuing(start.source)):

@@ -28,7 +28,7 @@ class Sharding:
     advice: str = "pass sharded=False"
 
     def of_a_function(self) -> Sharding:
-        """What is certain if a function made the source, and may have chosen each reader's files."""
+        """What is certain if a function made it, and may have chosen each reader's files."""
         return replace(self, by_worker=self.by_worker or None, by_rank=self.by_rank or None)
 
     def decide(self, sharded: bool | None, workers: int, rank: int, world_size: int) -> bool:
