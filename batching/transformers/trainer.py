@@ -65,7 +65,9 @@ class Trainer(transformers.Trainer):
         **options: Any,
     ) -> None:
         require("transformers", "accelerate", "torch")
-        streams = any(isinstance(each, BatchedStream) for each in (*args, *options.values()))
+        streams = any(
+            isinstance(each, BatchedStream) for each in (*args, options.get("train_dataset"))
+        )
         if batch_sampler is None and eval_batch_sampler is None and not streams:
             raise TypeError("give batch_sampler, eval_batch_sampler or a stream as train_dataset")
         for name, given in ("batch", batch_sampler), ("eval_batch", eval_batch_sampler):

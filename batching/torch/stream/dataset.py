@@ -95,7 +95,7 @@ class BatchedStream(IterableDataset[list[Any]]):
         current, in_worker = self._loaded or self._latest, get_worker_info() is not None
         if self._epochs.read_by_workers and not in_worker:
             raise RuntimeError(
-                "a DataLoader's workers are reading this stream, and only they know its position: "
+                "a loader is reading this stream, and only its workers know the position: "
                 "save the state of batching.torch.Loader or of torchdata's StatefulDataLoader"
             )
         # A worker that has finished must stay in its epoch, since the others may not have.

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 import torch.distributed as dist
 
-from ..distributed import running
+from ..distributed import gather, running
 
 _CPU_GROUPS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
@@ -36,6 +36,14 @@ def borrow(batch: Any, lender: int, group: Any) -> Any:
     return lent[0]
 
 
+def _resumes_after_its_end(loader: Any) -> bool:
+    """Whether torchdata's loader holds a state from after a pass, and so would begin a new one."""
+    loaded = getattr(loader, "next_iter_state", None)
+    if getattr(loader, "_initial_iter_for_state_dict", False):  # asking for a state has used it
+        loaded = loader.state_dict()
+    return bool(loaded and loaded.get("_iterator_finished"))
+
+
 class EvenSteps:
     """A loader's batches as ``(batch, weight)``, for the same number of steps on every rank.
 
@@ -57,7 +65,10 @@ class EvenSteps:
             yield from ((batch, 1.0) for batch in self.loader)
             return
         group, rank, world_size = cpu_group(), dist.get_rank(), dist.get_world_size()
-        batches, held, first = iter(self.loader), [None], True
+        # A rank that had run out when the states were saved must not begin the next epoch alone.
+        ended = gather(_resumes_after_its_end(self.loader), group)
+        batches = iter(() if ended[rank] and not all(ended) else self.loader)
+        held, first = [None], True
         while True:
             drawn = [] if self.idle else list(islice(batches, 1))
             held = drawn or held

@@ -156,9 +156,14 @@ class StreamLoader:
     def __iter__(self) -> Iterator[Any]:
         # A generator, so the pass is chosen at its first batch: trainers set the epoch late.
         self._end_pass()
+        if self.dataset._loaded and self.dataset._loaded.position.batches:
+            raise RuntimeError(
+                "a position was loaded into the stream, but the Loader keeps its own: save and "
+                "load the Loader's state instead"
+            )
         self._begin_pass()
         self._start, self._restored, self.idle = self._upcoming(), None, 0
-        self.dataset.set_epoch(self._start.epoch + 1)
+        self.dataset._epochs.take(0, self._worker_count)  # on behalf of all workers
         self._meter.next_epoch()
         self._turns.clear()
         self._pass = current = self._deal(self._start)
@@ -173,6 +178,7 @@ class StreamLoader:
         finally:
             current.close()  # stops the workers after a break
         if self._pass is current:
+            self._start = self._start if self._turns else None
             self._finish_pass()
 
     def _ranks(self) -> tuple[int, int]:
@@ -206,7 +212,9 @@ class StreamLoader:
         return restored if restored and restored.epoch == self.epoch else LoaderPosition(self.epoch)
 
     def _position(self) -> LoaderPosition:
-        return self._turns[-1].after if self._start and self._turns else self._upcoming()
+        if self._start is None:
+            return self._upcoming()
+        return self._turns[-1].after if self._turns else self._start
 
     def _identity(self) -> dict[str, Any]:
         readers = {"world_size": self._ranks()[1], "workers": self._worker_count}

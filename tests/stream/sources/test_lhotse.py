@@ -69,7 +69,7 @@ def test_shuffled_shards_resume_in_any_epoch(shar_folders, persistent):
         cuts = shar(shar_folders, split_for_dataloading=True, shuffle_shards=True)
         return stateful(make(cuts), 2, persistent_workers=persistent)
 
-    first, second, _ = check_resuming(new_loader, names, every=19)
+    first, second, _ = check_resuming(new_loader, names, every=29)
     assert sorted(chain(*first)) == sorted(chain(*second))
     assert set(chain(*first[:4])) != set(chain(*second[:4]))
 

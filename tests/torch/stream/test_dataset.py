@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from tests.stream.support import EVERY, ITEMS, ids, load, make, torch
+from tests.stream.support import EVERY, ITEMS, ids, load, make, stateful, torch
 from tests.support import need, python_blocks
 
 BatchedStream = need("batching.torch.stream").BatchedStream
@@ -142,6 +142,21 @@ def open_files_and_threads():
     ] or [0]
 
 
+def resumes_while_idle(source, workers):
+    """Whether torchdata's loader goes on rightly from the last steps, where one rank is idle."""
+
+    def real_batches(loader):
+        return [ids([batch]) if weight else None for batch, weight in EvenSteps(loader)]
+
+    loader, resumed = (stateful(make(source, strategy="sorted"), workers) for _ in range(2))
+    saved = [(ids([b]) if w else None, loader.state_dict()) for b, w in EvenSteps(loader)]
+    resumed.load_state_dict(saved[-3][1])
+    if workers:
+        resumed.state_dict()
+    rest = [batch for batch, _ in saved[-2:]]
+    return real_batches(resumed) == rest and real_batches(resumed) == real_batches(loader)
+
+
 def run_rank(rank, folder, source, inherited):
     """The docs' loop under DDP, then the corner cases; writes what reached the model."""
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
@@ -160,6 +175,7 @@ def run_rank(rank, folder, source, inherited):
     result = {
         "seen": seen,
         "leaked": leaked,
+        "resumed": [resumes_while_idle(part, workers) for workers in (0, 1)],
         "scale": model.module.scale.item(),
         "idle": names["steps"].idle,
         "empty": list(EvenSteps(["a", "b"] if rank else [])),
@@ -205,6 +221,7 @@ def test_two_ranks_with_uneven_streams_train_on_each_item_once(streaming, tmp_pa
     assert [rank["scale"] for rank in ranks] == pytest.approx([scale, scale], rel=1e-6)
 
     assert [rank["empty"] for rank in ranks] == [[["a", 0], ["a", 0]], [["a", 2], ["b", 2]]]
+    assert [rank["resumed"] for rank in ranks] == [[True, True]] * 2
     assert max(chain(*(rank["leaked"] for rank in ranks))) <= 0
     assert [rank["nothing"] for rank in ranks] == [[], []]
     assert [rank["epochs"] for rank in ranks] == [[0, 1, 2]] * 2

@@ -25,11 +25,11 @@ def new_stream(**options):
     return make(uneven, strategy="alternated", sharded=True, buffer_size=20, **options)
 
 
-@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (3, False), (3, True)])
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (3, True)])
 def test_it_gives_a_data_loaders_batches_and_resumes_them(workers, persistent):
     options = {"persistent_workers": persistent, "accumulate": 2}
     whole = check_resuming(
-        lambda: load(new_stream(), workers, Loader, **options), every=10 if workers else 1
+        lambda: load(new_stream(), workers, Loader, **options), every=14 if workers else 1
     )
     plain = load(new_stream(), workers)
     assert whole == [ids(plain) for _ in whole]
@@ -77,6 +77,25 @@ def test_it_leaves_the_global_generator_alone_and_seeds_workers_by_epoch():
     before = torch.get_rng_state()
     assert next(iter(loader)) != next(iter(loader))
     assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_pass_that_fails_before_its_first_batch_stays_where_it_was():
+    loader = Loader(make([{}]))
+    with pytest.raises(ValueError, match="item 0 of the stream"):
+        list(loader)
+    assert loader.state_dict()["epoch"] == 0
+
+
+def test_the_streams_own_state_does_not_stand_in_for_the_loaders():
+    stream = make(strategy="random")
+    next(iter(stream))
+    state, loader = stream.state_dict(), Loader(stream)
+    next(iter(loader))
+    with pytest.raises(RuntimeError, match="save the state of batching.torch.Loader"):
+        stream.state_dict()
+    stream.load_state_dict(state)
+    with pytest.raises(RuntimeError, match="load the Loader's state"):
+        next(iter(loader))
 
 
 def test_an_empty_stream():

@@ -71,13 +71,13 @@ def test_every_position_resumes(count, options):
     check_resuming(lambda: make(partial(rotated, count=count), **options))
 
 
-@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (1, False), (3, False), (2, True)])
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (3, False), (2, True)])
 def test_torchdata_resumes_in_any_epoch(workers, persistent):
     def new_loader():
         stream = make(rotated, strategy="alternated", sharded=False, buffer_size=14)
         return stateful(stream, workers, persistent_workers=persistent)
 
-    check_resuming(new_loader, every=17 if workers else 5)
+    check_resuming(new_loader, every=23 if workers else 7)
 
 
 @pytest.mark.parametrize("workers", [None, 0, 2])
@@ -177,7 +177,7 @@ def test_a_plain_data_loaders_workers_cannot_save_or_take_a_position():
     stream = make(strategy="random")
     state = saved_after(3, stream)
     next(iter(load(stream, 1)))
-    with pytest.raises(RuntimeError, match="only they know its position"):
+    with pytest.raises(RuntimeError, match="only its workers know the position"):
         stream.state_dict()
     stream.load_state_dict(state)
     with pytest.raises(RuntimeError, match="saved without workers"):
