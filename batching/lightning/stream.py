@@ -62,13 +62,17 @@ class StreamLoader(plain.StreamLoader):
         only interrupted.
         """
         epochs, batches = self._trainer.fit_loop.epoch_progress, self._batches
-        for count in batches.total, batches.current:
-            if version_of(self._package) < (2, 5) or not consumed:
+        if (
+            consumed
+            and batches.is_last_batch
+            and batches.current.processed == batches.current.ready
+        ):
+            epoch, consumed = epoch + 1, 0  # limit_train_batches ended it
+        if not consumed or version_of(self._package) < (2, 5):  # which counts a saved batch as lost
+            for count in batches.total, batches.current:
                 count.ready = count.started = count.completed = count.processed
         if not consumed:
             batches.reset_on_run()
-        elif batches.is_last_batch and batches.current.processed == batches.current.ready:
-            return  # limit_train_batches ended it, which gives the loader a length
         batches.is_last_batch = False
         for count in epochs.total, epochs.current:
             count.processed = count.completed = epoch

@@ -44,6 +44,12 @@ def _resumes_after_its_end(loader: Any) -> bool:
     return bool(loaded and loaded.get("_iterator_finished"))
 
 
+def _use_up_state(loader: Any) -> None:
+    """Leave torchdata's loader as if it had just finished the pass of its loaded state."""
+    loader.state_dict()
+    loader._initial_iter_for_state_dict = False
+
+
 class EvenSteps:
     """A loader's batches as ``(batch, weight)``, for the same number of steps on every rank.
 
@@ -67,7 +73,10 @@ class EvenSteps:
         group, rank, world_size = cpu_group(), dist.get_rank(), dist.get_world_size()
         # A rank that had run out when the states were saved must not begin the next epoch alone.
         ended = gather(_resumes_after_its_end(self.loader), group)
-        batches = iter(() if ended[rank] and not all(ended) else self.loader)
+        sits_out = ended[rank] and not all(ended)
+        if sits_out:
+            _use_up_state(self.loader)
+        batches = iter(() if sits_out else self.loader)
         held, first = [None], True
         while True:
             drawn = [] if self.idle else list(islice(batches, 1))
