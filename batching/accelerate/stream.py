@@ -32,7 +32,7 @@ class StreamLoader(plain.StreamLoader, DataLoaderStateMixin):
             accelerator.register_for_checkpointing(self)
 
     @property
-    def batch_sampler(self) -> Any:
+    def drop_last(self) -> Any:
         """Refused: ``skip_first_batches`` asks for it to build a loader that bypasses this one."""
         raise AttributeError(
             "this loader needs no skip_first_batches: accelerator.load_state restores its position"

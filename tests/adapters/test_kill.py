@@ -1,14 +1,13 @@
 """The docs' training loop on two processes, killed from outside at random steps."""
 
-import contextlib
 import multiprocessing
 import os
 import random
-import signal
 import time
 
 import pytest
 
+from tests.adapters.killing import run_until
 from tests.adapters.model import Model, optimizer_of, torch
 from tests.adapters.support import ITEMS, example, loopback, new_sampler
 
@@ -52,21 +51,7 @@ def run(folder, kill_at=None):
     steps = context.RawArray("i", 2)
     shared = (folder, loopback(), steps, kill_at or STEPS)
     ranks = [context.Process(target=run_rank, args=(rank, *shared)) for rank in range(2)]
-    for process in ranks:
-        process.start()
-    deadline = time.monotonic() + 180
-    while time.monotonic() < deadline and not (kill_at and steps[0] >= kill_at):
-        if all(p.exitcode == 0 for p in ranks) or any(p.exitcode for p in ranks):
-            break
-        time.sleep(0.002)
-    for process in ranks:
-        if process.is_alive():
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-    for process in ranks:
-        process.join()
-    assert ranks[0].exitcode == (-signal.SIGKILL if kill_at else 0)
-    return steps[0]
+    return run_until(kill_at, ranks, steps)
 
 
 @pytest.mark.slow

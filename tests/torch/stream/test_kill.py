@@ -1,14 +1,13 @@
 """The docs' loop over Shar, on two processes with two workers each, killed at random steps."""
 
-import contextlib
 import multiprocessing
 import os
 import random
-import signal
 import time
 
 import pytest
 
+from tests.adapters.killing import run_until
 from tests.adapters.support import example, loopback
 from tests.stream.support import torch
 from tests.support import need
@@ -65,20 +64,7 @@ def run(shar_folders, folder, kill_at=None):
     steps = context.RawArray("i", 2)
     shared = (shar_folders, folder, loopback(), steps, kill_at or 10**6)
     ranks = [context.Process(target=run_rank, args=(rank, *shared)) for rank in range(2)]
-    for process in ranks:
-        process.start()
-    deadline = time.monotonic() + 180
-    while time.monotonic() < deadline and not (kill_at and steps[0] >= kill_at):
-        if all(p.exitcode == 0 for p in ranks) or any(p.exitcode for p in ranks):
-            break
-        time.sleep(0.002)
-    for process in ranks:
-        if process.is_alive():
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-        process.join()
-    assert ranks[0].exitcode == (-signal.SIGKILL if kill_at else 0)
-    return steps[0]
+    return run_until(kill_at, ranks, steps)
 
 
 def test_a_run_killed_at_random_steps_ends_with_the_same_weights(shar_folders, tmp_path):

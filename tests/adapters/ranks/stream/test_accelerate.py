@@ -4,7 +4,7 @@ import pytest
 
 from tests.adapters.model import Model, everyone, torch, two_processes
 from tests.adapters.ranks.stream.support import new_stream, reference
-from tests.adapters.ranks.test_accelerate import accelerate, new_accelerator
+from tests.adapters.ranks.test_accelerate import Loader, accelerate, new_accelerator
 from tests.adapters.support import Crash, Seen, example
 
 
@@ -24,6 +24,11 @@ def test_uneven_ranks_train_on_each_item_once_across_a_resume(folder, accumulate
     train(folder / "last", accumulate, stop)
     model = train(folder / "last", accumulate)
     assert torch.allclose(model.weight, reference(accumulate), rtol=1e-12)
+
+
+def test_skip_first_batches_is_refused():
+    with pytest.raises(AttributeError, match="needs no skip_first_batches"):
+        accelerate.skip_first_batches(Loader(new_accelerator(), new_stream()), 2)
 
 
 @two_processes
