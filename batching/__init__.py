@@ -19,27 +19,33 @@ if TYPE_CHECKING:
     from .meter import Measurement as Measurement
     from .meter import PaddingMeter as PaddingMeter
     from .meter import measure as measure
+    from .pieces.apart import Apart as Apart
     from .pieces.groups import Groups as Groups
     from .pieces.keep import Keep as Keep
+    from .pieces.local import Local as Local
     from .pieces.mix import Mix as Mix
+    from .pieces.sort_first import SortFirst as SortFirst
     from .pieces.subepochs import SubEpochs as SubEpochs
     from .report import compare as compare
     from .strategies.alternated import AlternatedBatchSampler as AlternatedBatchSampler
     from .strategies.auto import AutoBatchSampler as AutoBatchSampler
     from .strategies.bucket import BucketBatchSampler as BucketBatchSampler
     from .strategies.custom import CustomBatchSampler as CustomBatchSampler
+    from .strategies.packed import PackedBatchSampler as PackedBatchSampler
     from .strategies.random import RandomBatchSampler as RandomBatchSampler
     from .strategies.registry import create as create
     from .strategies.registry import register as register
     from .strategies.sorted import SortedBatchSampler as SortedBatchSampler
     from .strategies.steps import StepBatchSampler as StepBatchSampler
     from .stream import batch_stream as batch_stream
+    from .windows import Windows as Windows
 
 _guard.install()
 
 # Each name loads on first use, so that a loader's workers do not pay for what they never call.
 _HOMES = {
     "AlternatedBatchSampler": "strategies.alternated",
+    "Apart": "pieces.apart",
     "AutoBatchSampler": "strategies.auto",
     "BatchSampler": "core.sampler",
     "BucketBatchSampler": "strategies.bucket",
@@ -49,17 +55,21 @@ _HOMES = {
     "CustomBatchSampler": "strategies.custom",
     "Groups": "pieces.groups",
     "Keep": "pieces.keep",
+    "Local": "pieces.local",
     "Measurement": "meter",
     "Mix": "pieces.mix",
     "OrderedResults": "evaluation",
+    "PackedBatchSampler": "strategies.packed",
     "PaddingMeter": "meter",
     "Plan": "core.plan",
     "RandomBatchSampler": "strategies.random",
     "RandomSource": "core.random",
+    "SortFirst": "pieces.sort_first",
     "SortedBatchSampler": "strategies.sorted",
     "StepBatchSampler": "strategies.steps",
     "Steps": "core.shard",
     "SubEpochs": "pieces.subepochs",
+    "Windows": "windows",
     "batch_stream": "stream",
     "compare": "report",
     "create": "strategies.registry",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,7 +99,7 @@ class SizeCheck:
         for sizes in sorted(fields, key=np.sum, reverse=True) if no_longer.sum() >= 40 else ():
             larger = sizes[:, None] > _FAR * sizes + 2
             chance, wrong = larger.mean(), larger[no_longer].mean()
-            if evidence and not np.ptp(sizes):
+            if evidence and not np.ptp(sizes) and np.ptp(lengths):
                 continue  # a side field of a fixed size
             if wrong < max(0.03, 0.3 * chance):
                 return None
@@ -110,36 +109,3 @@ class SizeCheck:
                 for n in pair
             )
         return evidence
-
-
-def rounding_collate(collate: Callable[..., Any], dataset: Any, sampler: BatchSampler) -> Any:
-    """A ``pad_collate`` that rounds the fields which the lengths count, as the budget does.
-
-    Only under a ``pad_to_multiple`` does it load a column's shortest and longest item, to learn
-    which fields those are and how many time steps they have for each unit of length.
-    """
-    items, multiples = internal.scheduler(sampler).selection.drawable, dict[Field, int]()
-    for number, column in reversed(list(enumerate(columns(items.lengths)))):
-        if not (multiple := items.cost.budget(number).pad_to_multiple):
-            continue
-        ends = np.array([column.argmin(), column.argmax()])
-        short, long = (dict(shapes_of(dataset[index])) for index in items.ids_at(ends).tolist())
-        low, high = column[ends].tolist()
-        rates = {
-            field: (shape[0] - short.get(field, (0,))[0] * (low < high)) / (high - low or high or 1)
-            for field, shape in long.items()
-        }
-        # Fields that grow as the lengths do, or else those that grow fastest, as samples do.
-        exact = [field for field, rate in rates.items() if rate == 1]
-        rate = 1 if exact else max(rates.values(), default=0)
-        steps = multiple if 0.7 < rate < 1.4 and not multiple % 1 else round(multiple * rate)
-        multiples |= {field: int(steps) for field in rates if steps and rates[field] == rate}
-    return partial(collate, pad_to_multiple=_nested(multiples)) if multiples else collate
-
-
-def _nested(values: Mapping[Field, int]) -> Any:
-    """The values as ``pad_collate`` takes them: shaped like an item."""
-    if () in values:
-        return values[()]
-    keys = dict.fromkeys(field[0] for field in values)
-    return {key: _nested({f[1:]: v for f, v in values.items() if f[0] == key}) for key in keys}

@@ -93,3 +93,10 @@ def low_bits(count: int) -> np.uint64:
 def columns(lengths: Floats) -> list[Floats]:
     """Each column of the lengths; there is usually one."""
     return [lengths] if lengths.ndim == 1 else list(lengths.T)
+
+
+def ranks_in_runs(values: Indices) -> Indices:
+    """For each entry, how many equal ones come right before it."""
+    places = np.arange(len(values))
+    starts = np.append(True, values[1:] != values[:-1])[: len(values)]
+    return places - np.maximum.accumulate(places * starts)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import Floats, Indices, offsets_of
+from .arrays import Floats, Indices, offsets_of, ranks_in_runs
 from .plan import Plan
 
 NO_TRADING = -1
@@ -36,13 +36,9 @@ class Batches:
         """The batches of all parts, one after the other."""
         if len(parts) == 1:
             return parts[0]
-        indices = np.concatenate([part.plan.indices for part in parts])
         runs = [np.maximum(p.runs * len(parts) + n, NO_TRADING) for n, p in enumerate(parts)]
-        return cls(
-            Plan(indices, offsets_of(np.concatenate([part.plan.sizes for part in parts]))),
-            np.concatenate(runs),
-            np.concatenate([part.when for part in parts]),
-        )
+        when = np.concatenate([part.when for part in parts])
+        return cls(Plan.join([part.plan for part in parts]), np.concatenate(runs), when)
 
     def renamed(self, ids: Indices | None) -> Batches:
         """With ``ids[i]`` for each index ``i``, if there are ``ids``."""
@@ -58,8 +54,11 @@ class Batches:
         plan = Plan(self.plan.indices[wanted[self.plan.indices]], offsets_of(sizes[sizes > 0]))
         return Batches(plan, self.runs[sizes > 0], self.when[sizes > 0])
 
-    def split(self, count: int, lengths: Floats) -> Batches:
-        """With the fullest batches halved until there are ``count``; among equals, the longest."""
+    def split(self, count: int, lengths: Floats, multiple: int = 1) -> Batches:
+        """With the fullest batches halved until there are ``count``; among equals, the longest.
+
+        The first half's size is a ``multiple`` where it can be.
+        """
         batches = self
         while (missing := count - len(batches)) > 0:
             plan, sizes = batches.plan, batches.plan.sizes
@@ -67,9 +66,10 @@ class Batches:
             fullest = np.flatnonzero(sizes >= least)
             longest = plan.take(fullest).reduce(np.maximum, lengths)
             # A batch of three can only be halved with help from another in its run.
-            helped = (sizes[fullest] > 3) | _every_second(batches.runs[fullest])
+            helped = (sizes[fullest] > 3) | (ranks_in_runs(batches.runs[fullest]) % 2 == 1)
             halved = np.sort(fullest[np.lexsort((longest, helped, sizes[fullest]))[-missing:]])
-            middles = plan.offsets[halved] + (sizes[halved] + 1) // 2
+            halves = (sizes[halved] + 1) // 2
+            middles = plan.offsets[halved] + halves - halves % multiple * (halves > multiple)
             batches = Batches(
                 Plan(plan.indices, np.insert(plan.offsets, halved + 1, middles)),
                 np.insert(batches.runs, halved + 1, batches.runs[halved]),
@@ -94,10 +94,3 @@ class Batches:
             if spare[-1] >= spare[0]:
                 edges[:] = np.minimum(np.maximum.accumulate(spare), spare[-1]) + pairs
         return replace(self, plan=Plan(self.plan.indices, offsets))
-
-
-def _every_second(runs: Indices) -> Indices:
-    """True for the second, fourth, ... entry of each run."""
-    places = np.arange(len(runs))
-    starts = np.maximum.accumulate(np.where(np.diff(runs, prepend=-2), places, 0))
-    return (places - starts) % 2 == 1

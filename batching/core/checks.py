@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats
+from .arrays import Floats, blocks
 
 
 class NotGiven(int):
@@ -91,22 +91,22 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
-def as_lengths(values: Any) -> Floats:
+def as_lengths(values: Any, name: str = "lengths") -> Floats:
     """A private, read-only float64 copy: one length an item, or one row of lengths an item."""
-    array = as_array("lengths", values)
+    array = as_array(name, values)
     if array.ndim not in (1, 2):
-        raise ValueError(f"lengths must hold a number or a row an item, got shape {array.shape}")
+        raise ValueError(f"{name} must hold a number or a row an item, got shape {array.shape}")
     if array.size == 0:
-        raise ValueError("lengths is empty: there is nothing to batch")
+        raise ValueError(f"{name} is empty: there is nothing to batch")
     if array.dtype.kind not in "iuf":
         for place, value in np.ndenumerate(array):
             if array.dtype.kind != "O" or not _is_number(value):
-                raise TypeError(f"lengths{list(place)} is {value!r}, not a number")
+                raise TypeError(f"{name}{list(place)} is {value!r}, not a number")
     lengths = np.add(array, 0.0, dtype=np.float64, casting="unsafe", order="C")  # -0.0 becomes 0.0
     if not (lengths.min() >= 0 and lengths.max() < np.inf):
         bad = np.argwhere(~((lengths >= 0) & (lengths < np.inf)))[0]
         raise ValueError(
-            f"lengths{bad.tolist()} is {lengths[tuple(bad)]}; lengths must be finite and at least 0"
+            f"{name}{bad.tolist()} is {lengths[tuple(bad)]}; {name} must be finite and at least 0"
         )
     lengths = lengths[:, 0] if lengths.shape[1:] == (1,) else lengths
     lengths.flags.writeable = False
@@ -115,7 +115,7 @@ def as_lengths(values: Any) -> Floats:
 
 def as_counts(values: Any, lengths: Floats) -> Floats | None:
     """Each item's number of tokens or frames, if given, to weigh losses by."""
-    counts = None if values is None else as_lengths(values)
+    counts = None if values is None else as_lengths(values, "counts")
     check_count("counts", lengths if counts is None else counts, len(lengths))
     return counts
 
@@ -126,17 +126,30 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Number) and not isinstance(value, complex)
 
 
-def as_labels(name: str, values: Any) -> tuple[list[Any], NDArray[np.int64]]:
+def as_labels(name: str, values: Any) -> tuple[list[Any], NDArray[Any]]:
     """The distinct labels in order of first appearance, and each item's number among them."""
     array = as_array(name, values)
     if array.ndim != 1:
         raise ValueError(f"{name} must hold one label an item, got shape {array.shape}")
     seen: dict[Any, int] = {}
-    codes = np.array([seen.setdefault(label, len(seen)) for label in array.tolist()], np.int64)
+    codes = np.empty(len(array), np.int32)
+    for block in blocks(len(array)):
+        values = array[block]
+        places: Any = slice(None)
+        if array.dtype.kind in "iubUS":  # only each distinct one needs to become a Python object
+            values, firsts, places = np.unique(values, return_index=True, return_inverse=True)
+            for label in values[firsts.argsort()].tolist():
+                seen.setdefault(label, len(seen))
+        codes[block] = np.array([seen.setdefault(x, len(seen)) for x in values.tolist()])[places]
     for label, code in seen.items():
         if label is None or (isinstance(label, float) and math.isnan(label)):
             raise ValueError(f"{name}[{np.argmax(codes == code)}] is {label}, not a label")
-    return list(seen), codes
+    return list(seen), codes.astype(np.int16 if len(seen) < 1 << 15 else np.int32)
+
+
+def label_digest(codes: NDArray[Any]) -> str:
+    """A fingerprint of the numbers from `as_labels`, whatever their width."""
+    return digest(codes.astype(np.int64))
 
 
 def check_count(name: str, values: NDArray[Any], count: int) -> None:

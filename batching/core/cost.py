@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,8 @@ class Budget:
             padding.
         allow_oversize: Give an item that exceeds the limit a batch of its own, as suits
             inference. By default such an item is an error.
+        items_multiple: Make the number of items in a batch a multiple of this wherever that many
+            fit, as tensor cores prefer.
     """
 
     limit: float
@@ -37,6 +40,7 @@ class Budget:
     padded: bool = True
     _: KW_ONLY
     allow_oversize: bool = False
+    items_multiple: int | None = None
 
     __repr__ = short_repr
 
@@ -48,6 +52,8 @@ class Budget:
         if self.pad_to_multiple is not None:
             multiple = check_number("pad_to_multiple", self.pad_to_multiple)
             checked["pad_to_multiple"] = multiple if multiple % 1 else int(multiple)
+        if self.items_multiple is not None:
+            checked["items_multiple"] = check_int("items_multiple", self.items_multiple)
         if self.quadratic is not None:
             checked["quadratic"] = check_number("quadratic", self.quadratic)
 
@@ -96,6 +102,16 @@ class Cost:
         plain = [b and (b.limit if b == Budget(b.limit) else _settings(b)) for b in self.budgets]
         return {"batch_size": self.batch_size, "budget": plain[0] if len(plain) == 1 else plain}
 
+    @property
+    def items_multiple(self) -> int:
+        """What the number of items in a batch should be a multiple of."""
+        return math.lcm(*(budget.items_multiple or 1 for budget in self.budgets if budget))
+
+    @property
+    def rows_per_batch(self) -> int:
+        """How many runs of items, each within the limits, make one batch."""
+        return 1
+
     def budget(self, column: int = 0) -> Budget:
         """How a column is priced; without a budget, as items times the longest."""
         return (self.budgets[column] if column < len(self.budgets) else None) or _PLAIN
@@ -112,7 +128,7 @@ class Cost:
         """What a row of each width costs: the width, plus any quadratic part."""
         return self.budget(column)._work(widths)
 
-    def rows(self, plan: Plan) -> Indices:
+    def rows(self, plan: Plan, longest: Floats) -> Indices:
         """For each batch, the number of rows of its tensor."""
         return plan.sizes if self.budget().padded else np.ones(len(plan), np.int64)
 
@@ -132,7 +148,8 @@ class Cost:
         if not self.budget(column).padded:
             return plan.reduce(np.add, of(self.widths(values, column)))
         longest = plan.reduce(np.maximum, values) if longest is None else longest
-        return plan.sizes * of(self.widths(longest, column))
+        rows = plan.sizes if column else self.rows(plan, longest)
+        return rows * of(self.widths(longest, column))
 
     def prices(
         self, lengths: Floats, plan: Plan, column: int = 0, longest: Floats | None = None
@@ -181,7 +198,7 @@ class Cost:
                 f"item {over[0] if ids is None else ids[over[0]]} of length {column[over[0]]:.15g} "
                 f"does not fit the budget of {budget.limit:.15g} even alone ({len(over):,} of "
                 f"{len(column):,} items do not fit{hint if 2 * len(over) > len(column) else ''}): "
-                f"raise the budget to {needed!r}, cut long items, leave them out with "
+                f"raise the budget to {needed!r}, cut them with Windows, leave them out with "
                 "Keep(max_length=...), or batch them alone with Budget(..., allow_oversize=True)"
             )
 

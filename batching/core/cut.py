@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .arrays import BLOCK, Floats, Indices, blocks, offsets_of
+from .arrays import BLOCK, Floats, Indices, blocks, offsets_of, ranks_in_runs
 from .batches import NO_TRADING, Batches
 from .cost import Cost
 from .plan import Plan
@@ -31,38 +31,44 @@ class Cutter:
         capacity = cost.capacity(lengths if varies else lengths[:1], padded_only=True)
         self.capacity = capacity if varies else np.broadcast_to(capacity[0], len(lengths))
         self._least = int(capacity.min())
-        self.fixed_size = None if self.sums or self._least < capacity.max() else self._least
+        self._multiple, self._rows = cost.items_multiple, cost.rows_per_batch
+        fixed = not self.sums and self._least == capacity.max() and self._multiple == 1
+        self.fixed_size = self._least if fixed else None
 
-    def cut(self, order: Indices, edges: Sequence[int] = ()) -> Batches:
+    def cut(self, order: Indices, edges: Any = ()) -> Batches:
         """Fill one batch after another from ``order``, never across the positions ``edges``."""
-        bounds, places = np.unique([0, *edges, len(order)]), None
-        if self.fixed_size is None and self._least == 1:
+        bounds, places = np.union1d([0, len(order)], np.asarray(edges, np.int64)), None
+        if self.fixed_size is None and self._least == 1 == self._rows:
             # An item that must be alone would strand its neighbours, so those wait at the end.
             alone = (self.capacity == 1)[order]
             places = np.concatenate([np.flatnonzero(~alone), np.flatnonzero(alone)])
             bounds = np.unique(np.append(offsets_of(~alone)[bounds], len(order)))
             order = order[places]
-        runs = [order[start:end] for start, end in pairwise(bounds)]
-        sizes = [self._sizes(run) for run in runs]
-        plan = Plan(order, offsets_of(np.concatenate(sizes)))
-        labels = [n if self._pairs_fit(run) else NO_TRADING for n, run in enumerate(runs)]
-        starts = plan.offsets[:-1] if places is None else places[plan.offsets[:-1]]
-        batches = Batches(plan, np.repeat(labels, list(map(len, sizes))), starts / len(order))
-        return batches.without_singles()
+        starts = self._starts(order, bounds, self._multiple)
+        runs = bounds.searchsorted(starts, "right") - 1
+        trading = self.capacity[order[bounds[:-1]]] > 1
+        for each in self.sums:
+            trading &= 2 * np.maximum.reduceat(each.units.take(order), bounds[:-1]) <= each.limit
+        when = (starts if places is None else places[starts]) / len(order)
+        plan = Plan(order, np.append(starts, len(order)))
+        return Batches(plan, np.where(trading[runs], runs, NO_TRADING), when).without_singles()
 
-    def fits(self, batch: list[int]) -> bool:
-        """Whether these items may form one batch."""
-        return len(self._sizes(np.array(batch))) == 1
+    def fits(self, plan: Plan) -> NDArray[np.bool_]:
+        """For each batch, whether it is within the limits."""
+        return np.diff(self._starts(plan.indices, plan.offsets).searchsorted(plan.offsets)) == 1
 
-    def _pairs_fit(self, run: Indices) -> bool:
-        halves = all(2 * each.units.take(run).max() <= each.limit for each in self.sums)
-        return halves and bool(self.capacity[run[0]] > 1)
-
-    def _sizes(self, run: Indices) -> Indices:
+    def _starts(self, order: Indices, bounds: Indices, multiple: int = 1) -> Indices:
+        """Where each batch starts, if one must at each of the ``bounds``."""
+        sizes = np.diff(bounds)
         if self.fixed_size:
-            return np.diff(np.append(np.arange(0, len(run), self.fixed_size), len(run)))
-        most = [each.sizes_from(run) for each in self.sums]
-        return batch_sizes(self.capacity[run], reduce(np.minimum, most) if most else None)
+            firsts = np.repeat(bounds[:-1], -(-sizes // self.fixed_size))
+            return firsts + self.fixed_size * ranks_in_runs(firsts)
+        most = [each.sizes_from(order) for each in self.sums]
+        room = reduce(np.minimum, most) if most else None
+        starts = offsets_of(batch_sizes(self.capacity[order], room, bounds[1:], multiple))[:-1]
+        if self._rows > 1:
+            return starts[ranks_in_runs(bounds.searchsorted(starts, "right")) % self._rows == 0]
+        return starts
 
 
 class SumLimit:
@@ -105,11 +111,14 @@ class SumLimit:
         return np.maximum(ends - np.arange(len(order)), least)
 
 
-def batch_sizes(capacity: Indices, most: Indices | None = None) -> Indices:
+def batch_sizes(
+    capacity: Indices, most: Indices | None = None, ends: Indices | None = None, multiple: int = 1
+) -> Indices:
     """The sizes of batches that are filled in turn.
 
     Each item allows at most its ``capacity`` of items in its batch, and a batch that starts at
-    an item holds at most that item's ``most``.
+    an item holds at most that item's ``most``. A batch ends at each of the ``ends``, and its size
+    is a ``multiple`` where it can be.
     """
     count = len(capacity)
     clipped = np.zeros(count + _SMALL, np.uint8)  # the zeros end the last batch
@@ -125,12 +134,18 @@ def batch_sizes(capacity: Indices, most: Indices | None = None) -> Indices:
                 break
             fits[block] += grows.view(np.uint8)
     sizes, start, fit = [], 0, fits.data
-    while start < count:
-        size = fit[start]
-        if size == _SMALL:
-            size = _large_batch(capacity[start : None if most is None else start + most[start]])
-        sizes.append(size)
-        start += size
+    for end in [count] if ends is None else ends.tolist():
+        while start < end:
+            size = fit[start]
+            if size == _SMALL:
+                stop = end if most is None else min(end, start + most[start])
+                size = _large_batch(capacity[start:stop])
+            elif start + size > end:
+                size = end - start
+            if size > multiple > 1:
+                size -= size % multiple
+            sizes.append(size)
+            start += size
     return np.array(sizes)
 
 

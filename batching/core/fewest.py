@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from .arrays import offsets_of
@@ -9,7 +11,7 @@ from .batches import NO_TRADING, Batches
 from .items import Items
 from .plan import Plan
 
-_TRIES = 30_000  # bin packing is NP-hard, so the search gives up after about a second
+_TRIES = 20_000  # bin packing is NP-hard, so the search gives up after a few seconds
 
 
 def fewest_batches(items: Items, most: int) -> Batches:
@@ -18,6 +20,8 @@ def fewest_batches(items: Items, most: int) -> Batches:
     No order needs fewer batches than the sorted one, unless costs are sums or have several columns.
     """
     batches = Batches.join([p.cut(p.ascending).renamed(p.ids) for p in items.by_group().values()])
+    if len(batches) > most > 0 and items.labels is not None:  # copies are apart only if they can be
+        return batches if items.strict else fewest_batches(replace(items, labels=None), most)
     hopeful = len(batches) > most > 0 and (items.cutter.sums or items.lengths.ndim > 1)
     if not hopeful or not (found := _search(items, most)):
         return batches
@@ -41,6 +45,9 @@ def _search(items: Items, most: int) -> list[list[int]] | None:
         if place < min(len(batches), most - alone - 1):
             stack.append((done, batches, place + 1))
         batch = [*(batches[place] if place < len(batches) else []), order[done]]
-        if groups[batch[0]] == groups[batch[-1]] and fits(batch):
+        if (
+            groups[batch[0]] == groups[batch[-1]]
+            and fits(Plan(np.array(batch), np.array([0, len(batch)])))[0]
+        ):
             stack.append((done + 1, [*batches[:place], batch, *batches[place + 1 :]], 0))
     return None

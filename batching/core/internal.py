@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .options import DataOptions, HardwareOptions
+from .parts import build
 from .plan import Plan
 from .sampler import BatchSampler
 from .scheduler import Scheduler
@@ -44,7 +45,7 @@ def assign(sampler: BatchSampler, hardware: HardwareOptions, rank: int) -> None:
 
     It happens in place: beside a copy, the user's object would save a position that never moves.
     """
-    old, other = sampler._next, sampler._scheduler_type(sampler._data, hardware)
+    old, other = sampler._next, build(sampler._scheduler_type, sampler._data, hardware)
     stretches = [*old.earlier, Stretch(sampler._scheduler.hardware, old.consumed, old.method)]
     sampler._hardware, sampler._rank, sampler._planned = hardware, rank, None
     sampler._scheduler = other

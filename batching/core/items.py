@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .arrays import Floats, Indices, columns, sort_by, total
-from .batches import Batches
+from .apart import clashes, dealt_by_label, swap_apart
+from .arrays import Floats, Indices, columns, ranks_in_runs, sort_by, total
+from .batches import NO_TRADING, Batches
 from .cost import Cost
 from .cut import Cutter
+from .plan import Plan
 from .random import RandomSource
 
 
@@ -27,7 +28,10 @@ class Items:
         fill_up: Whether batches must be full, even across a bucket's edge (``drop_last``).
         method: The version of the planning method to follow.
         ids: Each item's index in the corpus, unless that is its position.
-        groups: The group that each item must stay in, if there are any.
+        groups: The group that each item must stay in, if there are any. A place that items
+            of several groups can take has a negative one of its own.
+        labels: Items with equal ones should not share a batch.
+        strict: Whether they must not, even if that takes more batches.
     """
 
     lengths: Floats
@@ -37,16 +41,26 @@ class Items:
     method: int
     ids: Indices | None = None
     groups: Indices | None = None
+    labels: Indices | None = None
+    strict: bool = False
 
     def __len__(self) -> int:
         return len(self.key)
 
-    def take(self, positions: Indices) -> Items:
+    def take(self, positions: Indices | slice) -> Items:
         """Those at the given positions."""
         lengths = self.lengths[positions]
         key = lengths if self.key is self.lengths else self.key[positions]
         groups = None if self.groups is None else self.groups[positions]
-        return replace(self, lengths=lengths, key=key, ids=self.ids_at(positions), groups=groups)
+        ids = self.ids_at(
+            np.arange(len(self))[positions]
+            if isinstance(positions, slice) and self.ids is None
+            else positions
+        )
+        labels = self.labels
+        if labels is not None:
+            labels = ids if labels is self.ids else labels[positions]
+        return replace(self, lengths=lengths, key=key, ids=ids, groups=groups, labels=labels)
 
     def ids_at(self, positions: Any) -> Any:
         """The corpus's indices of the items at these positions."""
@@ -72,9 +86,44 @@ class Items:
             return self.take(picks.astype(np.int64)).sample(count)
         return self.take(self.ascending[(2 * np.arange(count) + 1) * len(self) // (2 * count)])
 
-    def cut(self, order: Indices, edges: Sequence[int] = ()) -> Batches:
+    def cut(self, order: Indices, edges: Any = ()) -> Batches:
         """Fill one batch after another from ``order``, never across the positions ``edges``."""
-        return self.cutter.cut(order, () if self.fill_up else edges)
+        batches = self.cutter.cut(order, () if self.fill_up else edges)
+        return batches if self.labels is None else self._apart(batches, self.labels)
+
+    def _apart(self, batches: Batches, labels: Indices) -> Batches:
+        """The batches after swaps; and new ones for the items whose labels still clash."""
+        if not len(clashes(batches.plan, labels)[1]):
+            return replace(batches, runs=np.full(len(batches), NO_TRADING))
+        ranked, zones = self.by_group_and_length
+        fixed = self.cutter.fixed_size
+        fits = None if fixed else self.cutter.fits
+        plan = swap_apart(batches.plan, labels, ranked, zones, fits, self.strict and bool(fixed))
+        when, places = batches.when, clashes(plan, labels)[1]
+        if len(places) and self.fill_up:
+            plan = dealt_by_label(plan, labels) if self.strict and len(zones) == 2 else plan
+        elif len(places) and (self.strict or not fixed):
+            more = self._layered(plan.indices[places], labels)
+            if self.strict or len(more) <= len(plan) // 10:
+                stays = np.ones(len(self), bool)
+                stays[plan.indices[places]] = False
+                plan = Plan.join([replace(batches, plan=plan).only(stays).plan, more])
+                when = np.append(
+                    when,
+                    when[batches.plan.offsets.searchsorted(places[-1], "right") - 1].repeat(
+                        len(more)
+                    ),
+                )
+        return Batches(plan, np.full(len(plan), NO_TRADING), when)
+
+    def _layered(self, positions: Indices, labels: Indices) -> Plan:
+        """Batches of each label's first item among these, then of each one's second, and so on."""
+        positions = positions[np.lexsort((self.key[positions], labels[positions]))]
+        layers = ranks_in_runs(labels[positions])
+        if self.groups is not None:
+            layers += self.groups[positions].astype(np.int64) * len(positions)
+        order = np.lexsort((self.key[positions], layers))
+        return self.cutter.cut(positions[order], np.flatnonzero(np.diff(layers[order])) + 1).plan
 
     @cached_property
     def cutter(self) -> Cutter:
@@ -105,3 +154,11 @@ class Items:
     def ascending(self) -> Indices:
         """The positions from short to long; equal ones in their given order."""
         return sort_by(self.key)
+
+    @cached_property
+    def by_group_and_length(self) -> tuple[Indices, Indices]:
+        """The positions by group, each from short to long; and where the groups start and end."""
+        if self.groups is None:
+            return self.ascending, np.array([0, len(self)])
+        order = self.ascending[self.groups[self.ascending].argsort(kind="stable")]
+        return order, np.r_[0, np.flatnonzero(np.diff(self.groups[order])) + 1, len(self)]

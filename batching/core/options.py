@@ -77,7 +77,7 @@ def check_pieces(using: Any) -> list[Piece | Steps]:
     kinds = [type(piece) for piece in pieces]
     for piece in pieces:
         if not isinstance(piece, Piece | Steps):
-            raise TypeError(f"using takes Steps, Keep, Mix, SubEpochs and Groups, got {piece!r}")
+            raise TypeError(f"using takes Steps, Keep, Mix and the other pieces, got {piece!r}")
         if kinds.count(type(piece)) > 1:
             raise ValueError(f"using has {type(piece).__name__} twice: combine them into one")
     return pieces

@@ -29,6 +29,12 @@ class Plan(Sequence[list[int]]):
         self.indices, self.offsets = indices.view(), offsets.view()
         self.indices.flags.writeable = self.offsets.flags.writeable = False
 
+    @staticmethod
+    def join(plans: Sequence[Plan]) -> Plan:
+        """The batches of all these plans, one after the other."""
+        sizes = np.concatenate([plan.sizes for plan in plans])
+        return Plan(np.concatenate([plan.indices for plan in plans]), offsets_of(sizes))
+
     def in_steps(self, world_size: int, accumulate: int, cost: Cost | None = None) -> Plan:
         """The same batches as such steps, and under ``cost`` if one is given."""
         plan = Plan(self.indices, self.offsets)
@@ -58,7 +64,7 @@ class Plan(Sequence[list[int]]):
         sizes = self.offsets[batches + 1] - starts
         offsets = offsets_of(sizes)
         indices = np.empty(offsets[-1], self.indices.dtype)
-        for block, first, last in _spans(offsets):
+        for block, first, last in spans(offsets):
             places = np.repeat(starts[block] - offsets[block], sizes[block])
             places += np.arange(first, last)
             indices[first:last] = self.indices.take(places)
@@ -67,7 +73,7 @@ class Plan(Sequence[list[int]]):
     def reduce(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         """Per batch, such as ``numpy.maximum`` or ``numpy.add`` over its items' ``values``."""
         result = np.empty((len(self), *values.shape[1:]), values.dtype)
-        for block, first, last in _spans(self.offsets):
+        for block, first, last in spans(self.offsets):
             found = values[self.indices[first:last]]
             result[block] = operation.reduceat(found, self.offsets[block] - first)
         return result
@@ -105,7 +111,7 @@ class Plan(Sequence[list[int]]):
         return f"<Plan of {len(self.indices):,} items in {len(self):,} batches>"
 
 
-def _spans(offsets: Indices) -> Iterator[tuple[slice, int, int]]:
+def spans(offsets: Indices) -> Iterator[tuple[slice, int, int]]:
     """Runs of batches with about a block of items, each with its first and last offset."""
     count = len(offsets) - 1
     for block in blocks(count, max(1, BLOCK * count // max(1, int(offsets[-1])))):

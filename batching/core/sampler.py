@@ -16,6 +16,7 @@ from .batches_first import BatchesFirst
 from .checks import NotGiven, as_counts, check_int
 from .options import Budgets, DataOptions, HardwareOptions, as_keywords, check_pieces
 from .options import Options as Options
+from .parts import build
 from .plan import Plan
 from .scheduler import Schedule, Scheduler
 from .selection import Piece
@@ -47,7 +48,8 @@ class BatchSampler:
         drop_last: Leave out a few random items each epoch, so that every batch is full.
         rank: This process's number in data-parallel training (DDP), from 0.
         world_size: The number of such processes. A `Loader` sets both if they are not given.
-        using: Pieces for rarer needs: `Steps`, `Keep`, `Mix`, `SubEpochs`, `Groups`.
+        using: Pieces for rarer needs: `Steps`, `Keep`, `Mix`, `SubEpochs`, `Groups`,
+            `Apart`, `SortFirst`, `Local`.
     """
 
     _scheduler_type: ClassVar[type[Scheduler]] = BatchesFirst
@@ -229,7 +231,7 @@ class BatchSampler:
 
     @cached_property
     def _scheduler(self) -> Scheduler:
-        return self._scheduler_type(self._data, self._hardware)
+        return build(self._scheduler_type, self._data, self._hardware)
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -246,5 +248,5 @@ class BatchSampler:
         start = replace(position, consumed=0)
         if not self._planned or self._planned[0] != start:
             self._planned = None  # frees its memory first
-            self._planned = start, states.replay(start, self._scheduler)
+            self._planned = start, states.replay(start, self._scheduler, self._scheduler_type)
         return self._planned[1]

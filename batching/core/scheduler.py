@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from .arrays import Indices
 from .checks import check_count
+from .cost import Cost
 from .curve import sort_key
 from .items import Items
 from .options import DataOptions, HardwareOptions
@@ -23,7 +24,7 @@ class Schedule:
     """An epoch of all ranks, from which each rank builds only its own batches.
 
     Attributes:
-        batches: In any order.
+        batches: In any order, with the cost that prices them.
         order: Their numbers, step by step and rank by rank, unless they stand in that order.
         hardware: What they were planned for.
         method: The oldest planning method that gives them.
@@ -42,7 +43,7 @@ class Schedule:
         which = slice(consumed * ranks + (rank or 0), None, 1 if rank is None else ranks)
         plan = self.batches[which] if self.order is None else self.batches.take(self.order[which])
         ranks = ranks if rank is None else 1
-        return plan.in_steps(ranks, self.hardware.steps.accumulate, self.hardware.cost)
+        return plan.in_steps(ranks, self.hardware.steps.accumulate)
 
 
 class Scheduler:
@@ -57,16 +58,15 @@ class Scheduler:
 
     count: int
     needs_accumulation = False  # whether the batches are wrong under another accumulation
+    keeps_steps = False  # whether a resume on other hardware goes on with the same steps
 
-    def __init__(self, data: DataOptions, hardware: HardwareOptions, method: int = METHOD) -> None:
-        self.data, self.hardware, self.method = data, hardware, 1
-        corpus = Items(data.lengths, sort_key(data.lengths), hardware.cost, data.drop_last, method)
-        self.selection, self.strategies = Selection(corpus), {0: data.strategy}
-        for piece in data.pieces:
-            for name, values in piece.per_item().items():
-                check_count(name, values, len(corpus))
-            self.selection = piece.select(self.selection, data.seed)
-        hardware.cost.check_fit(self.selection.drawable.lengths, self.selection.drawable.ids)
+    def __init__(self, data: DataOptions, hardware: HardwareOptions, selection: Selection) -> None:
+        self.data, self.hardware, self.selection = data, hardware, selection
+        self.strategies, self.method = {0: data.strategy}, selection.method
+
+    def sorts(self, epoch: int) -> bool:
+        """Whether this epoch goes from short to long."""
+        return any(epoch < piece.sorted_epochs for piece in self.data.pieces)
 
     def epoch(self, number: int) -> Schedule:
         """The whole of an epoch."""
@@ -82,3 +82,16 @@ class Scheduler:
 
     def _random(self, number: int, *stream: int) -> RandomSource:
         return RandomSource(self.data.seed, *stream, number)
+
+
+def select(data: DataOptions, cost: Cost, method: int) -> Selection:
+    """The items of each epoch, under the strategy's cost, once every piece has been applied."""
+    selection = Selection(Items(data.lengths, sort_key(data.lengths), cost, data.drop_last, method))
+    for piece in data.pieces:
+        for name, values in piece.per_item().items():
+            check_count(name, values, len(data.lengths))
+        selection = piece.select(selection, data.seed)
+    if type(cost) is Cost and (own := data.strategy.cost_for(selection.drawable)) is not cost:
+        return select(data, own, method)
+    cost.check_fit(selection.drawable.lengths, selection.drawable.ids)
+    return selection

@@ -26,17 +26,20 @@ class Steps:
         accumulate: Make ``len()`` a multiple of this, for gradient accumulation.
         spread: Give every optimiser step batches of all lengths, so that steps are as varied as
             random ones. The strategy's order of the batches no longer counts.
+        same_group: Take all batches of a step from one of the `Groups`, for models with a head
+            for each language or task.
     """
 
     balance: bool = True
     accumulate: int = _ONE
     spread: bool = False
+    same_group: bool = False
 
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
         checked = vars(self)
-        for name in "balance", "spread":
+        for name in "balance", "spread", "same_group":
             checked[name] = check_bool(name, checked[name])
         checked["accumulate"] = check_int("accumulate", self.accumulate)
 
@@ -52,14 +55,19 @@ def deal(
     order = np.arange(len(plan)) if order is None else order
     longest = plan.reduce(np.maximum, columns(lengths)[0])
     prices, longest = plan.cost.prices(lengths, plan, longest=longest)[order], longest[order]
-    # Prices that agree in six bits of mantissa (about 1 %) count as equal, and length decides.
+    # Among prices of one class, length decides.
     # Under a budget that keeps a step's lengths together, and so the strategy's order visible.
     # Ties go by lot, or steps of tied batches would come early.
     lots, ranks = random.permutation(len(plan)), plan.world_size
-    rounds = np.lexsort((lots, longest, prices.view(np.int64) >> 46)).reshape(-1, ranks)
+    rounds = np.lexsort((lots, longest, price_class(prices))).reshape(-1, ranks)
     rows, rounds = np.arange(len(rounds)), take_turns(rounds[:, None])[:, 0]
     # Rounds keep the strategy's order, going by each one's longest batch.
     return order[rounds[rounds[rows, longest[rounds].argmax(axis=1)].argsort()].ravel()]
+
+
+def price_class(prices: Floats) -> Indices:
+    """Rising numbers that are equal for prices that agree in six bits of mantissa, about 1 %."""
+    return np.ascontiguousarray(prices).view(np.int64) >> 46
 
 
 def _spread(plan: Plan, lengths: Floats, balance: bool, random: RandomSource) -> Indices:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from .checks import check_int, digest
 from .options import DataOptions, HardwareOptions
+from .parts import build
 from .scheduler import METHOD, Schedule, Scheduler
 from .shard import Steps
 
 FORMAT = 1
-_SWITCHES = {"spread": False}  # options of `Steps` that a state holds only where they are on
+_SWITCHES = {"spread": False, "same_group": False}  # a state holds these only where they are on
 
 
 class Stretch(NamedTuple):
@@ -50,13 +51,13 @@ class Position:
         return cls(epoch, 0, done)
 
 
-def replay(position: Position, present: Scheduler) -> Schedule:
+def replay(position: Position, present: Scheduler, kind: type[Scheduler]) -> Schedule:
     """The batches of the present stretch, which hold the items that earlier ones have left."""
     built = {(present.hardware, method): present for method in range(present.method, METHOD + 1)}
 
     def scheduler(stretch: Stretch) -> Scheduler:
         if (key := (stretch.hardware, stretch.method)) not in built:
-            built[key] = type(present)(present.data, *key)
+            built[key] = build(kind, present.data, *key)
         return built[key]
 
     stretches = [*position.earlier, Stretch(present.hardware, 0, position.method)]

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from .apart import check_apart, check_room, swap_apart
 from .arrays import Floats, Indices, blocks, columns, offsets_of, sort_by, sort_rows_by
 from .balance import take_turns
 from .checks import NotGiven, warn_user
@@ -14,7 +15,8 @@ from .cut import Cutter, SumLimit
 from .items import Items
 from .options import DataOptions, HardwareOptions
 from .plan import Plan
-from .scheduler import METHOD, Schedule, Scheduler
+from .scheduler import Schedule, Scheduler
+from .selection import Selection
 from .split import SortedSteps, split_sums
 from .strategy import Strategy
 
@@ -33,16 +35,16 @@ class StepStrategy(Strategy):
 class StepsFirst(Scheduler):
     """Makes optimiser steps, which do not depend on the hardware, then batches from them."""
 
-    needs_accumulation = True
+    needs_accumulation = keeps_steps = True
 
-    def __init__(self, data: DataOptions, hardware: HardwareOptions, method: int = METHOD) -> None:
-        if replace(hardware.steps, accumulate=1) != type(hardware.steps)():
+    def __init__(self, data: DataOptions, hardware: HardwareOptions, selection: Selection) -> None:
+        if hardware.steps.spread or not hardware.steps.balance or hardware.cost.items_multiple > 1:
             raise ValueError(
-                "StepBatchSampler draws and balances its steps itself, so its Steps can only set "
-                f"accumulate; got {hardware.steps}"
+                "StepBatchSampler draws, splits and balances its steps itself, so spread, balance "
+                "and items_multiple do not apply: leave them out"
             )
-        super().__init__(data, hardware, method)
-        self._strategy, selection = cast(StepStrategy, data.strategy), self.selection
+        super().__init__(data, hardware, selection)
+        self._strategy = cast(StepStrategy, data.strategy)
         size, most, fewest = (
             self._strategy.step_size,
             len(selection.ceilings),
@@ -56,6 +58,9 @@ class StepsFirst(Scheduler):
         if data.drop_last:
             most = fewest = self._steps * size
         self._sizes = range(fewest // self._steps, -(-most // self._steps) + 1)
+        if (places := selection.ceilings).strict:
+            ids = places.ids_at(np.arange(len(places)))
+            check_room(cast(Indices, places.labels), ids, self._steps, "steps")
         self._bounds = _bounds(data.lengths, selection.drawable)
         self._worst = self._worst_step(len(selection.ceilings) - fewest)
         self.hardware = replace(hardware, steps=replace(hardware.steps, accumulate=self._rounds()))
@@ -73,13 +78,33 @@ class StepsFirst(Scheduler):
         random = self._random(number, _DRAW)
         order = random.permutation(len(items))
         order = order[: steps * self._strategy.step_size] if self.data.drop_last else order
+        if self.sorts(number):
+            order, sizes = (
+                _longest_first(items, order)[::-1],
+                np.bincount(np.arange(len(order)) % steps),
+            )
+            return self._apart(
+                items, Plan(order, offsets_of(sizes)), order, [0, len(order)], number
+            )
         order = _longest_first(items, order) if self._strategy.stratify else order
         # Each row is a band, and gives one item to each step. Gaps in the last make steps shorter.
         lots = random.uniform(len(order) + -len(order) % steps)
         bands = np.arange(len(lots)).reshape(-1, steps)
         sort_rows_by(lots, bands)
         drawn = len(order) > bands.T
-        return self._split(items.ids_at(order[bands.T[drawn]]), drawn.sum(axis=1))
+        plan = Plan(order[bands.T[drawn]], offsets_of(drawn.sum(axis=1)))
+        edges = range(0, len(order), steps) if self._strategy.stratify else [0]
+        return self._apart(items, plan, order, [*edges, len(order)], number)
+
+    def _apart(
+        self, items: Items, steps: Plan, order: Indices, bands: list[int], number: int
+    ) -> Schedule:
+        """The schedule of these steps, after swaps within ``bands`` have parted equal labels."""
+        if items.labels is not None:
+            steps = swap_apart(steps, items.labels, order, np.array(bands), None, items.strict)
+            if items.strict:
+                check_apart(steps, items.labels[steps.indices], number)
+        return self._split(items.ids_at(steps.indices), steps.sizes)
 
     def rest(self, number: int, restart: int, left: Plan, method: int) -> Schedule:
         """The same steps in new batches. What is left of a broken step makes a smaller one."""
@@ -121,7 +146,8 @@ class StepsFirst(Scheduler):
                 labels += batches * np.arange(len(labels))[:, None]
                 counts[alike[block]] = np.bincount(labels.ravel()).reshape(-1, batches)
         order = take_turns(np.arange(counts.size).reshape(-1, rounds, ranks)).ravel()
-        return Schedule(Plan(indices, offsets_of(counts.ravel())), order, hardware, self.method)
+        plan = Plan(indices, offsets_of(counts.ravel())).in_steps(1, 1, hardware.cost)
+        return Schedule(plan, order, hardware, self.method)
 
     def _sorted(self, steps: Indices) -> tuple[Indices, Indices | None]:
         """Each row of item ids by group and from long to short; and their groups, if any."""
@@ -173,9 +199,10 @@ class StepsFirst(Scheduler):
         ceilings, size = self.selection.ceilings, self._sizes[-1]
         order = _longest_first(ceilings, np.arange(len(ceilings)))
         first = columns(ceilings.lengths)[0][order]
+        banded = self._strategy.stratify and not self.sorts(0)
         if ceilings.groups is None:
-            return first[:: self._steps if self._strategy.stratify else 1][:size]
-        if not self._strategy.stratify:
+            return first[:: self._steps if banded else 1][:size]
+        if not banded or ceilings.groups.min() < 0:
             return np.full(size, first.max())
         # Leaving items out moves the bands along, perhaps into the next group.
         starts = np.arange(size) * self._steps
@@ -195,7 +222,7 @@ class StepsFirst(Scheduler):
         """The accumulation: the one given if it fits every step, or else the least that does."""
         ranks, given = self.hardware.world_size, self.hardware.steps.accumulate
         needed = int(self._steps_of(self._as_rows(self._worst)[None], None).fewest_batches()[0])
-        groups = len(self.selection.ceilings.by_group())
+        groups = len(self.selection.drawable.by_group())
         least = -(-min(needed + groups - 1, self._sizes[-1]) // ranks)
 
         def fits(rounds: int) -> bool:

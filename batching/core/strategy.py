@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from .arrays import Floats
 from .batches import Batches
+from .cost import Cost
 from .items import Items
 from .plan import Plan
 from .random import RandomSource
@@ -21,11 +22,21 @@ class Strategy:
     Attributes:
         method: After `fit`, the oldest planning method that gives the same batches.
         in_doubt: After `fit`, whether `review` is likely to object.
+        spare: Where epochs need different numbers of batches, one more is allowed for this many.
     """
 
     name: ClassVar[str]
     method = 1
     in_doubt = False
+    spare: ClassVar[int] = 100
+
+    def cost_for(self, items: Items) -> Cost:
+        """What limits and prices this strategy's batches."""
+        return items.cost
+
+    def takes_groups(self, items: Items) -> bool:
+        """Whether it keeps these items' groups apart itself, instead of running once for each."""
+        return False
 
     def fit(self, items: Items) -> Strategy:
         """This strategy with what it derives from the data filled in."""

@@ -119,7 +119,9 @@ class Finder:
             raise BadRow(f"the command {command!r} failed with status {done.returncode}: {said}")
         return done.stdout
 
-    def load(self, audio: Audio, sample_rate: int | None) -> NDArray[np.float32]:
+    def load(
+        self, audio: Audio, sample_rate: int | None, start: float = 0, stop: float | None = None
+    ) -> NDArray[np.float32]:
         """One channel of resolved audio, at ``sample_rate`` or else the file's own."""
         with self.open(audio) as file:
             rate = file.samplerate
@@ -134,6 +136,11 @@ class Finder:
                 )
             if audio.channel is not None and not 0 <= audio.channel < file.channels:
                 raise ValueError(f"it has no channel {audio.channel}")
+            skipped, end = (round(t * rate * audio.speed) for t in (start, stop or 0))
+            first, count = (
+                first + skipped,
+                max(0, (count if stop is None else min(count, end)) - skipped),
+            )
             (file.seek if file.seekable() else file.read)(first)  # GSM cannot seek
             block = file.read(count, dtype="float32", always_2d=True)
         samples = block.mean(axis=1) if audio.channel is None else block[:, audio.channel].copy()

@@ -89,14 +89,24 @@ class Corpus:
         part, row = self._find(index)
         return part.audio(row)
 
-    def load_audio(self, index: int, sample_rate: int | None = None) -> NDArray[np.float32]:
-        """An item's samples: the right segment, one channel, resampled if a rate is given."""
+    def load_audio(
+        self,
+        index: int,
+        sample_rate: int | None = None,
+        *,
+        start: float = 0,
+        stop: float | None = None,
+    ) -> NDArray[np.float32]:
+        """An item's samples: the right segment, one channel, resampled if a rate is given.
+
+        With ``start`` or ``stop``, in seconds, only that part of the item is read.
+        """
         part, row = self._find(index)
         audio = part.audio(row)
         try:
             if audio is None:
                 raise BadRow(f"the item {self._id(index)!r} has no audio")
-            return part.finder(row).load(audio, sample_rate or self.sample_rate)
+            return part.finder(row).load(audio, sample_rate or self.sample_rate, start, stop)
         except BadRow as error:
             raise CorpusError(f"{part.place(row)}: {error}") from None
 

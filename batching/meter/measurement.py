@@ -111,7 +111,10 @@ class Tally:
         """Price a plan by its cost. ``padded_to`` overrides that where it is not NaN."""
         cost, first = plan.cost, columns(lengths)[0]
         real = [plan.reduce(np.add, column) for column in columns(lengths)]
-        volumes = np.stack([cost.total(lengths, plan, n) for n in range(len(real))], axis=1)
+        longest = [plan.reduce(np.maximum, column) for column in columns(lengths)]
+        volumes = np.stack(
+            [cost.total(lengths, plan, n, longest=x) for n, x in enumerate(longest)], 1
+        )
         prices = cost.prices(lengths, plan) if cost.budget().quadratic else volumes[:, 0]
         useful = plan.reduce(np.add, cost.work(first)) if cost.budget().quadratic else real[0]
         if padded_to is not None:
@@ -124,7 +127,10 @@ class Tally:
         work = np.array(
             [useful[full].sum(), ranks.sum(), ranks.max(axis=1).sum() * plan.world_size]
         )
-        shapes, sums = np.unique(cost.rows(plan) + 1j * volumes[:, 0]), np.sum(real, axis=1)
+        shapes, sums = (
+            np.unique(cost.rows(plan, longest[0]) + 1j * volumes[:, 0]),
+            np.sum(real, axis=1),
+        )
         return cls(plan.sizes, sums, volumes, shapes, rounds, work, _skew(first, plan), plan)
 
 

@@ -1,7 +1,8 @@
 """Batching for MXNet."""
 
+from .._adapters.pack import unpack
 from .buckets import BucketIter
-from .collate import pad_collate
+from .collate import pack_collate, pad_collate
 from .loader import Loader
 
-__all__ = ["BucketIter", "Loader", "pad_collate"]
+__all__ = ["BucketIter", "Loader", "pack_collate", "pad_collate", "unpack"]

@@ -6,18 +6,19 @@ import math
 import numbers
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import mxnet as mx
 import numpy as np
 
 from .._adapters.feed import Feed, Upcoming
+from .._adapters.fitting import emptied
 from ..core import internal
-from ..core.arrays import Floats, columns
+from ..core.arrays import columns
 from ..core.checks import check_int
 from ..core.cost import Cost
 from ..core.sampler import BatchSampler
+from ..core.shapes import FixedShapes, FixedWidths
 from ..strategies.bucket import BucketBatchSampler
 from .collate import pad_collate
 
@@ -40,18 +41,6 @@ class _Batch(mx.io.DataBatch):
         self._data = arrays
 
 
-@dataclass(frozen=True)
-class _Keyed(Cost):
-    """Prices batches that are padded to the next bucket key."""
-
-    keys: tuple[int, ...]
-
-    def widths(self, lengths: Floats, column: int = 0) -> Floats:
-        return (
-            lengths if column else np.array(self.keys, float)[np.searchsorted(self.keys, lengths)]
-        )
-
-
 class BucketIter(Feed, mx.io.DataIter):
     """Feeds a ``BucketingModule`` from any sampler, padding each batch to a bucket key.
 
@@ -62,6 +51,7 @@ class BucketIter(Feed, mx.io.DataIter):
         sampler: Its lengths are those of the first input, in time steps.
         buckets: The keys, or how many to choose so that they pad least. By default 8; under
             a `Budget` with ``pad_to_multiple``, its multiples, which keeps that budget hard.
+            With ``fixed_shapes``, the sampler's, and a batch's ``pad`` counts its empty rows.
         data_names: The module's inputs. ``data_length`` gets the lengths of ``data``, and so on.
         label_names: Its labels, likewise.
         pad_to: A fixed length for some inputs, by name. Other sequences are padded to the key.
@@ -93,10 +83,13 @@ class BucketIter(Feed, mx.io.DataIter):
         self._lengths = columns(sampler.lengths)[0]
         plan = sampler.plan(all_ranks=True)
         longest = plan.reduce(np.maximum, self._lengths)
+        cost = plan.cost
+        self._shapes = cost if isinstance(cost, FixedShapes) and buckets is None else None
+        buckets = [math.ceil(top) for top in self._shapes.tops] if self._shapes else buckets
         self.buckets = _keys(sampler, buckets, np.repeat(longest, plan.sizes))
         self.default_bucket_key = self.buckets[-1]
         # The module sizes its memory by this one shape, so it is as large as the largest batch.
-        largest = (plan.sizes * np.array([self._key(length) for length in longest])).max()
+        largest = self._cost().total(self._lengths, plan).max()
         mx.io.DataIter.__init__(self, math.ceil(largest / self.default_bucket_key))
         example = self._load([int(plan.indices[self._lengths[plan.indices].argmax()])], widest=True)
         self.provide_data, self.provide_label = (
@@ -143,7 +136,7 @@ class BucketIter(Feed, mx.io.DataIter):
         self.set_epoch(self.epoch if self.sampler.upcoming() else self.epoch + 1)
 
     def _cost(self) -> Cost:
-        return _Keyed(None, (), tuple(self.buckets))
+        return self._shapes or FixedWidths(None, (), tuple(self.buckets))
 
     def _key(self, length: float) -> int:
         return self.buckets[bisect_left(self.buckets, length)]
@@ -152,6 +145,8 @@ class BucketIter(Feed, mx.io.DataIter):
         key = self.default_bucket_key if widest else self._key(self._lengths[indices].max())
         widths = {name: self._pad_to.get(name, key) for name in self._fields}
         items = [self._item(index) for index in indices]
+        rows = self._shapes.heights[self.buckets.index(key)] if self._shapes else len(items)
+        items += [emptied(items[0])] * (rows - len(items))
         arrays, lengths = pad_collate(items, pad_value=self._pad_value, pad_to_multiple=widths)
         for name, found in lengths.items():
             if arrays[name].shape[1] > widths[name]:
@@ -168,7 +163,7 @@ class BucketIter(Feed, mx.io.DataIter):
         return _Batch(
             list(data.values()),
             list(label.values()),
-            pad=0,
+            pad=rows - len(indices),
             index=indices,
             bucket_key=key,
             provide_data=[mx.io.DataDesc(n, a.shape, a.dtype) for n, a in data.items()],

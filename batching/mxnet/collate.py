@@ -9,6 +9,7 @@ import mxnet as mx
 from numpy.typing import NDArray
 
 from .._adapters.collate import Collator, Padding, PerField
+from .._adapters.pack import Rows, pack
 
 
 class _NDArrays(Collator):
@@ -33,3 +34,20 @@ def pad_collate(
     NDArrays.
     """
     return _NDArrays()(items, Padding(pad_value, pad_to_multiple, pad_side, pad_axis))
+
+
+def pack_collate(
+    items: Sequence[Any],
+    *,
+    row_length: int | None = None,
+    rows: int | None = None,
+    gap: int = 0,
+    pad_value: PerField = 0,
+    pad_to_multiple: int | None = None,
+    field: Any = None,
+) -> tuple[Any, dict[str, Any]]:
+    """Lay items end to end in rows, and return ``(batch, packing)``. A ``batchify_fn``.
+
+    The twin of `batching.torch.pack_collate`, which gives NDArrays.
+    """
+    return pack(_NDArrays(), items, Rows(row_length, rows, gap, pad_to_multiple), pad_value, field)

@@ -8,9 +8,10 @@ from mxnet.gluon.data import DataLoader
 from mxnet.gluon.data.dataloader import default_batchify_fn, default_mp_batchify_fn
 
 from .._adapters.feed import Feed, Upcoming, check_options
-from .._adapters.sizes import Sizes, WithSizes, rounding_collate
+from .._adapters.fitting import fitted_collate
+from .._adapters.sizes import Sizes, WithSizes
 from ..core.sampler import BatchSampler
-from .collate import pad_collate
+from .collate import pack_collate, pad_collate
 
 
 class Loader(Feed):
@@ -20,8 +21,8 @@ class Loader(Feed):
         dataset: Anything with ``len()`` and indexing, as long as the sampler's lengths.
         sampler: With several machines, give it their ``rank`` and ``world_size``.
         counts: Each item's tokens or frames, if the loss that `weight` is for is a mean over those.
-        options: For the ``DataLoader``. ``batchify_fn`` is `pad_collate` unless given, and rounds
-            as the sampler's `Budget` does.
+        options: For the ``DataLoader``. ``batchify_fn`` is by default `pad_collate` or
+            `pack_collate`, with the sampler's rounding, fixed shapes or rows.
     """
 
     def __init__(
@@ -30,7 +31,7 @@ class Loader(Feed):
         check_options(options)
         super().__init__(dataset, sampler, counts=counts)
         if "batchify_fn" not in options:
-            options["batchify_fn"] = rounding_collate(pad_collate, dataset, sampler)
+            options["batchify_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
         stock = default_mp_batchify_fn if options.get("num_workers") else default_batchify_fn
         options["batchify_fn"] = WithSizes(options["batchify_fn"] or stock)
         self._loaded = DataLoader(dataset, batch_sampler=Upcoming(sampler), **options)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..core.checks import as_labels, digest
+from ..core.checks import as_labels, label_digest
 from ..core.selection import Piece, Selection
 
 
@@ -33,4 +33,4 @@ class Groups(Piece):
 
     def to_json(self) -> dict[str, Any]:
         """A fingerprint of the labels."""
-        return {"labels": digest(self._codes)}
+        return {"labels": label_digest(self._codes)}

@@ -47,7 +47,8 @@ def compare(
     Args:
         lengths: A `Corpus`, or lengths as a sampler takes them.
         strategies: Specs as `create` takes them, one for each row. By default the five that order
-            the items; where a step has several batches, also ``steps`` and ``auto`` with spread.
+            the items; where a step has several batches, also ``steps`` and ``auto`` with spread;
+            and under an unpadded budget, ``packed``.
         batch_size, budget, world_size, seed: As for a sampler. With no limit, 32 items.
         batches: More rows, by name, for what other tools make: a sampler, a list of index
             lists, or one or more paths of files in the format of ``batching plan``.
@@ -100,6 +101,8 @@ def compare(
     if strategies is DEFAULT_STRATEGIES and several_batches(options):
         specs.append("auto:spread=true")
         step_size = step_size or like_step_size(subject, options)
+    if strategies is DEFAULT_STRATEGIES and not getattr(budget, "padded", True):
+        specs.append("packed")
     if step_size and not any(spec.startswith("steps:") for spec in specs):
         specs = [*(spec for spec in specs if spec != "steps"), f"steps:step_size={step_size}"]
     outside = [

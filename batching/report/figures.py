@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, Indices
+from ..core.cost import Cost
 from ..core.plan import Plan
 from ..corpora.errors import printable
 from ..meter import Measurement
@@ -77,7 +78,7 @@ def batches(subject: Subject, trials: Sequence[Trial]) -> Figure:
 
 def _epoch(lengths: Floats, plan: Plan) -> tuple[Bars, Bars]:
     padded = np.repeat(plan.cost.total(lengths, plan) / plan.sizes, plan.sizes)
-    padded = padded if plan.cost.budget().padded else plan.cost.widths(lengths[plan.indices])
+    padded = plan.cost.widths(lengths[plan.indices]) if _unpadded(plan) else padded
     edges = _edges(len(padded))
     return (
         Bars(edges, _means(padded, edges), "padding", "padding"),
@@ -94,7 +95,7 @@ def _close_up(lengths: Floats, plan: Plan) -> tuple[Bars, Bars, Lines]:
     heights = np.maximum(longest[:-1], longest[1:])
     walls = [[(x, 0), (x, y)] for x, y in zip(cuts[1:-1], heights, strict=True)]
     padded = Bars(cuts, longest, "padding", "padding")
-    if not plan.cost.budget().padded:
+    if _unpadded(plan):
         padded = Bars(
             edges, _means(plan.cost.widths(lengths[few.indices]), edges), "padding", "padding"
         )
@@ -103,6 +104,10 @@ def _close_up(lengths: Floats, plan: Plan) -> tuple[Bars, Bars, Lines]:
         Bars(edges, _means(lengths[few.indices], edges), "data", "data"),
         Lines(walls, "ink", 1, "edge of a batch"),
     )
+
+
+def _unpadded(plan: Plan) -> bool:
+    return type(plan.cost) is Cost and not plan.cost.budget().padded
 
 
 def _edges(count: int) -> Indices:

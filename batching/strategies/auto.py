@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -17,11 +18,13 @@ from ..core.plan import Plan
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
 from ..core.strategy import DEFAULT_PADDING, Strategy
+from .grouped import bucketed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _SAMPLE = 1 << 15  # calibrate a larger corpus on this many of its items
+_FEW_GROUPS = 32  # up to this many are calibrated one by one
 _STAY = 2  # what those that wait may pad, relative to a bucket; 1 to 4 do almost as well
 _AIM = 0.96  # of max_padding: few epochs then need a second draw
 
@@ -33,6 +36,7 @@ class _Auto(Strategy):
     width: float = field(default=0.0, repr=False)  # of the buckets; 0 is sorting
     method: int = field(default=1, repr=False)
     in_doubt: bool = field(default=False, repr=False)
+    at_once: bool = field(default=False, repr=False)  # whether it is given all groups together
 
     @property
     def shuffles(self) -> bool:
@@ -41,32 +45,56 @@ class _Auto(Strategy):
     def batches(self, items: Items, random: RandomSource) -> Batches:
         width, shrink, items = self.width, 0.95, _steered(items)
         while True:
-            batches = items.cut(_pooled(items, width, random))
+            batches = self._cut(items, width, random)
             if not width or _padding(items, batches) <= (self.max_padding or 0):
                 return batches
             del batches
             width, shrink = width * shrink if shrink > 1e-3 else 0.0, shrink * shrink
 
+    def _cut(self, items: Items, width: float, random: RandomSource) -> Batches:
+        if self.at_once:
+            items = replace(items, fill_up=False) if items.fill_up else items  # groups end batches
+            return items.cut(bucketed(items, width, random), items.by_group_and_length[1])
+        return items.cut(_pooled(items, width, random))
+
+    def takes_groups(self, items: Items) -> bool:
+        many = items.groups is not None and len(np.unique(items.groups)) > _FEW_GROUPS
+        return many and items.method > 1
+
     def fit(self, items: Items) -> Strategy:
         target, method, items = self.max_padding or 0, 1 + _rounds(items), _steered(items)
-        sample = items.sample(_SAMPLE) if len(items) > 4 * _SAMPLE else items
-        least = _padding(sample, sample.cut(sample.ascending))
-        if least > target / 3 and sample is not items:  # a sample pads more than the whole
-            sample, least = items, _padding(items, items.cut(items.ascending))
+        fitted = replace(self, method=method)
+        if self.takes_groups(items):
+            fitted = replace(self, method=2, at_once=True)
+            every = cast(Indices, items.groups) % -(-len(items) // _SAMPLE) == 0
+            sample = _plain(items.take(np.flatnonzero(every)) if every.any() else items)
+            least = _padding(sample, sample.cut(*sample.by_group_and_length))
+        else:
+            sample = _plain(items.sample(_SAMPLE) if len(items) > 4 * _SAMPLE else items)
+            least = _padding(sample, sample.cut(sample.ascending))
+            if least > target / 3 and len(sample) < len(items):  # a sample pads more than the whole
+                sample = _plain(items)
+                least = _padding(sample, sample.cut(sample.ascending))
         if least > target:
-            return replace(self, method=method, in_doubt=True)
-        width, corrected = _calibrate(sample, least, target)
-        return replace(self, width=width, method=max(method, 1 + corrected))
+            return replace(fitted, in_doubt=True)
+        width, corrected = _calibrate(sample, fitted._cut, least, target)
+        return replace(fitted, width=width, method=max(fitted.method, 1 + corrected))
 
     def review(self, items: Items, lengths: Floats, plan: Plan) -> str | None:
         volumes = [items.cost.total(lengths, plan, n) for n in range(len(items.volumes))]
         if (padding := _highest_share(items, volumes)) <= (self.max_padding or 0):
             return None
+        apart = "" if items.labels is None else " once copies or equal labels are parted"
         return (
             f"max_padding={self.max_padding:g} cannot be met: even sorted batches pad "
-            f"{padding:.2%}, so they are what you get; raise max_padding, or "
+            f"{padding:.2%}{apart}, so they are what you get; raise max_padding, or "
             + ("lower pad_to_multiple" if _rounds(items) else "make batches smaller")
         )
+
+
+def _plain(items: Items) -> Items:
+    """The items without labels to keep apart, which would slow calibration and hardly change it."""
+    return items if items.labels is None else replace(items, labels=None)
 
 
 def _rounds(items: Items) -> bool:
@@ -141,7 +169,9 @@ def _highest_share(items: Items, volumes: list[Floats]) -> float:
     return max(round(1 - real / padded, 12) if padded else 0.0 for real, padded in pairs)
 
 
-def _calibrate(items: Items, least: float, target: float) -> tuple[float, bool]:
+def _calibrate(
+    items: Items, cut: Callable[..., Batches], least: float, target: float
+) -> tuple[float, bool]:
     """The largest width that pads a little under ``target``, where sorting pads ``least``.
 
     Also tells whether the first planning method stopped short of that width.
@@ -149,8 +179,8 @@ def _calibrate(items: Items, least: float, target: float) -> tuple[float, bool]:
     draws = range(min(4, 1 + 20_000 // len(items)))
 
     def padding(width: float) -> float:
-        orders = (_pooled(items, width, RandomSource(0, draw)) for draw in draws)
-        return math.fsum(_padding(items, items.cut(order)) for order in orders) / len(draws)
+        epochs = (cut(items, width, RandomSource(0, draw)) for draw in draws)
+        return math.fsum(_padding(items, batches) for batches in epochs) / len(draws)
 
     high = float(items.key.max() - items.key.min()) or 1.0  # one pool holds everything
     if padding(high) <= target:

@@ -12,8 +12,13 @@ from ..core.items import Items
 _EXACT = 1024  # up to this many distinct lengths, every one is a candidate
 
 
-def best_boundaries(items: Items, most: int) -> Iterator[tuple[tuple[float, ...], float]]:
-    """For 1, 2, 3, ... buckets, the boundaries and the padding if all is padded to them."""
+def best_boundaries(
+    items: Items, most: int, fill: bool = False
+) -> Iterator[tuple[tuple[float, ...], float]]:
+    """For 1, 2, 3, ... buckets, the boundaries and the padding if all is padded to them.
+
+    With ``fill``, empty rows that fill each bucket's last batch count too.
+    """
     keys = np.sort(items.key)
     last = np.append(keys[1:] != keys[:-1], True)
     if np.count_nonzero(last) <= max(_EXACT, 2 * most):
@@ -26,9 +31,14 @@ def best_boundaries(items: Items, most: int) -> Iterator[tuple[tuple[float, ...]
     tops, real = keys[ends - 1], total(keys)
     del keys, last
     # volume[j, i]: of a bucket that starts after candidate i and ends with candidate j
-    volume = (ends[:, None] - ends) * tops[:, None]
+    rows = (
+        np.minimum(items.cost.capacity(tops).astype(np.int64), len(items))
+        if fill
+        else np.ones(len(tops), int)
+    )
+    volume = -((ends - ends[:, None]) // rows[:, None]) * (rows * tops)[:, None]
     volume[ends[:, None] <= ends] = np.inf
-    best = ends * tops
+    best = -(-ends // rows) * (rows * tops)
     choices: list[np.ndarray] = []
     for _ in ends:
         found, end = [], len(ends) - 1

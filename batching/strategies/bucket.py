@@ -12,15 +12,19 @@ import numpy as np
 
 from ..core.arrays import total
 from ..core.batches import Batches
-from ..core.checks import as_array, check_int, check_number
+from ..core.checks import as_array, check_bool, check_int, check_number
+from ..core.cost import Cost
 from ..core.items import Items
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
+from ..core.shapes import FixedShapes
 from ..core.strategy import DEFAULT_PADDING, Strategy
 from .boundaries import best_boundaries
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_SHAPES = 8  # by default; torch.compile gives up on a function after as many
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,37 @@ class _Bucket(Strategy):
     name = "bucket"
     buckets: int | None = None
     boundaries: tuple[float, ...] | None = None
+    fixed_shapes: bool = False
     found: tuple[float, ...] = field(default=(), repr=False)
 
     @property
     def shuffles(self) -> bool:
         return True
+
+    @property
+    def sorts_fully(self) -> bool:
+        return self.fixed_shapes
+
+    def cost_for(self, items: Items) -> Cost:
+        cost = items.cost
+        if not self.fixed_shapes:
+            return cost
+        if items.lengths.ndim > 1 or not cost.budget().padded:
+            raise ValueError(
+                "fixed_shapes needs one length an item, and a budget that counts padding"
+            )
+        rounded, tops = items.by_rounded_length, self.boundaries
+        if tops is None:
+            count = self.buckets or _SHAPES
+            *_, (tops, _) = islice(best_boundaries(rounded, count, fill=True), count)
+        longest = rounded.key.max()
+        widths = np.unique(np.append(cost.widths(np.minimum(tops, longest)), longest))
+        rows = np.minimum(cost.capacity(widths).astype(np.int64), len(items))
+        rows -= rows % cost.items_multiple * (rows > cost.items_multiple)
+        cost.check_fit(items.lengths, items.ids)
+        return FixedShapes(
+            cost.batch_size, cost.budgets, tuple(widths.tolist()), tuple(rows.tolist())
+        )
 
     def batches(self, items: Items, random: RandomSource) -> Batches:
         if self.boundaries is not None and items.lengths.ndim > 1:
@@ -44,6 +74,8 @@ class _Bucket(Strategy):
         return items.cut(order, edges)
 
     def fit(self, items: Items) -> Strategy:
+        if isinstance(items.cost, FixedShapes):
+            return replace(self, found=items.cost.tops[:-1])
         if self.boundaries is not None:
             return replace(self, found=self.boundaries)
         if self.buckets:
@@ -76,6 +108,8 @@ class BucketBatchSampler(BatchSampler):
     Args:
         buckets: The number of buckets. Their boundaries are those that pad least.
         boundaries: Or the longest length of each bucket but the last, in rising order.
+        fixed_shapes: Give all batches of a bucket one shape, for compilers; by default there are
+            at most 8. A `Loader` pads to `shapes`, and fills up with rows of length 0.
 
     >>> sorted(map(sorted, BucketBatchSampler([3, 1, 9, 1, 8, 9], batch_size=4, buckets=2)))
     [[0, 1, 3], [2, 4, 5]]
@@ -87,6 +121,7 @@ class BucketBatchSampler(BatchSampler):
         *,
         buckets: int | None = None,
         boundaries: Iterable[float] | float | None = None,
+        fixed_shapes: bool = False,
         **options: Unpack[Options],
     ) -> None:
         if buckets is not None and boundaries is not None:
@@ -105,9 +140,19 @@ class BucketBatchSampler(BatchSampler):
                         f"boundaries must rise, but boundaries[{place}] is {high} after {low}"
                     )
         count = None if buckets is None else check_int("buckets", buckets)
-        super().__init__(lengths, _Bucket(count, tops), **options)
+        super().__init__(
+            lengths, _Bucket(count, tops, check_bool("fixed_shapes", fixed_shapes)), **options
+        )
 
     @property
     def boundaries(self) -> list[float]:
         """The longest length of each bucket but the last; with `Groups`, in the first group."""
         return list(cast(_Bucket, next(iter(self._scheduler.strategies.values()))).found)
+
+    @property
+    def shapes(self) -> list[tuple[int, float]]:
+        """With ``fixed_shapes``, each bucket's number of rows and their length."""
+        if not isinstance(cost := self._scheduler.selection.items.cost, FixedShapes):
+            raise AttributeError("batches have fixed shapes only with fixed_shapes=True")
+        pairs = zip(cost.heights, cost.tops, strict=True)
+        return [(rows, top if top % 1 else int(top)) for rows, top in pairs]

@@ -17,6 +17,7 @@ from .alternated import AlternatedBatchSampler
 from .auto import AutoBatchSampler
 from .bucket import BucketBatchSampler
 from .custom import CustomBatchSampler
+from .packed import PackedBatchSampler
 from .random import RandomBatchSampler
 from .sorted import SortedBatchSampler
 from .steps import StepBatchSampler
@@ -28,6 +29,7 @@ SAMPLERS: dict[str, type[BatchSampler]] = {
     "alternated": AlternatedBatchSampler,
     "auto": AutoBatchSampler,
     "steps": StepBatchSampler,
+    "packed": PackedBatchSampler,
 }
 _RESERVED = list(SAMPLERS)[:5]  # programs may have registered the later names for themselves
 _ORDERS: dict[str, Callable[..., Any]] = {}

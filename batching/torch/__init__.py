@@ -1,6 +1,7 @@
 """Batching for PyTorch."""
 
-from .collate import pad_collate
+from .._adapters.pack import unpack
+from .collate import pack_collate, pad_collate
 from .distributed import check_ranks
 from .loader import Loader
 from .resident import ResidentStore
@@ -14,5 +15,7 @@ __all__ = [
     "ResidentStore",
     "StatefulLoader",
     "check_ranks",
+    "pack_collate",
     "pad_collate",
+    "unpack",
 ]

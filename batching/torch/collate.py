@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from .._adapters.collate import Collator, Padding, PerField, check_pad_value, dtypes
+from .._adapters.pack import Rows, pack
 
 
 class _Tensors(Collator):
@@ -54,3 +55,40 @@ def pad_collate(
             [4, 0, 0]]), tensor([3, 1]))
     """
     return _Tensors()(items, Padding(pad_value, pad_to_multiple, pad_side, pad_axis))
+
+
+def pack_collate(
+    items: Sequence[Any],
+    *,
+    row_length: int | None = None,
+    rows: int | None = None,
+    gap: int = 0,
+    pad_value: PerField = 0,
+    pad_to_multiple: int | None = None,
+    field: Any = None,
+) -> tuple[Any, dict[str, Any]]:
+    """Lay items end to end in rows, and return ``(batch, packing)``. A ``collate_fn``.
+
+    Items are those of `pad_collate`. All fields as long as the first sequence are packed, and the
+    others are padded. ``packing`` is a dict:
+
+    - ``segment_ids``: for each step of each row, its item's number from 1, or 0 for filling.
+    - ``positions``: its place within that item.
+    - ``cu_seqlens``: where items and stretches of filling start and end, over all rows joined.
+    - ``starts`` and ``lengths``: each item's, which `unpack` uses.
+    - ``field_lengths``: the lengths that `pad_collate` would give.
+
+    Args:
+        items: What the dataset gave, in the sampler's order.
+        row_length: The time steps in a row. By default there is one row, with no filling.
+        rows: Their number; by default as many as are needed.
+        gap: The steps of filling between two items.
+        pad_value: What fills; or a dict or tuple with a value for some fields.
+        pad_to_multiple: Round the room of each item up to a multiple of this.
+        field: The key of the sequence that decides, if that is not the first.
+
+    >>> batch, packing = pack_collate([[1, 2], [3], [4, 5]], row_length=3)
+    >>> batch.tolist(), packing["positions"].tolist()
+    ([[1, 2, 3], [4, 5, 0]], [[0, 1, 0], [0, 1, 0]])
+    """
+    return pack(_Tensors(), items, Rows(row_length, rows, gap, pad_to_multiple), pad_value, field)

@@ -8,9 +8,10 @@ from typing import Any
 from torch.utils.data import DataLoader, default_collate
 
 from .._adapters.feed import Feed, Upcoming, check_options
-from .._adapters.sizes import Sizes, WithSizes, rounding_collate
+from .._adapters.fitting import fitted_collate
+from .._adapters.sizes import Sizes, WithSizes
 from ..core.sampler import BatchSampler
-from .collate import pad_collate
+from .collate import pack_collate, pad_collate
 from .distributed import check_ranks, find_ranks, running
 from .stream import BatchedStream
 from .stream.loader import StreamLoader
@@ -50,8 +51,8 @@ class Loader(RankedFeed):
         counts: Each item's tokens or frames, if the loss that `weight` is for is a mean over those.
         uneven: For inference in which ranks do not communicate. If the batches cannot be shared
             out evenly, as five items at ``batch_size=1`` on two ranks, some ranks get one less.
-        options: For `DataLoader`. ``collate_fn`` is `pad_collate` unless given, and rounds as the
-            sampler's `Budget` does.
+        options: For `DataLoader`. ``collate_fn`` is by default `pad_collate` or
+            `pack_collate`, with the sampler's rounding, fixed shapes or rows.
     """
 
     batch_sampler: Any = None  # Lightning reads it; a loader rebuilt on one would lose the position
@@ -83,7 +84,7 @@ class Loader(RankedFeed):
         self.group, self._uneven, self._upcoming = group, uneven, self._upcoming_type(sampler)
         super().__init__(dataset, sampler, new_limits, counts)
         if "collate_fn" not in options:
-            options["collate_fn"] = rounding_collate(pad_collate, dataset, sampler)
+            options["collate_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
         options["collate_fn"] = WithSizes(options["collate_fn"] or default_collate)
         self._loaded: Any = self._build(dataset, options)
 

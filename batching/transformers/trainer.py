@@ -19,6 +19,7 @@ from ..torch.distributed import gather
 from ..torch.stream import BatchedStream
 from .eval_batches import Round, deal, like_training
 from .evaluation import Evaluation
+from .packing import collator_for
 from .progress import Progress, TrainLoader
 from .steps import StepRunner
 from .stream import StreamProgress, StreamStepRunner, TrainStreamLoader
@@ -150,7 +151,7 @@ class Trainer(transformers.Trainer):
             return TrainStreamLoader(self, **_options_of(usual))
         if self.batch_sampler is None:
             return usual
-        return TrainLoader(self, usual.dataset, **_options_of(usual))
+        return TrainLoader(self, usual.dataset, **_options_of(usual) | collator_for(self))
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """Our loader as it is, since its sampler already stands after those batches."""

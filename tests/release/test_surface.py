@@ -44,7 +44,9 @@ def check_module(module):
     released = {k.partition(":")[2]: v for k, v in stored.items() if k.startswith(f"{module}:")}
     present = surface.describe_module(module)
     assert released and sorted(released.keys() - present.keys()) == []
-    calls = {name: old for name, old in released.items() if old is not None}
+    # The core alone calls a piece's select, with objects that were never public.
+    hooks = {f"{piece}.select" for piece in ("Groups", "Keep", "Mix", "SubEpochs")}
+    calls = {name: old for name, old in released.items() if old is not None and name not in hooks}
     assert [
         fault for name, old in calls.items() for fault in breaks(name, old, present[name])
     ] == []

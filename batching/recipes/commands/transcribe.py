@@ -24,7 +24,7 @@ from ..decoding import beam
 from ..decoding.batches import decode
 from ..decoding.score import score
 from ..files import write_text
-from ..models import FRAMEWORKS, load_framework
+from ..models import FRAMEWORKS, Recogniser, load_framework
 from ..models.trained import TrainedModel
 from ..stages.decode import saved_search
 from . import arguments as shared
@@ -54,7 +54,9 @@ def transcribe(words: Sequence[str], program: str) -> None:
     utterances = [each for path in arguments.audio for each in _utterances(path, options)]
     finish = _decoder(model, arguments)
     installed = next(filter(importlib.util.find_spec, FRAMEWORKS), FRAMEWORKS[0])
-    texts = _recognise(model, arguments.framework or installed, utterances, finish)
+    texts = _recognise(
+        model, arguments.framework or installed, utterances, finish, arguments.window
+    )
     if not _is_first_rank():
         return
     pairs = list(zip(utterances, texts, strict=True))
@@ -77,6 +79,7 @@ def _recognise(
     framework: str,
     utterances: Sequence[Utterance],
     finish: Callable[[np.ndarray], str],
+    window: int | None,
 ) -> list[str]:
     """Each utterance's words. Under torchrun, the ranks share the work."""
     with closing(load_framework(framework).Ranks()) as ranks:
@@ -90,10 +93,22 @@ def _recognise(
                 raise ValueError(f"utterance {utterance.name}: {error}") from error
 
         seconds = np.array([utterances[number].seconds for number in numbers])
-        steps = seconds / (model.features.hop * model.frontend.stack)
-        results = batching.OrderedResults(len(utterances))
-        results.add(numbers, decode(model.recogniser(framework), load, steps, finish))
+        step, recogniser = model.features.hop * model.frontend.stack, model.recogniser(framework)
+        results, long = batching.OrderedResults(len(utterances)), seconds > (window or np.inf)
+        short = np.flatnonzero(~long).tolist()
+        texts = decode(recogniser, lambda n: load(short[n]), seconds[short] / step, finish)
+        results.add([numbers[place] for place in short], texts)
+        for place in np.flatnonzero(long).tolist():
+            logits = _in_windows(recogniser, load(place), round((window or 0) / step))
+            results.add([numbers[place]], [finish(logits)])
         return results.gather(local=ranks.world_size == 1)
+
+
+def _in_windows(recogniser: Recogniser, inputs: np.ndarray, size: int) -> np.ndarray:
+    """The network's outputs for a long recording, computed on overlapping pieces."""
+    windows = batching.Windows([len(inputs)], size, overlap=size // 4)
+    pieces: Any = decode(recogniser, windows.wrap([inputs]).__getitem__, windows.lengths, np.array)
+    return windows.join(pieces)[0]
 
 
 def _parser(program: str) -> argparse.ArgumentParser:
@@ -103,6 +118,7 @@ def _parser(program: str) -> argparse.ArgumentParser:
     add("audio", type=Path, nargs="+", help="audio files, folders of them, or manifests")
     add("--framework", choices=FRAMEWORKS, help="default: one that is installed")
     add("--output", type=Path, metavar="FILE", help="default: standard output")
+    add("--window", type=shared.positive, metavar="SECONDS", help="cut longer audio into pieces")
     add = parser.add_argument_group("folders and manifests").add_argument
     add("--format", metavar="NAME", help="where detection is wrong")
     add("--split", metavar="NAMES", help="such as test")

@@ -1,0 +1,134 @@
+"""A loader's default collate function, which makes the tensors that the sampler's cost prices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..core import internal
+from ..core.arrays import columns
+from ..core.items import Items
+from ..core.sampler import BatchSampler
+from ..core.shapes import FixedShapes, PackedRows
+from .sizes import Field, shapes_of
+
+Collate = Callable[..., Any]
+
+
+def fitted_collate(pad: Collate, pack: Collate, dataset: Any, sampler: BatchSampler) -> Collate:
+    """A framework's ``pad_collate`` or ``pack_collate``, set up for the sampler's batches.
+
+    Under rounding, fixed shapes or packing it loads the shortest and the longest item, to learn
+    which fields the lengths count and in what unit.
+    """
+    items = internal.scheduler(sampler).selection.drawable
+    cost = items.cost
+    if isinstance(cost, PackedRows):
+        unit, multiple = _Unit.of(dataset, items), cost.budget().pad_to_multiple
+        options = {"row_length": cost.row_length, "gap": cost.gap, "pad_to_multiple": multiple}
+        steps = {name: value and unit.steps(value) for name, value in options.items()}
+        return partial(pack, rows=cost.height, field=unit.fields[0], **steps)
+    if isinstance(cost, FixedShapes):
+        unit = _Unit.of(dataset, items)
+        return _ToShapes(pad, unit.fields, cost.heights, tuple(map(unit.room_for, cost.tops)))
+    multiples: dict[Field, int] = {}
+    for column in reversed(range(len(cost.budgets))):
+        if multiple := cost.budget(column).pad_to_multiple:
+            unit = _Unit.of(dataset, items, column, required=False)
+            multiples |= dict.fromkeys(unit.fields, max(1, unit.steps(multiple)))
+    return partial(pad, pad_to_multiple=_nested(multiples)) if multiples else pad
+
+
+@dataclass(frozen=True)
+class _Unit:
+    """The fields that a column of lengths counts: they have ``offset + rate * length`` steps."""
+
+    fields: list[Field]
+    rate: float
+    offset: float
+
+    @classmethod
+    def of(cls, dataset: Any, items: Items, column: int = 0, required: bool = True) -> _Unit:
+        lengths = columns(items.lengths)[column]
+        ends = np.array([lengths.argmin(), lengths.argmax()])
+        short, long = (dict(shapes_of(dataset[index])) for index in items.ids_at(ends).tolist())
+        low, high = lengths[ends].tolist()
+        rates = {
+            field: (shape[0] - short.get(field, (0,))[0] * (low < high)) / (high - low or high or 1)
+            for field, shape in long.items()
+        }
+        # Fields that grow as the lengths do, or else those that grow fastest, as samples do.
+        rate = 1 if 1 in rates.values() else max(rates.values(), default=0)
+        if fields := [field for field in rates if rates[field] == rate > 0]:
+            return cls(fields, rate, long[fields[0]][0] - rate * high)
+        if required:
+            raise ValueError(
+                "no array in the dataset's items grows with their lengths: pass a collate function"
+            )
+        return cls([], 1, 0)
+
+    def steps(self, length: float) -> int:
+        """So much length in time steps. A rate near 1 is taken for speed perturbation."""
+        return round(length if 0.7 < self.rate < 1.4 and not length % 1 else length * self.rate)
+
+    def room_for(self, length: float) -> int:
+        """The steps that hold any item of this length, which in another unit may be rounded."""
+        margin = 0 if self.rate == 1 else max(2, self.rate / 50)
+        return max(1, math.ceil(self.offset + self.rate * length + margin))
+
+
+@dataclass(frozen=True)
+class _ToShapes:
+    """Pads the ``fields`` to the first shape that holds the items, with empty items as filling."""
+
+    pad: Collate
+    fields: list[Field]
+    heights: tuple[int, ...]
+    widths: tuple[int, ...]
+
+    def __call__(self, items: Sequence[Any]) -> Any:
+        longest = max(dict(shapes_of(item))[self.fields[0]][0] for item in items)
+        for height, width in zip(self.heights, self.widths, strict=True):
+            if len(items) <= height and longest <= width:
+                filled = [*items, *[emptied(items[0])] * (height - len(items))]
+                return self.pad(filled, pad_to_multiple=_nested(dict.fromkeys(self.fields, width)))
+        raise ValueError(
+            f"no fixed shape holds {len(items)} items of up to {longest} steps: give the sampler "
+            "the lengths that the items have after any augmentation"
+        )
+
+
+def emptied(item: Any) -> Any:
+    """An item of the same form that holds nothing: no time steps, zeros and empty text."""
+    if isinstance(item, Mapping):
+        return {key: emptied(value) for key, value in item.items()}
+    if isinstance(item, tuple):
+        return getattr(item, "_make", tuple)(map(emptied, item))
+    if isinstance(item, list) and item and getattr(item[0], "shape", ()):
+        return list(map(emptied, item))  # fields, as pad_collate takes them
+    if hasattr(item, "asnumpy"):  # MXNet has no empty arrays
+        item = item.asnumpy()
+    if isinstance(item, list | str | bytes) or getattr(item, "shape", ()):
+        return item[:0]
+    if hasattr(item, "new_zeros"):
+        return item.new_zeros(())
+    return (
+        np.zeros_like(item)
+        if hasattr(item, "dtype")
+        else type(item)()
+        if isinstance(item, int | float)
+        else None
+    )
+
+
+def _nested(values: Mapping[Field, int]) -> Any:
+    """The values as ``pad_collate`` takes them: shaped like an item."""
+    if () in values:
+        return values[()]
+    keys = dict.fromkeys(field[0] for field in values)
+    return {key: _nested({f[1:]: v for f, v in values.items() if f[0] == key}) for key in keys}

@@ -1,0 +1,128 @@
+"""Laying items end to end in rows, and taking a model's outputs apart again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Indices, offsets_of
+from ..core.checks import as_array, check_int
+from .collate import Collator, Padding
+from .sizes import shapes_of
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The options of ``pack_collate``, in time steps."""
+
+    length: int | None = None
+    count: int | None = None
+    gap: int = 0
+    multiple: int | None = None
+
+    def place(self, lengths: Indices) -> tuple[tuple[int, int], Indices]:
+        """The batch's rows and their length, and where each item starts if those are joined."""
+        gap, multiple = (
+            check_int("gap", self.gap, 0),
+            check_int("pad_to_multiple", self.multiple or 1),
+        )
+        slots = lengths + -lengths % multiple
+        if self.length is None:
+            starts = offsets_of(slots + gap)
+            return (1, int(starts[-1]) - gap), starts[:-1]
+        width, row, used, found = check_int("row_length", self.length), 0, 0, []
+        for number, slot in enumerate(slots.tolist()):
+            if slot > width:
+                raise ValueError(
+                    f"item {number} of the batch has {slot} steps, more than row_length={width}"
+                )
+            if used + slot > width:
+                row, used = row + 1, 0
+            found.append(row * width + used)
+            used += slot + gap
+        if row >= (count := row + 1 if self.count is None else check_int("rows", self.count)):
+            raise ValueError(
+                f"the items need {row + 1} rows of {width} steps, and there are {count}: give the "
+                "sampler each item's exact length, with any special tokens, and the same gap"
+            )
+        return (count, width), np.array(found)
+
+
+@dataclass(frozen=True)
+class _Placed(Padding):
+    """Puts the items at their places in the rows, instead of one in each."""
+
+    starts: Any = None
+
+    def fill(self, batch: Any, arrays: list[Any]) -> Any:
+        joined = batch.reshape(batch.shape[0] * batch.shape[1], *batch.shape[2:])
+        for start, array in zip(self.starts.tolist(), arrays, strict=True):
+            if len(array):
+                joined[start : start + len(array)] = array
+        return batch
+
+
+class _Packer(Collator):
+    """Packs the fields that have the given ``lengths``, and pads the others."""
+
+    def __init__(self, arrays: Collator, lengths: Indices, shape: Any, starts: Indices) -> None:
+        self.wrap, self.join = arrays.wrap, arrays.join  # type: ignore[method-assign]
+        self._lengths, self._shape, self._starts = lengths.tolist(), shape, starts
+
+    def _sequences(self, arrays: list[Any], padding: Padding) -> tuple[Any, Any]:
+        if list(map(len, arrays)) != self._lengths:
+            return super()._sequences(arrays, padding)
+        shape = (*self._shape, *max(arrays, key=len).shape[1:])
+        placed = _Placed(padding.value, field=padding.field, starts=self._starts)
+        return self.join(arrays, shape, placed), self.wrap(np.array(self._lengths))
+
+
+def pack(
+    arrays: Collator, items: Sequence[Any], rows: Rows, pad_value: Any, field: Any = None
+) -> tuple[Any, dict[str, Any]]:
+    """What ``pack_collate`` gives, with a framework's ``arrays``."""
+    shapes = [dict(shapes_of(item)) for item in items]
+    fields = [each for each in (shapes or [{}])[0] if all(each in item for item in shapes)]
+    way = fields[0] if field is None and fields else field if type(field) is tuple else (field,)
+    if way not in fields:
+        named = "" if field is None else f" under {field!r}"
+        raise ValueError(f"packing needs items that each hold an array or list of numbers{named}")
+    lengths = np.array([item[way][0] for item in shapes], np.int64)
+    shape, starts = rows.place(lengths)
+    batch, padded = _Packer(arrays, lengths, shape, starts)(items, Padding(pad_value))
+    segments, positions = np.zeros((2, shape[0] * shape[1]), np.int64)
+    within = np.arange(lengths.sum()) - np.repeat(offsets_of(lengths)[:-1], lengths)
+    steps = np.repeat(starts, lengths) + within
+    segments[steps], positions[steps] = np.repeat(np.arange(len(items)) + 1, lengths), within
+    edges = np.union1d(np.r_[starts, starts + lengths], np.arange(shape[0] + 1) * shape[1])
+    packing = {
+        "segment_ids": segments.reshape(shape),
+        "positions": positions.reshape(shape),
+        "cu_seqlens": edges.astype(np.int32),
+        "starts": starts,
+        "lengths": lengths,
+    }
+    return batch, {name: arrays.wrap(x) for name, x in packing.items()} | {"field_lengths": padded}
+
+
+def unpack(outputs: Any, packing: Mapping[str, Any]) -> list[Any]:
+    """Each item's part of ``outputs``, whose first axes are rows and time, in the batch's order.
+
+    Args:
+        outputs: An array or tensor. If the model has shortened time by some factor, the items'
+            places are scaled down likewise.
+        packing: The second of the two results of ``pack_collate``.
+    """
+    count, width = packing["segment_ids"].shape
+    if len(outputs.shape) < 2 or outputs.shape[0] != count:
+        raise ValueError(
+            f"outputs must have {count} rows, then time; got shape {tuple(outputs.shape)}"
+        )
+    starts, lengths = (as_array(name, packing[name]) for name in ("starts", "lengths"))
+    rows = np.minimum(starts // max(1, width), count - 1)
+    ends = np.stack([starts, starts + lengths]) - rows * width
+    firsts, lasts = (ends * outputs.shape[1] // max(1, width)).tolist()
+    return [outputs[r][a:b] for r, a, b in zip(rows.tolist(), firsts, lasts, strict=True)]
