@@ -72,11 +72,12 @@ class Windows:
         check_count("the dataset", dataset, len(self._totals))
         return _Pieces(self, dataset, check_number("per_unit", per_unit))
 
-    def join(self, outputs: Sequence[Any]) -> list[Any]:
+    def join(self, outputs: Sequence[Any], *, per_unit: float | None = None) -> list[Any]:
         """One result an item, from frame-wise ``outputs``, one a piece, without their padding.
 
-        Frames may come at any rate. Where two pieces overlap, each gives the half that is nearer
-        its middle. `OrderedResults` puts the outputs of sorted batches in the order needed here.
+        Where two pieces overlap, each gives the half that is nearer its middle. `OrderedResults`
+        puts the outputs of sorted batches in the order needed here. ``per_unit``, the frames in
+        one unit of the lengths, is by default worked out from the outputs' sizes.
         """
         if len(outputs) != len(self):
             raise ValueError(f"there are {len(self):,} pieces, but {len(outputs):,} outputs")
@@ -84,13 +85,13 @@ class Windows:
         for first, end in zip(self._offsets[:-1].tolist(), self._offsets[1:].tolist(), strict=True):
             parts = [outputs[piece] for piece in range(first, end)]
             results.append(
-                _concatenate(self._trimmed(parts, first, end)) if parts[1:] else parts[0]
+                _concatenate(self._trimmed(parts, first, end, per_unit)) if parts[1:] else parts[0]
             )
         return results
 
-    def _trimmed(self, parts: list[Any], first: int, end: int) -> list[Any]:
+    def _trimmed(self, parts: list[Any], first: int, end: int, rate: float | None) -> list[Any]:
         # One rate for the whole item, so that the rounding of two neighbours agrees.
-        rate = _plain_rate(
+        rate = rate or _plain_rate(
             np.array(list(map(len, parts))), self.starts[first:end], self.stops[first:end]
         )
         starts = np.rint(self.starts[first:end] * rate).astype(int)
@@ -100,9 +101,9 @@ class Windows:
 
 
 def _plain_rate(sizes: Any, starts: Any, stops: Any) -> float:
-    """Frames in a unit of length: a round number if one explains the sizes."""
+    """Frames in a unit of length: a whole number if one explains the sizes."""
     rate = float(sizes.sum() / (stops - starts).sum())
-    for plain in round(rate), round(rate) - 1, round(rate) + 1, round(rate, 1), round(rate, 2):
+    for plain in round(rate), round(rate) - 1, round(rate) + 1:
         if plain > 0 and (np.rint(stops * plain) - np.rint(starts * plain) == sizes)[:-1].all():
             return plain
     return rate
@@ -138,7 +139,7 @@ class _Pieces(Sequence[Any]):
         steps, found = total * self._per_unit, []
 
         def cut(value: Any) -> Any:
-            if not (isinstance(value, list) or getattr(value, "shape", ())):
+            if not (isinstance(value, list) or getattr(value, "shape", None)):
                 return value
             if abs(len(value) - steps) > (
                 0 if self._per_unit == 1 else max(3, self._per_unit / 50)

@@ -31,7 +31,7 @@ def fitted_collate(pad: Collate, pack: Collate, dataset: Any, sampler: BatchSamp
     if isinstance(cost, PackedRows):
         unit, multiple = _Unit.of(dataset, items), cost.budget().pad_to_multiple
         options = {"row_length": cost.row_length, "gap": cost.gap, "pad_to_multiple": multiple}
-        steps = {name: value and unit.steps(value) for name, value in options.items()}
+        steps = {name: unit.steps(value) for name, value in options.items() if value}
         return partial(pack, rows=cost.height, field=unit.fields[0], **steps)
     if isinstance(cost, FixedShapes):
         unit = _Unit.of(dataset, items)
@@ -109,11 +109,11 @@ def emptied(item: Any) -> Any:
         return {key: emptied(value) for key, value in item.items()}
     if isinstance(item, tuple):
         return getattr(item, "_make", tuple)(map(emptied, item))
-    if isinstance(item, list) and item and getattr(item[0], "shape", ()):
+    if isinstance(item, list) and item and getattr(item[0], "shape", None):
         return list(map(emptied, item))  # fields, as pad_collate takes them
     if hasattr(item, "asnumpy"):  # MXNet has no empty arrays
         item = item.asnumpy()
-    if isinstance(item, list | str | bytes) or getattr(item, "shape", ()):
+    if isinstance(item, list | str | bytes) or getattr(item, "shape", None):
         return item[:0]
     if hasattr(item, "new_zeros"):
         return item.new_zeros(())

@@ -98,7 +98,7 @@ def pack(
     steps = np.repeat(starts, lengths) + within
     segments[steps], positions[steps] = np.repeat(np.arange(len(items)) + 1, lengths), within
     edges = np.union1d(np.r_[starts, starts + lengths], np.arange(shape[0] + 1) * shape[1])
-    packing = {
+    packing: dict[str, Any] = {
         "segment_ids": segments.reshape(shape),
         "positions": positions.reshape(shape),
         "cu_seqlens": edges.astype(np.int32),

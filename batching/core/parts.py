@@ -57,7 +57,7 @@ class _InParts(Scheduler):
 
     def _left_by_part(self, left: Plan) -> dict[int, Plan]:
         firsts = self.selection.items.with_ids(left.indices[left.offsets[:-1]])
-        owners = cast(Indices, firsts.groups) % self._modulus
+        owners = cast(Indices, firsts.groups).astype(np.int64) % self._modulus
         plans = {part: left.take(np.flatnonzero(owners == part)) for part in self._parts}
         return {
             part: plan.in_steps(left.world_size, left.accumulate) for part, plan in plans.items()

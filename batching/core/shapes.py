@@ -89,7 +89,8 @@ class PackedRows(Cost):
         """Refuse items that are longer than a row."""
         if len(over := np.flatnonzero(self.widths(lengths) > self.row_length)):
             raise ValueError(
-                f"item {over[0] if ids is None else ids[over[0]]} of length {lengths[over[0]]:.15g} "
-                f"does not fit a row of {self.row_length:.15g} ({len(over):,} of {len(lengths):,} "
-                "items do not): cut them with Windows, or leave them out with Keep(max_length=...)"
+                f"item {over[0] if ids is None else ids[over[0]]} of length "
+                f"{lengths[over[0]]:.15g} does not fit a row of {self.row_length:.15g} "
+                f"({len(over):,} of {len(lengths):,} items do not): cut them with Windows, or "
+                "leave them out with Keep(max_length=...)"
             )

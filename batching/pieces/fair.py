@@ -156,7 +156,7 @@ def _snapped(values: Floats) -> Floats:
 
 
 def _strides(wanted: Indices, sizes: Indices) -> tuple[Indices, Indices]:
-    """For each source, the largest k up to ``wanted`` that has an inverse mod its size; and that."""
+    """For each source, the largest k up to ``wanted`` with an inverse mod its size; and that."""
     even, strides = wanted.copy(), np.ones_like(sizes)
     while (unfit := (np.gcd(even, sizes) > 1) & (even > 0)).any():
         even -= unfit

@@ -8,6 +8,7 @@ from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Indices, columns, total
 from ..core.checks import as_labels, as_lengths, check_number, digest, label_digest
@@ -113,7 +114,7 @@ class Mix(Piece):
         phases = (RandomSource(seed, _STREAM).uniform(len(turns)) * turns).astype(np.int64)
         return Rotation(selection, order, turns, lambda epoch: (0, (phases + epoch) % turns))
 
-    def _passes(self, sizes: Floats) -> Floats:
+    def _passes(self, sizes: NDArray[Any]) -> Floats:
         """How many times an epoch goes through each source."""
         if (weights := self._weights) is None:
             # Decimal powers are the same everywhere; those of the C library are not.

@@ -63,13 +63,15 @@ def _with_small_groups_whole(
 ) -> tuple[Indices, Indices, Indices, Indices | None]:
     """The members, sizes, lots and groups of places, where most groups cannot fill the sub-epochs.
 
-    What a group has beyond its multiple of ``parts`` goes into one sub-epoch as a whole, so that it
-    still makes batches. Such remainders take turns, ``parts`` at a time, under one lot.
+    A small group, and what a large one has beyond a multiple of ``parts``, goes into one sub-epoch
+    as a whole, so that it still makes batches. These take turns, ``parts`` at a time.
     """
     own = cast(Indices, selection.ceilings.groups)
-    places = [place for group in groups for place in group[len(group) % parts :].reshape(-1, parts)]
+    kept = [len(group) if len(group) < 2 * parts else len(group) % parts for group in groups]
+    pairs = list(zip(groups, kept, strict=True))
+    places = [place for group, count in pairs for place in group[count:].reshape(-1, parts)]
     lots, labels = list(range(len(places))), [own[place[0]] for place in places]
-    remainders = sorted((group[: len(group) % parts] for group in groups), key=len, reverse=True)
+    remainders = sorted((group[:count] for group, count in pairs), key=len, reverse=True)
     for start in range(0, len(remainders), parts):
         together, lot = remainders[start : start + parts], len(places)
         for number in range(len(together[0])):

@@ -59,11 +59,11 @@ def _pack(sizes: Indices, room: int, most: int, random: RandomSource) -> Plan:
     """Rows of at most ``most`` items whose ``sizes`` add up to at most ``room``."""
     # Only sizes are packed here. Which item of a size goes where is drawn at the end.
     shuffled, middle = sizes[random.permutation(len(sizes))], int(np.median(sizes))
-    long = shuffled > max(room // 3, 3 * middle // 2)  # they start rows, while mates are plenty
+    long = shuffled > room // 2  # they start rows, while mates are plenty
     starters, queue = np.sort(shuffled[long]).tolist(), deque(shuffled[~long].tolist())
     left = np.bincount(sizes, minlength=room + 1).tolist()
     early = [0] * (room + 1)  # for each size, the waiting entries that a gap has already taken
-    stock, placed, ends = np.unique(sizes).tolist(), [], []
+    stock, placed, ends = np.unique(sizes).tolist(), list[int](), list[int]()
     place, draw, wide = placed.append, queue.popleft, middle + middle // 2
 
     def take_out_of_turn(size: int) -> None:

@@ -91,6 +91,5 @@ def _leaks(trainer: Any, function: Any) -> bool:
     finally:
         for module, training in modes.items():
             module.training = training
-    return not torch.allclose(
-        *outputs, rtol=0, atol=4 * torch.finfo(model.dtype).eps * float(outputs[0].abs().max())
-    )
+    noise = 4 * torch.finfo(model.dtype).eps * outputs[0].abs().max()
+    return bool((outputs[0] - outputs[1]).abs().max() > noise)

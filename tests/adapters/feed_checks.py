@@ -7,6 +7,7 @@ import pytest
 
 import batching
 from batching import Budget
+from batching.core.checks import as_array
 from tests.core.cases import speech
 
 FRAMES = np.ceil(speech(400) * 10).astype(int)
@@ -17,7 +18,7 @@ def arrays(sizes, *shape):
 
 
 class FeedChecks:
-    Loader = None
+    Loader = pack_collate = unpack = None
     collating = ""  # the name of the option that takes a collate function
 
     def caught(self, dataset, sampler, **options):
@@ -114,3 +115,56 @@ class FeedChecks:
             for loader in loaders:
                 loader.load_state_dict(loader.state_dict())
         assert steps == len(samplers[0]) // 3
+
+    @pytest.mark.parametrize(("unit", "gap", "workers"), [(1, 0, 0), (1, 3, 1), (4, 2, 0)])
+    def test_packed_rows_have_one_shape_and_come_apart_again(self, unit, gap, workers):
+        items = [
+            {"text": [7] * (n % 3 + 1), "x": x * (n + 1), "n": n}
+            for n, x in enumerate(arrays(FRAMES, 2))
+        ]
+        sampler = batching.PackedBatchSampler(FRAMES / unit, 768 / unit, 256 / unit, gap=gap / unit)
+        loader = self.Loader(items, sampler, num_workers=workers)
+        for batch, packing in loader:
+            assert batch["x"].shape == (3, 256, 2) and len(batch["text"]) == len(loader.indices)
+            x, ids, positions, edges = (
+                as_array("", each)
+                for each in (
+                    batch["x"],
+                    *(packing[k] for k in ("segment_ids", "positions", "cu_seqlens")),
+                )
+            )
+            for number, (index, part) in enumerate(
+                zip(loader.indices, self.unpack(batch["x"], packing), strict=True), 1
+            ):
+                assert np.array_equal(as_array("", part), items[index]["x"])
+                assert np.array_equal(x[ids == number], items[index]["x"])
+                assert positions[ids == number].tolist() == list(range(FRAMES[index]))
+            assert not x[ids == 0].any() and edges[-1] == 768
+            assert all(len(set(part)) == 1 for part in np.split(ids.ravel(), edges[1:-1]))
+        assert loader.meter.result().padded * unit == 768 * len(loader)
+
+    def test_packing_without_rows_gives_what_an_unpadded_budget_prices(self):
+        sampler = batching.RandomBatchSampler(FRAMES, budget=Budget(900, padded=False))
+        loader = self.Loader(arrays(FRAMES), sampler, **{self.collating: self.pack_collate})
+        assert sum(np.prod(batch.shape) for batch, _ in loader) == loader.meter.result().padded
+
+    def test_too_many_rows_are_refused(self):
+        with pytest.raises(ValueError, match="need 2 rows of 4 steps, and there are 1"):
+            self.pack_collate(arrays([3, 2]), row_length=4, rows=1)
+
+    @pytest.mark.parametrize("unit", [1, 100])
+    def test_fixed_shapes_are_filled_with_empty_rows(self, unit):
+        items = [(x, 1, "text") for x in arrays(FRAMES, 2)]
+        sampler = batching.BucketBatchSampler(
+            FRAMES / unit, budget=900 / unit, buckets=4, fixed_shapes=True
+        )
+        loader, shapes = self.Loader(items, sampler), []
+        for (x, label, _), (lengths, _, _) in loader:
+            filling = [0] * (len(x) - len(loader.indices))
+            assert as_array("", lengths).tolist() == [*FRAMES[loader.indices], *filling]
+            assert as_array("", label).sum() == len(loader.indices)
+            shapes.append(tuple(x.shape[:2]))
+        assert len(set(shapes)) == loader.meter.result().shapes == 4
+        if unit == 1:
+            assert set(shapes) == set(sampler.shapes)
+            assert np.prod(shapes, axis=1).sum() == loader.meter.result().padded

@@ -20,6 +20,7 @@ batching.register("halves", halves)
 ORDERS = ["random", "sorted", "bucket", "alternated", "auto", "halves"]  # they make batches first
 NEEDS = {"steps": ":step_size=24"}
 SPECS = [name + NEEDS.get(name, "") for name in [*SAMPLERS, "halves"]]
+every_sampler_by_count = pytest.mark.parametrize("spec", [s for s in SPECS if s != "packed"])
 every_order = pytest.mark.parametrize("spec", ORDERS)
 every_strategy = pytest.mark.parametrize("spec", SPECS)
 quiet = pytest.mark.filterwarnings("ignore:max_padding", "ignore:on one rank")
@@ -99,6 +100,17 @@ def fits(lengths, options, slack=0.0):
     return len(lengths) <= options.get("batch_size", math.inf) and price(lengths, budget) <= limit
 
 
+def limits_of(spec, options):
+    """The options as `fits` takes them: a packed row limits the plain sum."""
+    if spec != "packed":
+        return options
+    budget = options["budget"]
+    rounding = getattr(budget, "pad_to_multiple", None)
+    return options | {
+        "budget": batching.Budget(getattr(budget, "limit", budget), rounding, padded=False)
+    }
+
+
 def fewest_batches(lengths, options):
     """By trying every partition of up to 8 items; for more, by first fit from the longest."""
 
@@ -122,6 +134,9 @@ def build(spec, lengths, **options):
         return batching.create(spec, lengths, **options)
     except ValueError as error:
         message = str(error)
+    if spec == "packed" and "budget" not in options:
+        assert "needs one length an item and a budget" in message
+        assume(False)
     given = [piece.accumulate for piece in options.get("using", [])]
     count, batches = len(lengths), options["world_size"] * math.prod(given)
     if spec.startswith("steps"):
@@ -137,5 +152,5 @@ def build(spec, lengths, **options):
         assert count < options["batch_size"] * batches, message
     else:
         assert "no plan gives every rank" in message
-        assert fewest_batches(lengths, options) > count - count % batches, message
+        assert fewest_batches(lengths, limits_of(spec, options)) > count - count % batches, message
     assume(False)

@@ -10,7 +10,17 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 import batching
-from tests.core.cases import build, cases, every_order, every_strategy, fits, flat, quiet, speech
+from tests.core.cases import (
+    build,
+    cases,
+    every_order,
+    every_strategy,
+    fits,
+    flat,
+    limits_of,
+    quiet,
+    speech,
+)
 from tests.support import TABLES, real_lengths
 
 pytestmark = quiet
@@ -35,7 +45,7 @@ def test_once_within_limits_and_exact_length(spec, case):
         else:
             assert drawn == list(range(len(lengths)))
         assert len(first) % first.accumulate == 0
-        assert all(batch and fits(lengths[batch], options) for batch in batches)
+        assert all(batch and fits(lengths[batch], limits_of(spec, options)) for batch in batches)
 
 
 @every_strategy
@@ -44,7 +54,7 @@ def test_once_within_limits_and_exact_length(spec, case):
 def test_only_what_brute_force_cannot_plan_is_refused(spec, case):
     lengths, options = case
     plan = build(spec, lengths, **options).plan(1, all_ranks=True)
-    assert all(fits(lengths[batch], options) for batch in plan)
+    assert all(fits(lengths[batch], limits_of(spec, options)) for batch in plan)
 
 
 @every_order
@@ -132,7 +142,7 @@ def test_seeds_do_not_share_epochs():
 @every_strategy
 def test_fresh(spec):
     lengths = speech()
-    sampler = batching.create(spec, lengths, batch_size=8)
+    sampler = batching.create(spec, lengths, batch_size=8, budget=170)
     assert spec == "sorted" or sampler.plan(0) != sampler.plan(1)
     iter(sampler), len(sampler), batching.measure(lengths, sampler, epochs=2)
     assert list(sampler) == sampler.plan(0)
@@ -164,7 +174,7 @@ def test_resumes_from_every_step(spec):
 
 @every_strategy
 def test_plain(spec):
-    sampler = batching.create(spec, speech(), batch_size=np.int32(8))
+    sampler = batching.create(spec, speech(), batch_size=np.int32(8), budget=170)
     running = iter(sampler)
     batch = next(running)
     assert type(batch) is list and {type(index) for index in batch} == {int}

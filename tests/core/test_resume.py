@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import batching
-from tests.core.cases import every_strategy, flat, quiet, speech
+from tests.core.cases import every_strategy, fits, flat, limits_of, quiet, speech
 
 pytestmark = quiet
 LENGTHS = speech(300)
@@ -48,7 +48,9 @@ def test_new_ranks_or_budgets_finish_the_epoch_once(spec, legs, pieces):
             batches = list(sampler)  # drawn ahead, as by a loader's workers
             assume(len(batches) >= steps)
             seen += batches if number == len(legs) else batches[:steps]
-            assert all(len(batch) * LENGTHS[batch].max() <= budget for batch in batches)
+            assert all(
+                fits(LENGTHS[batch], limits_of(spec, {"budget": budget})) for batch in batches
+            )
             states.append((len(batches), json.dumps(sampler.state_dict(consumed=steps))))
         ((_, state),) = set(states)
     assert flat(seen) == wanted

@@ -3,11 +3,11 @@ import pytest
 
 import batching
 from batching.timing import CostModel, predict_epoch
-from tests.core.cases import every_strategy, speech
+from tests.core.cases import every_sampler_by_count, speech
 from tests.support import need, real_lengths, referee
 
 
-@every_strategy
+@every_sampler_by_count
 def test_both_meters_agree_with_the_referee(spec):
     judge, lengths = referee(), real_lengths("chime4")
     sampler = batching.create(spec, lengths, budget=200, world_size=4)
@@ -121,7 +121,7 @@ def test_waiting_is_priced_by_the_budget():
     assert [waste(), waste(padded=False), waste(quadratic=1)] == pytest.approx([1 / 6, 0, 1 / 12])
 
 
-@every_strategy
+@every_sampler_by_count
 def test_steps_agree_with_the_referee(spec):
     judge, lengths = referee(), speech()
     using = [batching.Steps(accumulate=3)]

@@ -7,11 +7,12 @@ from tests.support import need
 
 pytestmark = [pytest.mark.mxnet, pytest.mark.filterwarnings("ignore:on one rank")]
 mx = need("mxnet")
-from batching.mxnet import Loader  # noqa: E402
+from batching.mxnet import BucketIter, Loader, pack_collate, unpack  # noqa: E402
 
 
 class TestFeed(FeedChecks):
     Loader, collating = Loader, "batchify_fn"
+    pack_collate, unpack = staticmethod(pack_collate), staticmethod(unpack)
 
 
 def train(stretches):
@@ -50,3 +51,12 @@ def test_the_weights_do_not_depend_on_the_hardware(stretches):
     whole = train([(None, 1, 1)])
     assert np.abs(whole - [0.3, -0.2]).min() > 1e-3
     assert train(stretches) == pytest.approx(whole, abs=1e-9)
+
+
+def test_bucket_iter_takes_a_samplers_fixed_shapes():
+    sampler = batching.BucketBatchSampler(FRAMES, budget=900, buckets=4, fixed_shapes=True)
+    data = BucketIter([np.ones((n, 2)) for n in FRAMES], sampler, label_names=[])
+    batches = list(data)
+    assert {batch.data[0].shape[:2] for batch in batches} == set(sampler.shapes)
+    assert sum(len(batch.data[0]) - batch.pad for batch in batches) == 400
+    assert sum(batch.data[0].size // 2 for batch in batches) == data.meter.result().padded

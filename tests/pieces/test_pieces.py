@@ -1,13 +1,15 @@
+import json
+import re
 from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import batching
 from batching import Groups, Keep, Mix, SubEpochs
-from tests.core.cases import every_strategy, flat, quiet, speech
+from tests.core.cases import every_order, every_strategy, fits, flat, limits_of, quiet, speech
 from tests.support import TABLES, real_lengths
 
 pytestmark = quiet
@@ -20,34 +22,79 @@ def sampler_with(*pieces, **options):
     return batching.AlternatedBatchSampler(LENGTHS, using=pieces, **(options or {"budget": 80}))
 
 
+SPEAKERS = np.arange(600) * 7 % 150
+PIECES = {
+    "sub-epochs": SubEpochs(3),
+    "mix": Mix(SOURCES, temperature=3),
+    "keep": Keep(max_length=15),
+    "groups": Groups(RATES),
+    "sort first": batching.SortFirst(4),
+    "apart": batching.Apart(SPEAKERS),
+    "local": batching.Local(2),
+}
+NO_SENSE = "Local each machine|needs Groups|do not apply|and a budget|Apart cannot be met"
+
+
+@pytest.mark.slow
 @every_strategy
-@settings(max_examples=20)
+@settings(max_examples=15, suppress_health_check=[HealthCheck.filter_too_much])
 @given(
-    wanted=st.tuples(*[st.booleans()] * 4),
+    wanted=st.tuples(*[st.booleans()] * len(PIECES)),
     limit=st.sampled_from(
-        [{"budget": 40}, {"batch_size": 7}, {"batch_size": 5, "drop_last": True}]
+        [{"budget": 60}, {"batch_size": 7}, {"batch_size": 4, "drop_last": True}]
     ),
-    world_size=st.sampled_from([1, 3]),
+    steps=st.sampled_from([{}, {}, {"accumulate": 2, "spread": True}, {"same_group": True}]),
+    world_size=st.sampled_from([2, 4]),
 )
-def test_pieces_compose_and_keep_the_promises(spec, wanted, limit, world_size):
-    pieces = [SubEpochs(3), Mix(SOURCES, temperature=3), Keep(max_length=15), Groups(RATES)]
-    using = [piece for piece, on in zip(pieces, wanted, strict=True) if on]
-    spec = spec.replace("=24", "=60")
-    sampler = batching.create(spec, LENGTHS, using=using, world_size=world_size, **limit)
+def test_pieces_compose_and_keep_the_promises(spec, wanted, limit, steps, world_size):
+    on = {name: piece for (name, piece), yes in zip(PIECES.items(), wanted, strict=True) if yes}
+    using = [*on.values(), batching.Steps(**steps)]
+    try:
+        sampler = batching.create(spec, LENGTHS, using=using, world_size=world_size, **limit)
+    except ValueError as error:
+        assert re.search(NO_SENSE, str(error)) or ("steps" in spec and "cannot fill" in str(error))
+        assert "Apart" not in str(error) or "steps" in spec
+        assume(False)
     plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(3, 6)]
     assert {len(plan) for plan in plans} == {len(sampler) * world_size}
-    for batch in (batch for plan in plans for batch in plan):
-        assert len(batch) * LENGTHS[batch].max() <= limit.get("budget", np.inf)
-        assert (
-            len(batch) == 5
-            if "drop_last" in limit and "steps" not in spec
-            else len(batch) <= limit.get("batch_size", 600)
+    sampler.seek(4, 2 * sampler.accumulate)
+    resumed = sampler.replace(world_size=6 - world_size)
+    if "steps" not in spec or world_size == 4:
+        resumed.load_state_dict(json.loads(json.dumps(sampler.state_dict())))
+        rest, left = resumed.upcoming(all_ranks=True), sampler.upcoming(all_ranks=True)
+        assert flat(rest) == flat(left) or "drop_last" in limit
+        assert len(rest) <= len(resumed) * resumed.world_size
+    else:
+        rest = plans[0]
+    for plan in *plans, rest:
+        for batch in plan:
+            assert batch and fits(LENGTHS[batch], limits_of(spec, limit))
+            assert "drop_last" not in limit or "steps" in spec or plan is rest or len(batch) == 4
+            assert "keep" not in on or LENGTHS[batch].max() <= 15
+            assert "groups" not in on or len(set(RATES[batch])) == 1
+            assert "apart" not in on or len(set(SPEAKERS[batch])) == len(batch)
+        if steps.get("same_group"):
+            rates = plan.by_step(RATES[plan.indices[plan.offsets[:-1]]])
+            assert not np.ptp(rates, axis=(1, 2)).any()
+    if "local" in on:
+        homes = [
+            {
+                i
+                for p in (*plans, rest)
+                for n, b in enumerate(p)
+                for i in b
+                if 2 * (n % p.world_size) // p.world_size == m
+            }
+            for m in range(2)
+        ]
+        assert not homes[0] & homes[1]
+    if "sub-epochs" in on and "drop_last" not in limit:
+        whole = batching.RandomBatchSampler(
+            LENGTHS,
+            batch_size=9,
+            using=[on[n] for n in on if n in ("mix", "keep", "groups", "local")],
         )
-        assert not wanted[2] or LENGTHS[batch].max() <= 15
-        assert not wanted[3] or len(set(RATES[batch])) == 1
-    if wanted[0] and "drop_last" not in limit:
-        whole = sampler.replace(using=using[1:]).plan(1, all_ranks=True)
-        assert flat(batch for plan in plans for batch in plan) == flat(whole)
+        assert flat(batch for plan in plans for batch in plan) == flat(whole.plan(1))
 
 
 def test_keep_says_how_many_it_leaves_out(caplog):
@@ -122,3 +169,76 @@ def test_groups_are_spread_over_the_epoch():
 def test_bad_pieces_are_named(piece, message):
     with pytest.raises((ValueError, TypeError), match=message):
         sampler_with(piece())
+
+
+def test_many_small_groups_with_drop_last_take_turns():
+    labels = np.arange(1000) // 40
+    options = {"batch_size": 32, "world_size": 8, "drop_last": True, "using": [Groups(labels)]}
+    sampler = batching.RandomBatchSampler(range(1, 1001), **options)
+    plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(20)]
+    assert {tuple(plan.sizes) for plan in plans} == {(32,) * 24}
+    assert len({*flat(batch for plan in plans for batch in plan)}) == 1000
+
+
+@pytest.mark.parametrize("size", [3, 9, 11])
+@pytest.mark.parametrize("ranks", [2, 8])
+def test_groups_smaller_than_the_sub_epochs(size, ranks):
+    labels, using = np.arange(1000) // size, [SubEpochs(10), Groups(np.arange(1000) // size)]
+    sampler = batching.RandomBatchSampler(
+        range(1, 1001), batch_size=4, world_size=ranks, using=using
+    )
+    batches = [batch for epoch in range(10) for batch in sampler.plan(epoch, all_ranks=True)]
+    assert flat(batches) == list(range(1000)) and len(batches) == 10 * ranks * len(sampler)
+    assert all(len(set(labels[batch])) == 1 for batch in batches)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "limit", [{"batch_size": 8}, {"budget": 40}, {"batch_size": 8, "drop_last": True}]
+)
+def test_auto_with_many_groups_keeps_its_limit_and_mixes(limit):
+    lengths, labels = 1 + speech(20_000), np.arange(20_000) % 50
+    sampler = batching.AutoBatchSampler(lengths, max_padding=0.1, using=[Groups(labels)], **limit)
+    result = batching.measure(lengths, sampler, epochs=2)
+    assert 0.08 < result.padding <= 0.1 and result.repeat_rate < 0.35
+    assert all(len(set(labels[batch])) == 1 for batch in sampler)
+
+
+@every_order
+@pytest.mark.parametrize("limit", [{"budget": 80}, {"batch_size": 7, "world_size": 2}])
+def test_sort_first_changes_only_the_first_epochs(spec, limit):
+    plain = batching.create(spec, LENGTHS, **limit)
+    opening = plain.replace(using=[batching.SortFirst(2)])
+    for epoch in range(2):
+        plan = opening.plan(epoch, all_ranks=True)
+        longest = plan.by_step(plan.reduce(np.maximum, LENGTHS)).max(axis=(1, 2))
+        assert (np.diff(longest) >= 0).all() and len(plan) == len(plain.plan(all_ranks=True))
+        assert batching.measure(LENGTHS, plan).padding < 0.1
+    assert opening.plan(2) == plain.plan(2)
+
+
+def test_sort_first_sorts_the_steps():
+    sampler = batching.StepBatchSampler(LENGTHS, 30, budget=90, using=[batching.SortFirst()])
+    steps = np.sort(LENGTHS[sampler.plan(0).indices].reshape(20, 30))
+    assert steps.ravel().tolist() == sorted(LENGTHS)
+    assert batching.measure(LENGTHS, sampler.plan(1)).step_skew < 0.1
+
+
+def test_local_parts_are_alike_and_the_ranks_stay_balanced():
+    lengths = real_lengths("chime4")
+    sampler = batching.AutoBatchSampler(
+        lengths, budget=200, world_size=8, using=[batching.Local(4)]
+    )
+    parts = [
+        {
+            tuple(flat([*s.replace(rank=2 * m).plan(e), *s.replace(rank=2 * m + 1).plan(e)]))
+            for s, e in [(sampler, 0), (sampler.replace(seed=1), 1)]
+        }
+        for m in range(4)
+    ]
+    assert [len(part) for part in parts] == [1] * 4
+    hours = [lengths[list(*part)].sum() for part in parts]
+    assert np.ptp(hours) < lengths.max()
+    assert batching.measure(lengths, sampler, world_size=8).straggler_waste < 0.03
+    with pytest.raises(ValueError, match="world_size=6 is not a multiple"):
+        sampler.replace(world_size=6)

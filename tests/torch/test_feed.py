@@ -4,12 +4,13 @@ import batching
 from tests.adapters.feed_checks import FRAMES, FeedChecks, arrays
 from tests.support import need
 
-need("torch")
-from batching.torch import Loader  # noqa: E402
+torch = need("torch")
+from batching.torch import Loader, pack_collate, unpack  # noqa: E402
 
 
 class TestFeed(FeedChecks):
     Loader, collating = Loader, "collate_fn"
+    pack_collate, unpack = staticmethod(pack_collate), staticmethod(unpack)
 
 
 @pytest.fixture
@@ -33,3 +34,17 @@ def test_a_subclass_keeps_its_attributes_and_gets_its_rank(second_of_two, given)
     sampler = Named()
     assert sum(len(lengths) for _, lengths in Loader(arrays(FRAMES), sampler)) == 200
     assert (sampler.rank, sampler.name, sampler.replace(seed=1).name) == (1, "mine", "mine")
+
+
+@pytest.mark.slow
+def test_a_model_is_compiled_once_a_shape():
+    graphs = []
+
+    @torch.compile(dynamic=False, backend=lambda graph, _: graphs.append(graph) or graph)
+    def model(x, lengths):
+        return (x.tanh().sum(dim=1) * (lengths > 0)).sum()
+
+    sampler = batching.BucketBatchSampler(FRAMES, budget=900, buckets=6, fixed_shapes=True)
+    loader = Loader(arrays(FRAMES), sampler)
+    total = sum(float(model(*batch)) for _ in range(2) for batch in loader)
+    assert total == pytest.approx(2 * FRAMES.sum() * 0.761594) and len(graphs) == 6
