@@ -1,16 +1,21 @@
 """Do two columns both pad little, and does a mix keep its shares? On the real tables.
 
+Also: how do time and memory grow with many sources or groups?
+
 python -m benchmarks.pieces TABLES
 """
 
 from __future__ import annotations
 
 import argparse
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 
 import batching
+
+from .speed import MILLION, full_pass, seconds, speech_like, yardstick
 
 SHARES = {"chime4": 0.2, "librispeech-train-clean-100": 0.5, "ami-train": 0.3}
 
@@ -42,9 +47,47 @@ def mixed(tables: Path, epochs: int = 20) -> None:
         print(f"| {name} | {wanted:.0%} | {min(shares):.3%} | {max(shares):.3%} |")
 
 
+def many_parts() -> None:
+    lengths, random = speech_like(MILLION), np.random.default_rng(0)
+    sources, groups = random.integers(10_000, size=MILLION), random.integers(1000, size=MILLION)
+    weights = dict(enumerate(random.uniform(0.5, 1.5, 10_000).tolist()))
+    pieces = {
+        "none": list,
+        "10,000 sources": lambda: [batching.Mix(sources, weights)],
+        "a weight for each item": lambda: [batching.Mix(weights=groups + 500)],
+        "1,000 groups": lambda: [batching.Groups(groups)],
+    }
+    print("\n| A million items, in stable argsorts | 32 items | 200 s |\n|---|---:|---:|")
+    for name, using in pieces.items():
+        times = (
+            seconds(
+                lambda using, limit: full_pass("auto", lengths, limit | {"using": using()}),
+                using,
+                limit,
+            )
+            for limit in ({"batch_size": 32}, {"budget": 200})
+        )
+        print(
+            f"| `auto`, {name} | {' | '.join(f'{t / yardstick():.1f}' for t in times)} |",
+            flush=True,
+        )
+
+
+def mix_memory(count: int = 10 * MILLION) -> None:
+    lengths, sources = speech_like(count), np.arange(count) % 4
+    tracemalloc.start()
+    mix = batching.Mix(sources, {0: 0.1, 1: 0.2, 2: 0.3, 3: 0.4})
+    full_pass("auto", lengths, {"budget": 200, "using": [mix]})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(f"\nMix of four sources, {count:,} items: a peak of {peak / count:.0f} bytes an item")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path, help="the folder with the three tables of lengths")
     folder = parser.parse_args().tables
     two_columns(folder / "chime4.tsv")
     mixed(folder)
+    many_parts()
+    mix_memory()

@@ -21,6 +21,7 @@ import batching
 MILLION = 1_000_000
 STRATEGIES = ["random", "sorted", "bucket", "alternated", "auto"]
 LIMITS: dict[str, dict] = {"32 items": {"batch_size": 32}, "200 s": {"budget": 200}}
+UNPADDED = {"200 s unpadded": {"budget": batching.Budget(200, padded=False)}}
 
 
 def speech_like(count: int) -> np.ndarray:
@@ -35,6 +36,12 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     start = time.process_time()
     work(*arguments)
     return time.process_time() - start
+
+
+def yardstick() -> float:
+    """The seconds of one stable argsort of a million shuffled floats."""
+    shuffled = speech_like(MILLION)
+    return min(seconds(lambda: shuffled.argsort(kind="stable")) for _ in range(3))
 
 
 def full_pass(spec: str, lengths: np.ndarray, options: dict) -> None:
@@ -54,14 +61,14 @@ def million(strategies: list[str], rounds: int) -> None:
     print(f"| Strategy | Limit | {' | '.join(inputs)} |\n|---|---|{'---:|' * len(inputs)}")
     yardsticks = []
     for spec in strategies:
-        for limit, options in LIMITS.items():
+        for limit, options in (LIMITS | UNPADDED).items():
             times = []
             for _ in range(rounds):
                 times.append([seconds(lambda: shuffled.argsort(kind="stable"))])
                 times[-1] += [seconds(full_pass, spec, x, options) for x in inputs.values()]
-            yardstick, *best = np.min(times, axis=0)
-            yardsticks.append(yardstick)
-            print(f"| {spec} | {limit} | {' | '.join(f'{t / yardstick:.2f}' for t in best)} |")
+            unit, *best = np.min(times, axis=0)
+            yardsticks.append(unit)
+            print(f"| {spec} | {limit} | {' | '.join(f'{t / unit:.2f}' for t in best)} |")
     print(f"\nYardstick: {np.median(yardsticks):.3f} s with NumPy {np.__version__}")
 
 
