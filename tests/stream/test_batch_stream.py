@@ -79,7 +79,7 @@ def test_the_last_few_items_join_the_buffer_before():
 
 
 def test_batches_follow_from_seed_and_epoch():
-    run = partial(stream, budget=100, buffer_size=500)
+    run = partial(stream, LENGTHS[:200], budget=100, buffer_size=120)
     assert run() == run(seed=0, epoch=0)
     assert len({str(run(seed=s, epoch=e)) for s in (0, 1) for e in (0, 1)}) == 4
 

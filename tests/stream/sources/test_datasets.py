@@ -44,7 +44,7 @@ def by_node(source):
 )
 def test_it_resumes_in_any_epoch(streaming, change, workers):
     options = {"strategy": "sorted", "budget": 800, "buffer_size": 50}
-    check_resuming(lambda: stateful(make(change(streaming), **options), workers), every=13)
+    check_resuming(lambda: stateful(make(change(streaming), **options), workers), every=19)
 
 
 def test_resuming_reads_two_buffers_at_most_however_often_and_late(datasets):

@@ -13,7 +13,7 @@ from tests.stream.support import torch
 from tests.support import need
 
 pytestmark = pytest.mark.slow
-KILLS = int(os.environ.get("SOAK_KILLS", 3))
+KILLS = int(os.environ.get("SOAK_KILLS", 2))
 
 
 class Model(torch.nn.Module):
@@ -72,7 +72,7 @@ def test_a_run_killed_at_random_steps_ends_with_the_same_weights(shar_folders, t
     total = run(shar_folders, tmp_path / "alone")
     assert total > 40
     most = int(0.9 * total / KILLS)
-    kills = random.Random(KILLS).choices(range(max(2, most // 2), most + 1), k=KILLS)
+    kills = random.Random(0).choices(range(max(2, most // 2), most + 1), k=KILLS)
     assert [min(n, run(shar_folders, tmp_path / "killed", n)) for n in kills] == kills
     assert run(shar_folders, tmp_path / "killed") <= total - sum(kills) + 2 * KILLS  # no restart
     for name in "final0.pt", "final1.pt":

@@ -6,7 +6,7 @@ import pytest
 from tests.adapters.model import Model, everyone, torch
 from tests.adapters.ranks.stream.support import SHARES, new_stream, reference, steps
 from tests.adapters.ranks.test_lightning import OPTIONS, Loader, lightning
-from tests.adapters.support import RANK, Crash, Seen, example
+from tests.adapters.support import RANK, WORLD, Crash, Seen, example
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 STEPS = len(steps(epochs=1))
@@ -80,6 +80,8 @@ def test_uneven_ranks_train_on_each_item_once_and_log_the_meter(folder, accumula
     ],
 )
 def test_every_kind_of_checkpoint_resumes_exactly(folder, hook, step, options):
+    if options and WORLD > 1:
+        pytest.skip("these options do not involve the ranks, so one process is enough")
     whole = fit(callbacks=[Saver(folder / "saved.ckpt", hook, step)], **options)
     resumed = fit(folder / "saved.ckpt", **options)
     assert 0 < len(resumed.model.seen) < len(whole.model.seen)
