@@ -67,7 +67,7 @@ AN4_SMALL = replace(
     AN4,
     model=replace(AN4.model, hidden=48, dropout=0.0, channels=12, blocks=2),
     augment=replace(AN4.augment, band_masks=1, speeds="1"),
-    training=replace(AN4.training, epochs=10, learning_rate=6e-3),
+    training=replace(AN4.training, epochs=8, learning_rate=6e-3),
     decoding=replace(AN4.decoding, lm_weight=1.0, word_score=0.0),
 )
 
