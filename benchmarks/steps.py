@@ -93,7 +93,7 @@ def speed(peer_items: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", type=Path)
-    parser.add_argument("--peer-items", type=int, default=100_000)
+    parser.add_argument("--peer-items", type=int, default=100_000, help="0 leaves the timing out")
     args = parser.parse_args()
     rows = (
         [table, "{}, {} x {}".format(*layout), *cells(lengths, *layout)]
@@ -103,7 +103,8 @@ def main() -> None:
     header = ["Table", "Step, ranks x accumulation", "Random", "Transformers"]
     header += ["Steps, plain", "Steps, stratified", "Auto", "Auto, spread"]
     print_table("Efficiency in %, and step skew in brackets", header, rows)
-    speed(args.peer_items)
+    if args.peer_items:
+        speed(args.peer_items)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Indices, offsets_of, ranks_in_runs
+from .arrays import Indices, blocks, offsets_of, ranks_in_runs
 from .plan import Plan, spans
 from .random import RandomSource
 
@@ -51,9 +51,11 @@ def swap_apart(
     pairs, places = clashes(plan, labels)
     if not len(places):
         return plan
-    indices, offsets, random = plan.indices.copy(), plan.offsets, RandomSource(0)
-    rank, place = np.empty((2, len(labels)), ranked.dtype)
-    rank[ranked] = place[indices] = np.arange(len(ranked), dtype=ranked.dtype)
+    # Until the end, items go by their ranks. One array first holds those, and then their places.
+    offsets, random, place = plan.offsets, RandomSource(0), np.empty(len(labels), ranked.dtype)
+    _number(place, ranked)
+    ranks = place[plan.indices]
+    _number(place, ranks)
     culprit, owner, tries = np.zeros((3, len(plan)), np.int64)
     culprit[offsets.searchsorted(places, "right") - 1] = places
     patience = 2 * len(ranked).bit_length() + (200 if persist else 8)
@@ -61,10 +63,10 @@ def swap_apart(
         if not len(active := np.flatnonzero((pairs > 0) & (tries < patience))):
             break
         active = random.shuffled(active)
-        mine, reach = rank[indices[culprit[active]]], 8 << np.minimum(tries[active] // 2, 32)
+        mine, reach = ranks[culprit[active]], 8 << np.minimum(tries[active] // 2, 32)
         zone = zones.searchsorted(mine, "right")
         low, high = np.maximum(zones[zone - 1], mine - reach), np.minimum(zones[zone], mine + reach)
-        theirs = place[ranked[low + (random.uniform(len(mine)) * (high - low)).astype(np.int64)]]
+        theirs = place[low + (random.uniform(len(mine)) * (high - low)).astype(np.int64)]
         both = np.stack([active, offsets.searchsorted(theirs, "right") - 1], axis=1)
         owner[both] = turns = np.arange(len(both))[:, None]  # a batch is in one swap a round
         free = (owner[both] == turns).all(axis=1)
@@ -72,14 +74,15 @@ def swap_apart(
         if not (free := free & (both[:, 0] != both[:, 1])).any():
             continue
         both, swaps = both[free], np.stack([culprit[active], theirs], axis=1)[free]
-        indices[swaps] = indices[swaps[:, ::-1]]
-        changed = Plan(indices, offsets).take(both.ravel())
+        ranks[swaps] = ranks[swaps[:, ::-1]]
+        changed = Plan(ranks, offsets).take(both.ravel())
+        changed = Plan(ranked[changed.indices], changed.offsets)
         after, places = clashes(changed, labels)
         gain = (pairs[both] - after.reshape(-1, 2)).sum(axis=1)
         kept = (gain > 0) | (persist & (gain == 0) & (tries[both[:, 0]] > patience - 200))
         kept &= True if fits is None else fits(changed).reshape(-1, 2).all(axis=1)
-        indices[swaps[~kept]] = indices[swaps[~kept, ::-1]]
-        place[indices[swaps]] = swaps
+        ranks[swaps[~kept]] = ranks[swaps[~kept, ::-1]]
+        place[ranks[swaps]] = swaps
         pairs[both[kept]] = after.reshape(-1, 2)[kept]
         tries[both[kept & (gain > 0), 0]] //= 2
         places = random.shuffled(places)
@@ -88,7 +91,14 @@ def swap_apart(
         culprit[both.ravel()[batch]] = (
             places - changed.offsets[batch] + offsets[both.ravel()[batch]]
         )
-    return Plan(indices, offsets)
+    del place
+    return Plan(ranked[ranks], offsets)
+
+
+def _number(table: Indices, keys: Indices) -> None:
+    """Enter each key's position among the ``keys`` in the table."""
+    for block in blocks(len(keys)):
+        table[keys[block]] = np.arange(block.start, block.stop)
 
 
 def dealt_by_label(plan: Plan, labels: Indices) -> Plan:

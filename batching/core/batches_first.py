@@ -48,6 +48,9 @@ class BatchesFirst(Scheduler):
         self._reserve: int | None = None  # an epoch whose order fits the count whatever is drawn
         self._quotas = Quotas(selection, hardware.step_batches) if data.drop_last else None
         self.count = self._quotas.count if self._quotas else self._fix_count()
+        if selection.varies:  # only the fallback needs these again, so free what they have cached
+            self._places = replace(self._places)
+            self._groups = self._split(self._places)
         if selection.items.strict or any(s.in_doubt for s in self.strategies.values()):
             self.epoch(0)  # so that its warning or refusal comes at construction
 

@@ -32,6 +32,7 @@ class Items:
             of several groups can take has a negative one of its own.
         labels: Items with equal ones should not share a batch.
         strict: Whether they must not, even if that takes more batches.
+        repeats: Whether `take` may be asked for an item several times.
     """
 
     lengths: Floats
@@ -43,6 +44,7 @@ class Items:
     groups: Indices | None = None
     labels: Indices | None = None
     strict: bool = False
+    repeats: bool = False
 
     def __len__(self) -> int:
         return len(self.key)
@@ -57,10 +59,12 @@ class Items:
             if isinstance(positions, slice) and self.ids is None
             else positions
         )
-        labels = self.labels
-        if labels is not None:
-            labels = ids if labels is self.ids else labels[positions]
-        return replace(self, lengths=lengths, key=key, ids=ids, groups=groups, labels=labels)
+        labels = None if self.labels is None else self.labels[positions]
+        if self.repeats:
+            labels = ids  # so that the copies of an item clash
+        return replace(
+            self, lengths=lengths, key=key, ids=ids, groups=groups, labels=labels, repeats=False
+        )
 
     def ids_at(self, positions: Any) -> Any:
         """The corpus's indices of the items at these positions."""

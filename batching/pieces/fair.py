@@ -41,9 +41,7 @@ class FairDraw(Selection):
         self._even, self._strides = _strides(beyond.astype(np.int64), sizes)
         self._phases = (random.uniform(len(sizes)) * sizes).astype(np.int64)
         self.method = 2 if beyond.any() or self._passes.max() > 1 else 1
-        if items.labels is None and self.method > 1:  # copies are kept apart
-            ids = items.ids_at(np.arange(len(items), dtype=order.dtype))
-            items = replace(items, ids=ids, labels=ids)
+        items = replace(items, repeats=items.labels is None and self.method > 1)
         self.items = self.drawable = items
         if not draws.all():
             self.drawable = items.take(np.flatnonzero(draws[sources]))

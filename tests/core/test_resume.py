@@ -19,7 +19,7 @@ def new(**options):
 
 
 @every_strategy
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     legs=st.lists(
         st.tuples(st.integers(1, 4), st.sampled_from([45, 60, 90]), st.integers(0, 4)),

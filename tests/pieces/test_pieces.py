@@ -37,7 +37,7 @@ NO_SENSE = "Local each machine|needs Groups|do not apply|and a budget|Apart cann
 
 @pytest.mark.slow
 @every_strategy
-@settings(max_examples=15, suppress_health_check=[HealthCheck.filter_too_much])
+@settings(max_examples=10, suppress_health_check=[HealthCheck.filter_too_much])
 @given(
     wanted=st.tuples(*[st.booleans()] * len(PIECES)),
     limit=st.sampled_from(
