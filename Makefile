@@ -5,12 +5,15 @@ MXNET_PYTHON ?= $(shell for p in python3.11 python3.10 $(PYTHON); do $$p -c '' 2
 MXNET_TESTS = $(shell find tests -name 'test_*mxnet*.py')
 INSTALL = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-oldest test-deepspeed lint
+.PHONY: demo quick test test-oldest test-deepspeed lint
 
 demo: .venv/demo-installed
 	.venv/bin/batching compare chime4
 	.venv/bin/batching recipe digits --strategy random
 	.venv/bin/batching recipe digits --strategy alternated
+
+quick: .venv/dev-installed
+	.venv/bin/pytest -q -n 2 -m "not slow" --ignore-glob='*/test_*mxnet*.py'
 
 test: lint .venv-mxnet/tried
 	.venv/bin/pytest -q -n 2 --ignore-glob='*/test_*mxnet*.py'

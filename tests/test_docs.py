@@ -13,6 +13,13 @@ def test_page(page):
     run_examples(f"docs/{page}.md")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["steps", "packing"])
+def test_page_with_pytorch(page):
+    need("torch")
+    run_examples(f"docs/{page}.md")
+
+
 def test_readme():
     torch = need("torch")
     lengths = [10 + index % 40 / 4 for index in range(2000)]

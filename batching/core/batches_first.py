@@ -141,7 +141,7 @@ class BatchesFirst(Scheduler):
         random, steps = self._random(number, _ARRANGE, restart), hardware.steps
         if self.sorts(number):
             order = batches.plan.reduce(np.maximum, columns(lengths)[0]).argsort(kind="stable")
-            steps = replace(steps, spread=False)
+            steps = replace(steps, spread=False, balance=False)  # neighbours cost alike
         elif self.data.strategy.shuffles:
             order = random.permutation(count)
         elif (np.diff(batches.when) < 0).any():

@@ -149,7 +149,7 @@ class ByMachine(_InParts):
 
     def epoch(self, number: int) -> Schedule:
         """The whole of an epoch."""
-        return self._side_by_side([part.epoch(number) for part in self._machines])
+        return self._side_by_side([part.epoch(number) for part in self._machines], number)
 
     def rest(self, number: int, restart: int, left: Plan, method: int) -> Schedule:
         """What each machine has left, in equally many new batches."""
@@ -159,15 +159,15 @@ class ByMachine(_InParts):
         while True:
             rests = [part.rest(number, restart, plan, method, count) for part, plan in pairs]
             if len(counts := {len(rest.batches) for rest in rests}) == 1:
-                return self._side_by_side(rests)
+                return self._side_by_side(rests, number)
             count = max(counts)
 
-    def _side_by_side(self, schedules: list[Schedule]) -> Schedule:
+    def _side_by_side(self, schedules: list[Schedule], number: int) -> Schedule:
         """Steps in the first machine's order, each with the others' steps of like price."""
         (plan, _), hardware, machines = self._joined(schedules), self.hardware, len(schedules)
         shape = machines, -1, hardware.steps.accumulate, hardware.world_size // machines
         order = np.arange(len(plan)).reshape(shape)
-        if hardware.steps.balance:
+        if hardware.steps.balance and not self.sorts(number):
             longest = plan.reduce(np.maximum, columns(self.data.lengths)[0])
             prices = plan.cost.prices(self.data.lengths, plan, longest=longest)
             times = prices[order].cumsum(axis=2)[:, :, -1].max(axis=2)

@@ -71,3 +71,33 @@ def test_plans_and_states_are_pinned(name):
         assert (digest(first.plan(1, all_ranks=True)), saved) == (plan, state)
     second.load_state_dict(state)
     assert digest(second.upcoming(all_ranks=True)) == rest
+
+
+ON_RANKS = {"budget": 100, "world_size": 4}
+LATER = {
+    "steps": ("steps:step_size=64,accumulate=4", ON_RANKS),
+    "unpadded steps": ("steps:step_size=64", {"budget": batching.Budget(60, padded=False)}),
+    "spread": ("auto:spread=true", ON_RANKS),
+    "packed": ("packed:row_length=25", ON_RANKS),
+    "fixed shapes": ("bucket:fixed_shapes=true", ON_RANKS),
+    "rounded": ("auto:max_padding=0.2", {"budget": batching.Budget(100, 0.5, items_multiple=4)}),
+    "mix": ("auto", CASES["pieces"][1]),
+    "many groups": ("auto", {"batch_size": 4, "using": [batching.Groups(np.arange(3000) % 40)]}),
+    "apart": ("auto", ON_RANKS | {"using": [batching.Apart(np.arange(3000) % 300)]}),
+    "local": ("auto", ON_RANKS | {"using": [batching.Local(2), batching.SortFirst()]}),
+    "same group": (
+        "alternated",
+        ON_RANKS | {"using": [batching.Groups(LABELS), batching.Steps(same_group=True)]},
+    ),
+}
+
+
+def later_plan(name):
+    spec, options = LATER[name]
+    return digest(batching.create(spec, LENGTHS, **options).plan(1, all_ranks=True))
+
+
+@pytest.mark.filterwarnings("ignore:max_padding")
+@pytest.mark.parametrize("name", LATER)
+def test_plans_of_later_methods_are_pinned(name):
+    assert later_plan(name) == json.loads(PINNED.with_stem("pinned-later").read_text())[name]
