@@ -83,10 +83,12 @@ class Batcher:
             warnings.simplefilter("ignore")  # they would be about these two items
             probe = build(np.zeros((2, columns)))  # a bad strategy fails here, not in a worker
         chosen = internal.options(probe)[0].strategy
-        if type(internal.scheduler(probe)) is not BatchesFirst:
+        scheduler = internal.scheduler(probe)
+        # Packed rows and fixed shapes come with a cost of their own, which collating would need.
+        if type(scheduler) is not BatchesFirst or type(scheduler.selection.items.cost) is not Cost:
             raise ValueError(
-                f"{chosen.name} plans a whole epoch, which needs every length in advance: for a "
-                "stream choose auto, alternated, bucket, sorted or random"
+                f"{chosen.spec} plans a whole epoch, which needs every length in advance: for a "
+                "stream choose auto, alternated, sorted, random, or bucket without fixed_shapes"
             )
         planner: Callable[[Floats, int], Plan] = partial(_sampler_plan, build)
         if quick:
