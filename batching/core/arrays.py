@@ -42,7 +42,7 @@ def sort_by(values: Floats, order: Indices | None = None) -> Indices:
     becomes a unique integer, and those sort many times faster than ``argsort`` and alike on
     every CPU. Values that differ only in the overwritten bits are put right afterwards.
     """
-    count = len(values if order is None else order)
+    count, values = len(values if order is None else order), np.ascontiguousarray(values)
     mask = low_bits(count)
     keys = np.empty(count, np.uint64)
     for block in blocks(count):
@@ -56,7 +56,7 @@ def sort_by(values: Floats, order: Indices | None = None) -> Indices:
         keys[start:end] &= mask  # still below all that follow, so the search above holds
         part = keys[start:end].view(np.int64)
         result[start:end] = part if order is None else order[part]
-        found = values[result[start:end]]
+        found = values.take(result[start:end])
         if (found[1:] < found[:-1]).any():
             result[start:end] = result[start:end][found.argsort(kind="stable")]
         start = end
@@ -65,24 +65,24 @@ def sort_by(values: Floats, order: Indices | None = None) -> Indices:
 
 def sort_rows_by(values: Floats, rows: Indices) -> None:
     """Do what `sort_by` does to each row of a table of indices, in place."""
-    width = rows.shape[1]
+    width, values = rows.shape[1], np.ascontiguousarray(values)
     if width > BLOCK:
         for row in rows:
             row[:] = sort_by(values, row)
         return
     for block in blocks(len(rows), BLOCK // width):
         indices = rows[block].ravel()
-        unsorted = values[indices]
+        unsorted = values.take(indices)
         mask = low_bits(len(indices))
         keys = unsorted.view(np.uint64) & ~mask | np.arange(len(indices), dtype=np.uint64)
         keys.reshape(-1, width).sort()
         places = (keys & mask).view(np.int64).reshape(-1, width)
-        found = unsorted[places]
+        found = unsorted.take(places)
         wrong = (found[:, 1:] < found[:, :-1]).any(axis=1)
         if wrong.any():
             mended = found[wrong].argsort(kind="stable")
             places[wrong] = np.take_along_axis(places[wrong], mended, axis=1)
-        rows[block] = indices[places]
+        rows[block] = indices.take(places)
 
 
 def low_bits(count: int) -> np.uint64:

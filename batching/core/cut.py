@@ -65,7 +65,7 @@ class Cutter:
             return firsts + self.fixed_size * ranks_in_runs(firsts)
         most = [each.sizes_from(order) for each in self.sums]
         room = reduce(np.minimum, most) if most else None
-        starts = offsets_of(batch_sizes(self.capacity[order], room, bounds[1:], multiple))[:-1]
+        starts = offsets_of(batch_sizes(self.capacity.take(order), room, bounds[1:], multiple))[:-1]
         if self._rows > 1:
             return starts[ranks_in_runs(bounds.searchsorted(starts, "right")) % self._rows == 0]
         return starts

@@ -72,9 +72,10 @@ class Plan(Sequence[list[int]]):
 
     def reduce(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         """Per batch, such as ``numpy.maximum`` or ``numpy.add`` over its items' ``values``."""
+        values = np.ascontiguousarray(values)  # or take would copy it for every block
         result = np.empty((len(self), *values.shape[1:]), values.dtype)
         for block, first, last in spans(self.offsets):
-            found = values[self.indices[first:last]]
+            found = values.take(self.indices[first:last], axis=0)
             result[block] = operation.reduceat(found, self.offsets[block] - first)
         return result
 

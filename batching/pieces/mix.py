@@ -95,6 +95,8 @@ class Mix(Piece):
         draws = self._passes(sizes) * counts
         if (total_draws := math.fsum(draws)) < 1 - 1e-9:
             raise ValueError(f"Mix would draw {total_draws:.3g} items an epoch: raise its size")
+        if items.cost.batch_size == 1:  # len() is then the total, which must not vary
+            draws *= round(total_draws) / total_draws
         return FairDraw(items, codes, draws, RandomSource(seed, _STREAM))
 
     def _first_method(self, selection: Selection, codes: Indices, seed: int) -> Selection:

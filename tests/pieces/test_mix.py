@@ -95,3 +95,9 @@ def test_copies_never_share_a_batch_of_real_corpora(spec, limit):
     plan = batching.create(spec, np.concatenate(parts), using=[mix], **limit).plan(1)
     assert np.bincount(plan.indices).max() > 3
     assert all(len(set(batch)) == len(batch) for batch in plan)
+
+
+def test_one_item_a_batch_has_an_exact_length():
+    mix = Mix(np.arange(113) % 2, temperature=2)
+    drawn = draws(batching.SortedBatchSampler(speech(113), batch_size=1, using=[mix]), 5)
+    assert len(set(drawn.sum(axis=1))) == 1
