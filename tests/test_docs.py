@@ -21,11 +21,9 @@ def test_page_with_pytorch(page):
 
 
 def test_readme():
-    torch = need("torch")
-    lengths = [10 + index % 40 / 4 for index in range(2000)]
-    dataset = [torch.ones(int(4 * length)) for length in lengths]
-    loader = run_examples("README.md", dataset=dataset, lengths=lengths)["loader"]
-    assert sum(int(sizes.sum()) for _, sizes in loader) == 4 * sum(lengths)
+    need("torch")
+    names = run_examples("README.md")
+    assert sum(int(sizes.sum()) for _, sizes in names["loader"]) == sum(map(len, names["dataset"]))
 
 
 def _with_examples():

@@ -84,6 +84,10 @@ class BatchesFirst(Scheduler):
 
     def rest(self, number: int, restart: int, left: Plan, method: int, least: int = 0) -> Schedule:
         """New batches for the items ``left``; no more than `count`, where trainers stop."""
+        if least > len(left.indices):
+            raise self._no_plan(
+                len(left.indices), least, f"left on a machine in epoch {number}", _SKIP
+            )
         if not left:
             return Schedule(left, None, self.hardware, self.method)
         items = self.selection.items.with_ids(np.sort(left.indices))

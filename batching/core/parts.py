@@ -9,7 +9,6 @@ import numpy as np
 
 from .arrays import Indices, columns
 from .batches_first import BatchesFirst
-from .checks import NotGiven
 from .options import DataOptions, HardwareOptions
 from .plan import Plan
 from .scheduler import METHOD, Schedule, Scheduler, select
@@ -30,7 +29,9 @@ def build(
             "with Local each machine makes its own batches, so a step cannot be drawn as a whole: "
             "leave out same_group and StepBatchSampler; Steps(spread=True) evens out the steps"
         )
-    if machines > 1 and not isinstance(hardware.world_size, NotGiven):  # a loader may bring ranks
+    if (
+        machines > 1 and hardware.world_size > 1
+    ):  # one rank takes all parts; a loader may bring more
         return ByMachine(data, hardware, selection, machines)
     if hardware.steps.same_group:
         return ByGroup(data, hardware, selection, kind)
@@ -83,7 +84,7 @@ class ByGroup(_InParts):
         super().__init__(data, hardware, selection)
         if selection.items.groups is None:
             raise ValueError("Steps(same_group=True) needs Groups(labels) beside it")
-        steps = replace(hardware.steps, same_group=False)
+        steps, self.keeps_steps = replace(hardware.steps, same_group=False), kind.keeps_steps
         self._make_parts(kind, replace(hardware, steps=steps))
         found = {int(part.hardware.steps.accumulate) for part in self._parts.values()}
         if len(found) > 1:  # each has found the least that it needs itself
@@ -100,7 +101,7 @@ class ByGroup(_InParts):
         """What each group has left, in new steps."""
         plans = self._left_by_part(left).items()
         rests = [self._parts[part].rest(number, restart, plan, method) for part, plan in plans]
-        if not self._parts[next(iter(self._parts))].keeps_steps or not left:
+        if not self.keeps_steps or not left:
             return self._interleave(rests, number)
         # The same steps, in the order that they had.
         place = np.empty(len(self.data.lengths), np.int64)

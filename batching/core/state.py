@@ -115,7 +115,7 @@ def load(
                     f"the state has {key} {unknown[0]!r} and this release knows up to {known}: "
                     "upgrade sequence-batching"
                 )
-        _check_agreement(state, identity, scheduler.hardware, new_limits)
+        _check_agreement(state, identity, scheduler, new_limits)
         stretches = [_stretch(part, scheduler.data) for part in parts]
         epoch = check_int("the state's epoch", state["epoch"], 0)
     except KeyError as error:
@@ -124,15 +124,19 @@ def load(
 
 
 def _check_agreement(
-    state: Mapping[str, Any], identity: dict[str, Any], hardware: HardwareOptions, new_limits: bool
+    state: Mapping[str, Any], identity: dict[str, Any], scheduler: Scheduler, new_limits: bool
 ) -> None:
     # States of the first release do not hold the options of a custom order.
     present = {key: value for key, value in identity.items() if key != "options" or key in state}
+    state, hardware = {**_SWITCHES, **state}, scheduler.hardware
+    if scheduler.keeps_steps:  # which accumulation does not change, but same_group would
+        identity = present = present | {"same_group": hardware.steps.same_group}
     if not new_limits:
         # Accumulation usually changes along with the number of ranks.
-        same_ranks = state["world_size"] == hardware.world_size
-        state = {**_SWITCHES, **state}
-        present |= _SWITCHES | _to_json(hardware) if same_ranks else hardware.cost.to_json()
+        same_ranks = state["world_size"] == hardware.world_size and not scheduler.keeps_steps
+        present = present | (
+            _SWITCHES | _to_json(hardware) if same_ranks else hardware.cost.to_json()
+        )
     if differing := [key for key, value in present.items() if state[key] != value]:
         sides = "; ".join(f"{k}: saved {state[k]!r}, here {present[k]!r}" for k in differing)
         hint = "; to finish the epoch under the new limits, pass new_limits=True"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.checks import NotGiven, check_bool, check_int
@@ -51,15 +52,21 @@ class StepBatchSampler(BatchSampler):
 
     def replace(self, **options: Any) -> StepBatchSampler:
         """A new sampler, at its start, with ``accumulate`` or shared options changed."""
-        using = check_pieces(options.pop("using", self._data.pieces))
-        given = self._hardware.steps.accumulate
-        kept = None if isinstance(given, NotGiven) or Steps in map(type, using) else given
-        using = _with_accumulation(using, options.pop("accumulate", kept))
+        own = self._hardware.steps
+        using = check_pieces(options.pop("using", (*self._data.pieces, own)))
+        using = using if Steps in map(type, using) else [*using, Steps(accumulate=own.accumulate)]
+        if "accumulate" in options:
+            unset = Steps.accumulate
+            using = [replace(p, accumulate=unset) if isinstance(p, Steps) else p for p in using]
+            using = _with_accumulation(using, options.pop("accumulate"))
         return super().replace(using=using, **options)
 
 
 def _with_accumulation(using: Any, accumulate: int | None) -> list[Any]:
     pieces = check_pieces(using)
-    if accumulate is not None and Steps in map(type, pieces):
-        raise ValueError("give accumulate or Steps, not both")
-    return pieces if accumulate is None else [*pieces, Steps(accumulate=accumulate)]
+    steps = next((piece for piece in pieces if isinstance(piece, Steps)), Steps())
+    if accumulate is None:
+        return pieces
+    if not isinstance(steps.accumulate, NotGiven):
+        raise ValueError("give accumulate to the sampler or to Steps, not both")
+    return [*(p for p in pieces if p is not steps), replace(steps, accumulate=accumulate)]

@@ -242,3 +242,14 @@ def test_local_parts_are_alike_and_the_ranks_stay_balanced():
     assert batching.measure(lengths, sampler, world_size=8).straggler_waste < 0.03
     with pytest.raises(ValueError, match="world_size=6 is not a multiple"):
         sampler.replace(world_size=6)
+
+
+def test_local_resumes_from_one_rank_or_says_why_not():
+    one = batching.SortedBatchSampler(LENGTHS, batch_size=10, using=[batching.Local(2)])
+    four = one.replace(world_size=4)
+    one.seek(0, 7)
+    four.load_state_dict(one.state_dict())
+    assert flat(four.upcoming(all_ranks=True)) == flat(one.upcoming())
+    one.seek(0, 59)
+    with pytest.raises(ValueError, match="left on a machine"):
+        four.load_state_dict(one.state_dict())

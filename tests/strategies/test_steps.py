@@ -176,3 +176,15 @@ def test_spread_steps_are_not_skewed(table, accumulate, most):
     sampler = batching.AutoBatchSampler(lengths, budget=200, world_size=8, using=using)
     result = batching.measure(lengths, sampler, world_size=8)
     assert result.step_skew <= most and result.efficiency > 0.9
+
+
+def test_steps_of_one_group_resume_with_another_accumulation():
+    using = [batching.Groups(np.arange(500) % 3), Steps(same_group=True)]
+    first = StepBatchSampler(LENGTHS, 40, 2, using=using)
+    first.seek(1, 6)
+    second = first.replace(accumulate=5)
+    second.load_state_dict(first.state_dict())
+    steps = steps_of(second, second.upcoming())
+    assert steps == steps_of(first)[3:] and {len({i % 3 for i in step}) for step in steps} == {1}
+    with pytest.raises(ValueError, match="same_group: saved True, here False"):
+        first.replace(using=using[:1]).load_state_dict(first.state_dict(), new_limits=True)
