@@ -237,8 +237,8 @@ class StepsFirst(Scheduler):
         if not fits(rounds):
             raise ValueError(
                 f"accumulate={given} is too small: on {ranks} rank(s), a step of {self._sizes[-1]} "
-                f"items needs accumulate={smallest} to fit the limits; or raise budget, batch_size "
-                "or world_size"
+                f"items needs accumulate={smallest} to fit the limits and any groups; or raise "
+                "budget, batch_size or world_size"
             )
         if rounds * ranks > self._sizes[0]:
             raise ValueError(

@@ -187,4 +187,6 @@ def test_steps_of_one_group_resume_with_another_accumulation():
     steps = steps_of(second, second.upcoming())
     assert steps == steps_of(first)[3:] and {len({i % 3 for i in step}) for step in steps} == {1}
     with pytest.raises(ValueError, match="same_group: saved True, here False"):
-        first.replace(using=using[:1]).load_state_dict(first.state_dict(), new_limits=True)
+        first.replace(using=using[:1], accumulate=3).load_state_dict(
+            first.state_dict(), new_limits=True
+        )
