@@ -23,3 +23,14 @@ def run_until(kill_at, ranks, steps):
         process.join()
     assert ranks[0].exitcode == (-signal.SIGKILL if kill_at else 0)
     return steps[0]
+
+
+def count_steps(model, steps, rank, limit):
+    """Count the model's calls where the parent sees them, and stall beyond ``limit``."""
+
+    def count(*_):
+        steps[rank] += 1
+        while steps[rank] > limit:  # a slow test must not let the run finish unkilled
+            time.sleep(1)
+
+    model.register_forward_hook(count)

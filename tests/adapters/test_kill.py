@@ -3,11 +3,10 @@
 import multiprocessing
 import os
 import random
-import time
 
 import pytest
 
-from tests.adapters.killing import run_until
+from tests.adapters.killing import count_steps, run_until
 from tests.adapters.model import Model, optimizer_of, torch
 from tests.adapters.support import ITEMS, example, loopback, new_sampler
 
@@ -20,13 +19,7 @@ def run_rank(rank, folder, meeting, steps, limit):
     multiprocessing.set_start_method("fork", force=True)
     torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
     model = Model()
-
-    def count(*_):
-        steps[rank] += 1
-        while steps[rank] > limit:  # a slow test must not let the run finish unkilled
-            time.sleep(1)
-
-    model.register_forward_hook(count)
+    count_steps(model, steps, rank, limit)
     example(
         "trainers.md",
         "PyTorch and torchrun",

@@ -3,11 +3,10 @@
 import multiprocessing
 import os
 import random
-import time
 
 import pytest
 
-from tests.adapters.killing import run_until
+from tests.adapters.killing import count_steps, run_until
 from tests.adapters.support import example, loopback
 from tests.stream.support import torch
 from tests.support import need
@@ -35,13 +34,7 @@ def run_rank(rank, shar_folders, folder, meeting, steps, limit):
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
     model = Model()
-
-    def count(*_):
-        steps[rank] += 1
-        while steps[rank] > limit:  # a slow test must not let the run finish unkilled
-            time.sleep(1)
-
-    model.register_forward_hook(count)
+    count_steps(model, steps, rank, limit)
     given = {"shar_folders": shar_folders, "workers": 2, "buffer_size": 4}
     example(
         "streams.md",
