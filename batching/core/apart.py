@@ -49,7 +49,7 @@ def swap_apart(
         persist: Try for longer, and also make swaps that only move a clash elsewhere.
     """
     pairs, places = clashes(plan, labels)
-    if not len(places):
+    if not len(places) or len(plan) == 1:
         return plan
     # Until the end, items go by their ranks. One array first holds those, and then their places.
     offsets, random, place = plan.offsets, RandomSource(0), np.empty(len(labels), ranked.dtype)
@@ -58,12 +58,12 @@ def swap_apart(
     _number(place, ranks)
     culprit, owner, tries = np.zeros((3, len(plan)), np.int64)
     culprit[offsets.searchsorted(places, "right") - 1] = places
-    patience = 2 * len(ranked).bit_length() + (200 if persist else 8)
+    patience = len(ranked).bit_length() + (200 if persist else 0)
     for _ in range(_ROUNDS * (5 if persist else 1)):
         if not len(active := np.flatnonzero((pairs > 0) & (tries < patience))):
             break
         active = random.shuffled(active)
-        mine, reach = ranks[culprit[active]], 8 << np.minimum(tries[active] // 2, 32)
+        mine, reach = ranks[culprit[active]], 8 << np.minimum(tries[active], 32)
         zone = zones.searchsorted(mine, "right")
         low, high = np.maximum(zones[zone - 1], mine - reach), np.minimum(zones[zone], mine + reach)
         theirs = place[low + (random.uniform(len(mine)) * (high - low)).astype(np.int64)]

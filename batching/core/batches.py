@@ -40,6 +40,13 @@ class Batches:
         when = np.concatenate([part.when for part in parts])
         return cls(Plan.join([part.plan for part in parts]), np.concatenate(runs), when)
 
+    @classmethod
+    def like(cls, old: Batches, plan: Plan) -> Batches:
+        """Other batches of the same items, each due when its first item was."""
+        when = np.empty(len(plan.indices))
+        when[old.plan.indices] = np.repeat(old.when, old.plan.sizes)
+        return cls(plan, np.full(len(plan), NO_TRADING), when[plan.indices[plan.offsets[:-1]]])
+
     def renamed(self, ids: Indices | None) -> Batches:
         """With ``ids[i]`` for each index ``i``, if there are ``ids``."""
         return (

@@ -103,22 +103,19 @@ class Items:
         fixed = self.cutter.fixed_size
         fits = None if fixed else self.cutter.fits
         plan = swap_apart(batches.plan, labels, ranked, zones, fits, self.strict and bool(fixed))
-        when, places = batches.when, clashes(plan, labels)[1]
+        places = clashes(plan, labels)[1]
         if len(places) and self.fill_up:
             plan = dealt_by_label(plan, labels) if self.strict and len(zones) == 2 else plan
         elif len(places) and (self.strict or not fixed):
-            more = self._layered(plan.indices[places], labels)
-            if self.strict or len(more) <= len(plan) // 10:
-                stays = np.ones(len(self), bool)
-                stays[plan.indices[places]] = False
-                plan = Plan.join([replace(batches, plan=plan).only(stays).plan, more])
-                when = np.append(
-                    when,
-                    when[batches.plan.offsets.searchsorted(places[-1], "right") - 1].repeat(
-                        len(more)
-                    ),
-                )
-        return Batches(plan, np.full(len(plan), NO_TRADING), when)
+            stays = np.ones(len(self), bool)
+            stays[plan.indices[places]] = False
+            rest = replace(batches, plan=plan).only(stays).plan
+            parted = Plan.join([rest, self._layered(plan.indices[places], labels)])
+            if len(parted) > 1.1 * len(plan):  # too many holes
+                parted = min(parted, self._layered(plan.indices, labels), key=len)
+            if self.strict or len(parted) <= 1.25 * len(plan) + 1:
+                return Batches.like(batches, parted)
+        return Batches(plan, np.full(len(plan), NO_TRADING), batches.when)
 
     def _layered(self, positions: Indices, labels: Indices) -> Plan:
         """Batches of each label's first item among these, then of each one's second, and so on."""

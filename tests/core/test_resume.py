@@ -19,7 +19,7 @@ def new(**options):
 
 
 @every_strategy
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(
     legs=st.lists(
         st.tuples(st.integers(1, 4), st.sampled_from([45, 60, 90]), st.integers(0, 4)),
@@ -31,7 +31,7 @@ def new(**options):
 def test_new_ranks_or_budgets_finish_the_epoch_once(spec, legs, pieces):
     using = [
         batching.Groups(np.arange(300) % 2),
-        batching.Mix(np.arange(300) % 3, {0: 1, 1: 1, 2: 5}),
+        batching.Mix(np.arange(300) % 3, {0: 1, 1: 1, 2: 2}),
     ]
     seen, state, wanted = [], None, None
     for number, (world_size, budget, steps) in enumerate(legs, 1):

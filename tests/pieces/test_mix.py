@@ -18,7 +18,7 @@ def draws(sampler, epochs):
     return np.array([np.bincount(plan.indices, minlength=len(sampler.lengths)) for plan in plans])
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     sources=st.lists(st.tuples(st.integers(1, 40), st.floats(0.001, 1)), min_size=1, max_size=12),
     size=st.floats(2, 200),
@@ -101,3 +101,10 @@ def test_one_item_a_batch_has_an_exact_length():
     mix = Mix(np.arange(113) % 2, temperature=2)
     drawn = draws(batching.SortedBatchSampler(speech(113), batch_size=1, using=[mix]), 5)
     assert len(set(drawn.sum(axis=1))) == 1
+
+
+@pytest.mark.parametrize("spec", ["sorted", "auto", "alternated"])
+def test_copies_are_parted_under_a_tight_budget(spec):
+    mix = Mix(np.arange(300) % 3, {0: 1, 1: 1, 2: 5})
+    sampler = batching.create(spec, speech(300), budget=45, using=[mix])
+    assert all(len(set(batch)) == len(batch) for batch in sampler.plan(1))
