@@ -23,3 +23,11 @@ def _keep_tiny_floats():
     """The PyTorch recipe flushes them to zero for the whole process."""
     if torch := sys.modules.get("torch"):
         torch.set_flush_denormal(False)
+
+
+def pytest_collection_modifyitems(items):
+    """Whatever trains, installs or starts processes is slow throughout."""
+    places = "tests/adapters/", "tests/recipes/", "tests/torch/stream/", "tests/test_packaging"
+    for item in items:
+        if item.nodeid.startswith(places):
+            item.add_marker(pytest.mark.slow)

@@ -8,6 +8,7 @@ import pytest
 from tests.support import ROOT, need, run_examples
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["samplers", "meter", "distributed", "large-runs"])
 def test_page(page):
     run_examples(f"docs/{page}.md")

@@ -174,7 +174,8 @@ class BatchesFirst(Scheduler):
         probes = 1 if steady or len(first) > 10_000 else 3 if len(first) > 2_000 else 7
         counts = [len(first), *(len(self._order(self._groups, n)) for n in range(1, probes))]
         wanted = sorted(counts)[probes // 2]
-        if not steady and (probes == 1 or min(counts) < max(counts)):
+        parting = places.labels is not None and not fixed  # what that adds varies with the items
+        if not steady and (probes == 1 or min(counts) < max(counts) or parting):
             halvable = int(np.maximum(first.plan.sizes // 2 - 1, 0).sum())
             wanted += min(-(-wanted // self.data.strategy.spare), halvable)
         items = len(self.selection.certain)

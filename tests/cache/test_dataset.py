@@ -73,6 +73,7 @@ def status(process):
     return process.exitcode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0, 0.35, 0.65, 1.1])
 def test_the_hit_rate_is_the_share_held(tmp_path, share):
     source = Logged(tmp_path / "log", count=1000, size=500)
@@ -137,6 +138,7 @@ def test_threads_prepare_each_item_once(tmp_path):
     assert source.prepared() == list(range(40))
 
 
+@pytest.mark.slow
 def test_a_spawned_worker_shares_the_cache_and_may_grow_its_map(tmp_path):
     source = Logged(tmp_path / "log", count=12, size=1 << 20)
     cached = cache(source, tmp_path)
@@ -318,12 +320,14 @@ nested = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(nested)
 def test_items_come_back_with_their_types(item):
     assert repr(codec.loads(codec.dumps(item))) == repr(item)
 
 
+@pytest.mark.slow
 def test_tensors_come_back_as_writable_copies(tmp_path):
     torch = need("torch")
     kinds = torch.float16, torch.bfloat16, torch.bool, torch.int64

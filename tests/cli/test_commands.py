@@ -104,6 +104,7 @@ def test_lengths_warns_of_ids_that_a_spreadsheet_would_compute(run, tmp_path):
     assert "4 ids, such as '=1+1', for formulas" in result.err and "\n=1+1\t" in result.out
 
 
+@pytest.mark.slow
 def test_any_id_comes_back_from_lengths_or_is_warned_of(run, tmp_path):
     random, warned = Random(0), 0
     for _ in range(150):

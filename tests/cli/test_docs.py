@@ -11,6 +11,7 @@ TEXT = (ROOT / PAGE).read_text(encoding="utf-8")
 SHOWN = dict(re.findall(r"^\$ batching (.*?)\n(.*?)(?=^\$ |^```)", TEXT, flags=re.S | re.M))
 
 
+@pytest.mark.slow
 def test_the_examples_run(run):
     need("torch")
     need("matplotlib")
@@ -24,6 +25,7 @@ def test_the_examples_run(run):
     assert Path("figures.png").stat().st_size > 10_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", SHOWN)
 def test_the_figures_are_current(run, command):
     words = [

@@ -69,6 +69,7 @@ def test_without_matplotlib_the_page_works_and_plots_name_the_extra(
     assert "<svg" in (tmp_path / "a.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["lengths ami", "compare chime4 --strategy random"])
 def test_a_closed_pipe_is_quiet(command):
     reader, writer = os.pipe()

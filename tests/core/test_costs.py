@@ -11,6 +11,7 @@ AUDIO = speech()
 ROWS = np.c_[AUDIO, np.ceil(AUDIO * 10 + speech(seed=1))]
 
 
+@pytest.mark.slow
 @every_order
 @pytest.mark.parametrize(
     ("budget", "cost"),
@@ -75,6 +76,7 @@ def test_seconds_round_to_a_fraction():
     assert batching.measure(sampler.lengths, sampler).padded == pytest.approx(2 * 0.56 + 0.64)
 
 
+@pytest.mark.slow
 @every_order
 def test_two_items_that_add_up_to_the_limit_fit(spec):
     for first, second in speech(60, seed=2).reshape(-1, 2).tolist():

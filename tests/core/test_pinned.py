@@ -60,6 +60,7 @@ def run(name):
     return first, second, second.state_dict(consumed=2)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:max_padding")
 @pytest.mark.parametrize("name", NAMES)
 def test_plans_and_states_are_pinned(name):
@@ -97,6 +98,7 @@ def later_plan(name):
     return digest(batching.create(spec, LENGTHS, **options).plan(1, all_ranks=True))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:max_padding")
 @pytest.mark.parametrize("name", LATER)
 def test_plans_of_later_methods_are_pinned(name):

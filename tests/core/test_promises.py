@@ -27,6 +27,7 @@ pytestmark = quiet
 quick = settings(max_examples=50, suppress_health_check=[HealthCheck.filter_too_much])
 
 
+@pytest.mark.slow
 @every_strategy
 @quick
 @given(case=cases())
@@ -48,6 +49,7 @@ def test_once_within_limits_and_exact_length(spec, case):
         assert all(batch and fits(lengths[batch], limits_of(spec, options)) for batch in batches)
 
 
+@pytest.mark.slow
 @every_strategy
 @settings(quick, max_examples=100)
 @given(case=cases(most=8))
@@ -82,6 +84,7 @@ def test_the_budget_is_exact_in_float64(spec, length):
             )
 
 
+@pytest.mark.slow
 @every_order
 @pytest.mark.parametrize("table", TABLES)
 def test_exact_length_adds_under_two_percent(spec, table):
@@ -91,6 +94,7 @@ def test_exact_length_adds_under_two_percent(spec, table):
     assert len(sampler) < 1.02 * uncut
 
 
+@pytest.mark.slow
 @every_order
 @pytest.mark.parametrize(
     "options",
@@ -126,6 +130,7 @@ def test_an_epoch_that_never_fits_falls_back_on_a_probe(monkeypatch):
         )
 
 
+@pytest.mark.slow
 @every_strategy
 def test_reproducible_without_global_random_state(spec):
     before = random.getstate(), np.random.get_state()[1].tolist()
@@ -154,6 +159,7 @@ def test_fresh(spec):
     assert list(sampler) == sampler.plan(8)
 
 
+@pytest.mark.slow
 @every_strategy
 def test_resumes_from_every_step(spec):
     def new():

@@ -18,6 +18,7 @@ def new(**options):
     return batching.AlternatedBatchSampler(LENGTHS, **{"budget": 60, **options})
 
 
+@pytest.mark.slow
 @every_strategy
 @settings(max_examples=6)
 @given(

@@ -7,6 +7,7 @@ from tests.core.cases import every_sampler_by_count, speech
 from tests.support import need, real_lengths, referee
 
 
+@pytest.mark.slow
 @every_sampler_by_count
 def test_both_meters_agree_with_the_referee(spec):
     judge, lengths = referee(), real_lengths("chime4")

@@ -11,6 +11,7 @@ from tests.support import real_lengths, shared
 pytestmark = quiet
 
 
+@pytest.mark.slow
 @every_order
 @pytest.mark.parametrize(
     "limit", [{"batch_size": 8}, {"batch_size": 8, "drop_last": True}, {"budget": 60}]

@@ -18,6 +18,7 @@ def draws(sampler, epochs):
     return np.array([np.bincount(plan.indices, minlength=len(sampler.lengths)) for plan in plans])
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     sources=st.lists(st.tuples(st.integers(1, 40), st.floats(0.001, 1)), min_size=1, max_size=12),
@@ -65,6 +66,7 @@ def test_one_source_an_item_is_a_weight_for_each(mix):
     assert drawn.sum(axis=0) == pytest.approx([40, 120, 120, 120], abs=1)
 
 
+@pytest.mark.slow
 def test_small_groups_and_many_sources_keep_their_shares():
     lengths, second = speech(20_000), np.arange(20_000) >= 10_000
     groups = Groups(np.where(second, np.arange(20_000) // 4, 0))

@@ -224,6 +224,7 @@ def test_sort_first_sorts_the_steps():
     assert batching.measure(LENGTHS, sampler.plan(1)).step_skew < 0.1
 
 
+@pytest.mark.slow
 def test_local_parts_are_alike_and_the_ranks_stay_balanced():
     lengths = real_lengths("chime4")
     sampler = batching.AutoBatchSampler(

@@ -23,6 +23,7 @@ def new(key):
     return (SAMPLERS | TOO_LARGE_TO_PICKLE)[name](**({"world_size": 4} if ranks else {}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", STATES)
 def test_a_state_finishes_its_epoch_on_the_released_batches(key):
     state, rest = STATES[key]

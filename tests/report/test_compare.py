@@ -11,6 +11,7 @@ from batching.timing import AllReduce, CostModel
 from tests.support import need, referee
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [{"batch_size": 8}, {"budget": 60}])
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_each_rows_code_builds_a_sampler_with_its_figures(lengths, limit, ranks):
@@ -180,6 +181,7 @@ def test_the_table_is_aligned_and_names_stay_text(lengths):
     assert len({len(line) for line in table.replace("日本語", "123456").splitlines()}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -54,6 +54,7 @@ def report(tmp_path_factory, lengths):
     return comparison, (folder / "report.html").as_uri()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1000), ("dark", 1000), ("light", 340)])
 def test_the_page(browser, report, scheme, width):
     comparison, address = report

@@ -22,6 +22,7 @@ SHAPES = {
 LIMITS = [{"batch_size": 16}, {"budget": 150, "world_size": 4}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("limit", LIMITS)
 @pytest.mark.parametrize("target", [0.03, 0.1])
@@ -35,6 +36,7 @@ def test_every_epoch_stays_within_the_target(shape, limit, target):
     assert shape == "three values" or np.mean(paddings) > 0.7 * target
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("limit", [{"batch_size": 32}, {"budget": 200}])
 @pytest.mark.parametrize("target", [0.02, 0.05, 0.1])
@@ -76,6 +78,7 @@ def test_no_item_is_early_or_late(limit):
     assert np.abs(np.mean(places, axis=0) - 0.5).max() < 0.14  # five standard errors
 
 
+@pytest.mark.slow
 @settings(max_examples=150, suppress_health_check=[HealthCheck.filter_too_much])
 @given(case=cases(), target=st.sampled_from([0.02, 0.1, 0.3]), extra=st.integers(0, 3))
 def test_padding_is_within_the_limit_or_warned_of(case, target, extra):
@@ -97,6 +100,7 @@ def test_padding_is_within_the_limit_or_warned_of(case, target, extra):
     assert len(caught) == (worst > target + 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [{"budget": 200}, {"batch_size": 16}])
 @pytest.mark.parametrize("source", ["ami", "lognormal"])
 def test_a_looser_limit_never_gives_much_less_random_batches(source, limit):

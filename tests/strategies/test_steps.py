@@ -169,6 +169,7 @@ def test_spread_deals_the_same_batches_one_from_each_band(spec):
     assert flat(plain.upcoming(all_ranks=True)) == flat(plan[6:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize(("accumulate", "most"), [(1, 5), (4, 1)])
 def test_spread_steps_are_not_skewed(table, accumulate, most):

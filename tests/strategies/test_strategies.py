@@ -74,6 +74,7 @@ def test_batches_stay_within_given_boundaries(options):
         assert len(set(np.searchsorted(sampler.boundaries, LENGTHS[batch]))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("spec", ["bucket", "alternated"])
 @pytest.mark.parametrize("limit", [{"batch_size": 32}, {"budget": 200}])

@@ -13,6 +13,7 @@ from tests.timing import steps
 FORK = {"start_method": "fork"}
 
 
+@pytest.mark.slow
 def test_finds_the_budget_that_fills_a_fresh_process():
     lengths = [5, 10, 20] * 20
     ballast = b"x" * (200 << 20)  # this process's memory must not count
@@ -30,6 +31,7 @@ def test_running_out_of_memory_means_too_large(step):
     assert 3 / 1.1 <= found.budget < 3 <= found.too_large
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "message",
     [

@@ -30,6 +30,7 @@ class TestCollate(CollateChecks):
             pad_collate([torch.ones(2, dtype=torch.uint8)], pad_value=-100)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize(
     "options",
@@ -90,6 +91,7 @@ def test_an_unknown_state_is_refused():
         loader.load_state_dict(loader.state_dict() | {"version": 2})
 
 
+@pytest.mark.slow
 def test_importing_needs_no_trainer():
     others = {"accelerate", "lightning", "transformers", "torchdata", "lhotse", "mxnet"}
     code = f"import sys, batching.torch; sys.exit(', '.join({others} & set(sys.modules)) or 0)"
