@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import soundfile
 
 from batching.recipes.data.inputs import Inputs
 from batching.recipes.files import read_arrays
@@ -65,6 +66,21 @@ def test_mixed_precision_gives_nearly_the_same_gradient(precision):
 
     exact = gradient()
     assert 0 < np.linalg.norm(gradient(precision=precision) - exact) < 0.1 * np.linalg.norm(exact)
+
+
+@pytest.mark.slow
+def test_a_long_recording_is_transcribed_in_windows(tmp_path, capsys, monkeypatch):
+    stored = ROOT / "tests/release/stored/recipes"
+    samples, rate = soundfile.read(stored / "speech.flac")
+    soundfile.write(tmp_path / "long.wav", np.tile(samples, 6), rate)
+    recogniser, widths = load_framework("torch").Recogniser, []
+    logits = recogniser.logits
+    monkeypatch.setattr(recogniser, "logits", lambda *a: widths.append(a[1].shape[1]) or logits(*a))
+    files = [tmp_path / "long.wav", stored / "speech.flac"]
+    assert run("transcribe", stored / "model.npz", *files, "--window", 3) == 0
+    texts = [line.split("\t")[1].split() for line in capsys.readouterr().out.splitlines()]
+    assert texts == [["five", "nine", "five"] * 6, ["five", "nine", "five"]]
+    assert max(widths) <= 75  # steps of 40 ms
 
 
 def on_two_ranks(*words):
