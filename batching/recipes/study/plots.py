@@ -43,7 +43,7 @@ def _error_against_time(axes: Axes, rows: Rows, target: float) -> None:
     low, high = axes.get_ylim()
     ticks = [tick for tick in (0, 1, 2, 3, 5, 10, 15, 20, 30, 50, 100) if low <= tick <= high]
     axes.set_yticks(ticks, [str(tick) for tick in ticks])
-    axes.set(xlabel="Seconds of training", ylabel="Greedy dev WER, % (mean and range of the seeds)")
+    axes.set(xlabel="Seconds of training", ylabel="Greedy dev WER, % (mean and range)")
     axes.legend(frameon=False)
 
 
