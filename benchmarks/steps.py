@@ -93,7 +93,7 @@ def speed(peer_items: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", type=Path)
-    parser.add_argument("--peer-items", type=int, default=100_000, help="0 leaves the timing out")
+    parser.add_argument("--peer-items", type=int, default=MILLION, help="0 leaves the timing out")
     args = parser.parse_args()
     rows = (
         [table, "{}, {} x {}".format(*layout), *cells(lengths, *layout)]

@@ -22,11 +22,13 @@ class Batches:
         runs: The number of each batch's run, such as a bucket. The batches of one run may trade
             items. It is `NO_TRADING` where they may not, because some pair would not fit.
         when: How far into the epoch the strategy wants a batch, from 0 to 1.
+        checked: Whether the strategy has found them good, which halving cannot undo.
     """
 
     plan: Plan
     runs: Indices
     when: Floats
+    checked: bool = False
 
     def __len__(self) -> int:
         return len(self.plan)
@@ -38,7 +40,12 @@ class Batches:
             return parts[0]
         runs = [np.maximum(p.runs * len(parts) + n, NO_TRADING) for n, p in enumerate(parts)]
         when = np.concatenate([part.when for part in parts])
-        return cls(Plan.join([part.plan for part in parts]), np.concatenate(runs), when)
+        return cls(
+            Plan.join([part.plan for part in parts]),
+            np.concatenate(runs),
+            when,
+            all(part.checked for part in parts),
+        )
 
     @classmethod
     def like(cls, old: Batches, plan: Plan) -> Batches:
@@ -81,6 +88,7 @@ class Batches:
                 Plan(plan.indices, np.insert(plan.offsets, halved + 1, middles)),
                 np.insert(batches.runs, halved + 1, batches.runs[halved]),
                 np.insert(batches.when, halved + 1, batches.when[halved]),
+                self.checked,
             )
         return batches.without_singles()
 
@@ -100,4 +108,4 @@ class Batches:
             spare = edges - pairs  # every batch has two items if this never falls
             if spare[-1] >= spare[0]:
                 edges[:] = np.minimum(np.maximum.accumulate(spare), spare[-1]) + pairs
-        return replace(self, plan=Plan(self.plan.indices, offsets))
+        return replace(self, plan=Plan(self.plan.indices, offsets), checked=False)

@@ -141,7 +141,7 @@ class BatchesFirst(Scheduler):
     ) -> Schedule:
         lengths, hardware, cost = self.data.lengths, self.hardware, items.cost
         batches, order = batches.split(count, columns(lengths)[0], cost.items_multiple), None
-        self._review(items, batches.plan, number)
+        self._review(items, batches, number)
         random, steps = self._random(number, _ARRANGE, restart), hardware.steps
         if self.sorts(number):
             order = batches.plan.reduce(np.maximum, columns(lengths)[0]).argsort(kind="stable")
@@ -153,10 +153,11 @@ class BatchesFirst(Scheduler):
         plan = batches.plan.in_steps(hardware.world_size, steps.accumulate, cost)
         return Schedule(plan, deal(plan, order, lengths, steps, random), hardware, self.method)
 
-    def _review(self, items: Items, plan: Plan, number: int) -> None:
+    def _review(self, items: Items, batches: Batches, number: int) -> None:
+        plan, done = batches.plan, self._warned or batches.checked
         if items.strict:
             check_apart(plan, self.selection.items.with_ids(plan.indices).labels, number)
-        if not self._warned and (miss := self.data.strategy.review(items, self.data.lengths, plan)):
+        if not done and (miss := self.data.strategy.review(items, self.data.lengths, plan)):
             self._warned = True
             warn_user(miss)
 

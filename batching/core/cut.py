@@ -133,6 +133,8 @@ def batch_sizes(
             if not (grows := room > size).any():
                 break
             fits[block] += grows.view(np.uint8)
+    if multiple > 1:
+        fits -= (fits % np.int64(multiple) * (fits > multiple) * (fits < _SMALL)).astype(np.uint8)
     sizes, start, fit = [], 0, fits.data
     for end in [count] if ends is None else ends.tolist():
         while start < end:
@@ -140,12 +142,12 @@ def batch_sizes(
             if size == _SMALL:
                 stop = end if most is None else min(end, start + most[start])
                 size = _large_batch(capacity[start:stop])
-            elif start + size > end:
-                size = end - start
-            if size > multiple > 1:
-                size -= size % multiple
+                size -= size % multiple if size > multiple else 0
             sizes.append(size)
             start += size
+        if start > end:
+            size, start = sizes.pop() - (start - end), end
+            sizes += filter(None, (size - size % multiple, size % multiple))
     return np.array(sizes)
 
 

@@ -44,7 +44,7 @@ class SortedSteps:
         batches, cuts = ranks * rounds, []
         if rounds > 1 or ranks == 1:
             cuts.append(self._least_total(batches))
-        if ranks > 1:
+        if ranks > 1 and rounds < 4:  # with more, dealing unequal batches does as well
             cuts.append(self._with_least_largest(batches)._least_total(batches))
         labels, best = np.zeros(self.costs.shape, np.int64), np.full(len(self.costs), np.inf)
         for edges in cuts:
@@ -93,14 +93,18 @@ class SortedSteps:
         count, size = self.costs.shape
         spans = np.sqrt(np.abs(np.diff(self.costs, axis=1, prepend=self.costs[:, :1])))
         spans = (spans + spans.max(axis=1, keepdims=True) * 1e-3 + 1e-100).cumsum(axis=1)
-        edges = np.full((count, batches + 1), size)
+        # With each row raised above the one before, one search serves all steps.
+        edges, rows = np.full((count, batches + 1), size), np.arange(count)
+        reach = (self.reach + rows[:, None] * size).ravel()
+        spans = spans / spans[:, -1:] + 2 * rows[:, None]
         for number in range(batches - 1, 0, -1):  # the earliest starts from which the rest fits
-            edges[:, number] = (self.reach < edges[:, number + 1, None]).sum(axis=1)
+            edges[:, number] = reach.searchsorted(edges[:, number + 1] + rows * size) - rows * size
         edges[:, 0] = 0
         for number in range(1, batches):
             start = edges[:, number - 1 : number]
             done = self._at(spans, start)
-            wanted = (spans < done + (spans[:, -1:] - done) / (batches - number + 1)).sum(axis=1)
+            goal = done + (spans[:, -1:] - done) / (batches - number + 1)
+            wanted = spans.ravel().searchsorted(goal[:, 0]) - rows * size
             least = np.maximum(edges[:, number], start[:, 0] + 1)
             most = np.minimum(self._at(self.reach, start)[:, 0], size - batches + number)
             edges[:, number] = np.minimum(np.maximum(wanted, least), most)

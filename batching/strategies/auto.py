@@ -47,7 +47,7 @@ class _Auto(Strategy):
         while True:
             batches = self._cut(items, width, random)
             if not width or _padding(items, batches) <= (self.max_padding or 0):
-                return batches
+                return replace(batches, checked=bool(width) and not items.cutter.sums)
             del batches
             width, shrink = width * shrink if shrink > 1e-3 else 0.0, shrink * shrink
 

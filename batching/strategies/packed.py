@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     pass
 
 _GRID_BITS = 16  # lengths are packed as whole numbers, of which a row has fewer than 2 ** this
-_LOOK = 24  # the items that are tried for a gap, before the longest that fits is taken
+_LOOK = 10  # the items that are tried for a gap, before the longest that fits is taken
 
 
 @dataclass(frozen=True)
