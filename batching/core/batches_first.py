@@ -62,25 +62,27 @@ class BatchesFirst(Scheduler):
 
     def epoch(self, number: int) -> Schedule:
         """The whole of an epoch."""
-        items, batches = self.selection.of_epoch(number), None
+        items = self.selection.of_epoch(number)
         if self._quotas:
             items = self._quotas.choose(items, self.count, self._random(number, _DROP))
-        if self.sorts(number) and len(in_order := fewest_batches(items, 0)) <= self.count:
-            batches = in_order
-        elif self.selection.varies or self._quotas:
+        batches = self._sorted(items) if self.sorts(number) else None
+        return self._deal(items, batches or self._batches(items, number), self.count, number, 0)
+
+    def _batches(self, items: Items, number: int) -> Batches:
+        """The strategy's batches of an epoch's items, or else some that stay within the count."""
+        if self.selection.varies or self._quotas:
             batches = self._draw(self._split(items), number, self.count)
-            if (
-                not batches
-                and items.strict
-                and len(in_order := fewest_batches(items, 0)) <= self.count
-            ):
-                batches = in_order
-            batches = batches or self._filled(self._fallback(), number)
-        else:
-            probe, self._probe = self._probe if number == 0 else None, None
-            batches = probe or self._draw(self._groups, number, self.count) or self._fallback()
-            batches = batches.renamed(items.ids)
-        return self._deal(items, batches, self.count, number, 0)
+            if not batches and items.strict:
+                batches = self._sorted(items)
+            return batches or self._filled(self._fallback(), number)
+        probe, self._probe = self._probe if number == 0 else None, None
+        batches = probe or self._draw(self._groups, number, self.count) or self._fallback()
+        return batches.renamed(items.ids)
+
+    def _sorted(self, items: Items) -> Batches | None:
+        """Sorted batches, if they stay within the count."""
+        batches = fewest_batches(items, 0)
+        return batches if len(batches) <= self.count else None
 
     def rest(self, number: int, restart: int, left: Plan, method: int, least: int = 0) -> Schedule:
         """New batches for the items ``left``; no more than `count`, where trainers stop."""

@@ -25,11 +25,6 @@ def position(sampler: BatchSampler) -> Position:
     return sampler._next
 
 
-def move(sampler: BatchSampler, to: Position) -> None:
-    """Start its next pass at a position that it had earlier."""
-    sampler._move(to)
-
-
 def drawn(sampler: BatchSampler) -> int:
     """The number of batches drawn in its latest pass."""
     return sampler._previous.drawn if sampler._previous else 0

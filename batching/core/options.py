@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from .arrays import Floats, columns
@@ -61,9 +61,8 @@ class HardwareOptions:
         cls, lengths: Floats, batch_size: Any, budget: Any, world_size: int, using: Iterable[Any]
     ) -> HardwareOptions:
         """Check what a user gave, or what a state holds."""
-        steps = next((piece for piece in using if isinstance(piece, Steps)), Steps())
         cost = Cost.of(batch_size, budget, len(columns(lengths)))
-        return cls(cost, check_int("world_size", world_size), steps)
+        return cls(cost, check_int("world_size", world_size), steps_in(using))
 
     @property
     def step_batches(self) -> int:
@@ -81,6 +80,17 @@ def check_pieces(using: Any) -> list[Piece | Steps]:
         if kinds.count(type(piece)) > 1:
             raise ValueError(f"using has {type(piece).__name__} twice: combine them into one")
     return pieces
+
+
+def steps_in(pieces: Iterable[Piece | Steps]) -> Steps:
+    """The `Steps` among these pieces, or the default."""
+    return next((piece for piece in pieces if isinstance(piece, Steps)), Steps())
+
+
+def with_steps(pieces: Sequence[Piece | Steps], **changes: Any) -> list[Piece | Steps]:
+    """These pieces, with some options of their `Steps` changed."""
+    others = (piece for piece in pieces if not isinstance(piece, Steps))
+    return [*others, replace(steps_in(pieces), **changes)]
 
 
 def as_keywords(data: DataOptions, hardware: HardwareOptions, rank: int) -> dict[str, Any]:

@@ -29,9 +29,7 @@ def build(
             "with Local each machine makes its own batches, so a step cannot be drawn as a whole: "
             "leave out same_group and StepBatchSampler; Steps(spread=True) evens out the steps"
         )
-    if (
-        machines > 1 and hardware.world_size > 1
-    ):  # one rank takes all parts; a loader may bring more
+    if machines > 1 and hardware.world_size > 1:  # a single rank takes all parts
         return ByMachine(data, hardware, selection, machines)
     if hardware.steps.same_group:
         return ByGroup(data, hardware, selection, kind)

@@ -62,7 +62,7 @@ class StepsFirst(Scheduler):
             ids = places.ids_at(np.arange(len(places)))
             check_room(cast(Indices, places.labels), ids, self._steps, "steps")
         self._bounds = _bounds(data.lengths, selection.drawable)
-        self._worst = self._worst_step(len(selection.ceilings) - fewest)
+        self._worst = self._as_rows(self._worst_step(len(selection.ceilings) - fewest))
         self.hardware = replace(hardware, steps=replace(hardware.steps, accumulate=self._rounds()))
         self.count = self._steps * self.hardware.step_batches
         self._pointless = self.hardware.step_batches == 1
@@ -151,7 +151,7 @@ class StepsFirst(Scheduler):
 
     def _sorted(self, steps: Indices) -> tuple[Indices, Indices | None]:
         """Each row of item ids by group and from long to short; and their groups, if any."""
-        sort_rows_by(np.ascontiguousarray(columns(self.data.lengths)[0]), steps)
+        sort_rows_by(columns(self.data.lengths)[0], steps)
         steps, items = steps[:, ::-1], self.selection.items
         if items.groups is None:
             return steps, None
@@ -209,19 +209,19 @@ class StepsFirst(Scheduler):
         return np.array([first[start : start + self._steps + removed].max() for start in starts])
 
     def _worst_labels(self, size: int, rounds: int) -> tuple[Indices, Floats]:
-        return self._labels(self._as_rows(self._worst[:size])[None], None, rounds)
+        return self._labels(self._worst[None, :size], None, rounds)
 
     def _as_rows(self, first: Floats) -> Floats:
         """The bounds of items with these lengths in the first column."""
         if self._bounds.ndim == 1:
             return first
-        order = sort_by(np.ascontiguousarray(self._bounds[:, 0]))
+        order = sort_by(self._bounds[:, 0])
         return self._bounds[order[self._bounds[order, 0].searchsorted(first)]]
 
     def _rounds(self) -> int:
         """The accumulation: the one given if it fits every step, or else the least that does."""
         ranks, given = self.hardware.world_size, self.hardware.steps.accumulate
-        needed = int(self._steps_of(self._as_rows(self._worst)[None], None).fewest_batches()[0])
+        needed = int(self._steps_of(self._worst[None], None).fewest_batches()[0])
         groups = len(self.selection.drawable.by_group())
         least = -(-min(needed + groups - 1, self._sizes[-1]) // ranks)
 
@@ -259,7 +259,7 @@ class StepsFirst(Scheduler):
 
 def _longest_first(items: Items, order: Indices) -> Indices:
     """These positions by group, and within a group from long to short."""
-    order = sort_by(np.ascontiguousarray(columns(items.lengths)[0]), order)[::-1]
+    order = sort_by(columns(items.lengths)[0], order)[::-1]
     return order if items.groups is None else order[items.groups[order].argsort(kind="stable")]
 
 

@@ -115,8 +115,10 @@ class Tally:
         volumes = np.stack(
             [cost.total(lengths, plan, n, longest=x) for n, x in enumerate(longest)], 1
         )
-        prices = cost.prices(lengths, plan) if cost.budget().quadratic else volumes[:, 0]
-        useful = plan.reduce(np.add, cost.work(first)) if cost.budget().quadratic else real[0]
+        prices, useful = volumes[:, 0], real[0]
+        if cost.budget().quadratic:
+            prices = cost.prices(lengths, plan, longest=longest[0])
+            useful = plan.reduce(np.add, cost.work(first))
         if padded_to is not None:
             given = ~np.isnan(padded_to)
             prices = np.where(given, plan.sizes * cost.work(padded_to), prices)

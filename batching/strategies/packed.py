@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import deque
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from ..core.random import RandomSource
 from ..core.sampler import BatchSampler
 from ..core.shapes import PackedRows
 from ..core.strategy import Strategy
-
-if TYPE_CHECKING:
-    pass
 
 _GRID_BITS = 16  # lengths are packed as whole numbers, of which a row has fewer than 2 ** this
 _LOOK = 10  # the items that are tried for a gap, before the longest that fits is taken

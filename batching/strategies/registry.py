@@ -6,13 +6,11 @@ import inspect
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..core.options import check_pieces
+from ..core.options import check_pieces, with_steps
 from ..core.sampler import BatchSampler, Options
-from ..core.shard import Steps
 from .alternated import AlternatedBatchSampler
 from .auto import AutoBatchSampler
 from .bucket import BucketBatchSampler
@@ -59,9 +57,7 @@ def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
     options = {**options, **settings}
     if name not in _ORDERS and "spread" in options:
         pieces = check_pieces(options.get("using", ()))
-        steps = next((piece for piece in pieces if isinstance(piece, Steps)), Steps())
-        spread = replace(steps, spread=options.pop("spread"))
-        options["using"] = [*(piece for piece in pieces if piece is not steps), spread]
+        options["using"] = with_steps(pieces, spread=options.pop("spread"))
     if name in SAMPLERS and name not in _ORDERS:
         build: Callable[..., BatchSampler] = SAMPLERS[name]
         own = _keywords(build, 1)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.checks import NotGiven, check_bool, check_int
-from ..core.options import Options, check_pieces
+from ..core.options import Options, check_pieces, steps_in, with_steps
 from ..core.sampler import BatchSampler
 from ..core.shard import Steps
 from ..core.steps_first import StepsFirst, StepStrategy
@@ -56,17 +55,15 @@ class StepBatchSampler(BatchSampler):
         using = check_pieces(options.pop("using", (*self._data.pieces, own)))
         using = using if Steps in map(type, using) else [*using, Steps(accumulate=own.accumulate)]
         if "accumulate" in options:
-            unset = Steps.accumulate
-            using = [replace(p, accumulate=unset) if isinstance(p, Steps) else p for p in using]
+            using = with_steps(using, accumulate=Steps.accumulate)  # back to not given
             using = _with_accumulation(using, options.pop("accumulate"))
         return super().replace(using=using, **options)
 
 
 def _with_accumulation(using: Any, accumulate: int | None) -> list[Any]:
     pieces = check_pieces(using)
-    steps = next((piece for piece in pieces if isinstance(piece, Steps)), Steps())
     if accumulate is None:
         return pieces
-    if not isinstance(steps.accumulate, NotGiven):
+    if not isinstance(steps_in(pieces).accumulate, NotGiven):
         raise ValueError("give accumulate to the sampler or to Steps, not both")
-    return [*(p for p in pieces if p is not steps), replace(steps, accumulate=accumulate)]
+    return with_steps(pieces, accumulate=accumulate)
