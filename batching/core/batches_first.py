@@ -10,7 +10,7 @@ import numpy as np
 from .apart import check_apart, check_room
 from .arrays import Indices, columns
 from .batches import Batches
-from .checks import warn_user
+from .checks import UnevenRanks, warn_user
 from .fewest import fewest_batches
 from .items import Items
 from .options import DataOptions, HardwareOptions
@@ -193,9 +193,9 @@ class BatchesFirst(Scheduler):
     def _round(self, count: int) -> int:
         return count + -count % self.hardware.step_batches
 
-    def _no_plan(self, items: int, fewest: int, which: str, way_out: str) -> ValueError:
+    def _no_plan(self, items: int, fewest: int, which: str, way_out: str) -> UnevenRanks:
         hardware = self.hardware
-        return ValueError(
+        return UnevenRanks(
             f"no plan gives every rank the same number of batches: the {items:,} items {which} "
             f"need {fewest:,} batches or more, and world_size={hardware.world_size} with accumulate"
             f"={hardware.steps.accumulate} makes that {self._round(fewest):,}, more than there are "

@@ -50,7 +50,7 @@ class _InParts(Scheduler):
                 self._parts[part] = kind(data, hardware, selection)
             except ValueError as error:
                 item = selection.drawable.ids_at(0)
-                raise ValueError(f"among the items planned with item {item}, {error}") from None
+                raise type(error)(f"among the items planned with item {item}, {error}") from None
         self.strategies = {g: s for p in self._parts.values() for g, s in p.strategies.items()}
         self.method = max(part.method for part in self._parts.values())
 

@@ -10,7 +10,7 @@ import numpy as np
 from .apart import check_apart, check_room, swap_apart
 from .arrays import Floats, Indices, blocks, columns, offsets_of, sort_by, sort_rows_by
 from .balance import take_turns
-from .checks import NotGiven, warn_user
+from .checks import NotGiven, UnevenRanks, warn_user
 from .cut import Cutter, SumLimit
 from .items import Items
 from .options import DataOptions, HardwareOptions
@@ -115,7 +115,7 @@ class StepsFirst(Scheduler):
             # One item a batch always fits, so later steps lend what it lacks for that.
             lent = np.diff(np.minimum(offsets_of(sizes[1:] - batches), missing))
             if lent.sum() < missing:
-                raise ValueError(
+                raise UnevenRanks(
                     f"no plan gives every rank the same number of batches: the {sizes[0]:,} items "
                     f"left in a step of epoch {number} cannot fill {batches} batches; resume on "
                     "fewer ranks, or from a state that was saved at the end of a step"
@@ -241,7 +241,7 @@ class StepsFirst(Scheduler):
                 "budget, batch_size or world_size"
             )
         if rounds * ranks > self._sizes[0]:
-            raise ValueError(
+            raise UnevenRanks(
                 f"no plan gives every rank the same number of batches: a step of {self._sizes[0]} "
                 f"items cannot fill {rounds * ranks} batches (world_size={ranks} with accumulate="
                 f"{rounds}); raise step_size, allow larger batches or use fewer ranks"

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, default_collate
 from .._adapters.feed import Feed, Upcoming, check_options
 from .._adapters.fitting import fitted_collate
 from .._adapters.sizes import Sizes, WithSizes
+from ..core.checks import UnevenRanks
 from ..core.sampler import BatchSampler
 from .collate import pack_collate, pad_collate
 from .distributed import check_ranks, find_ranks, running
@@ -100,9 +101,8 @@ class Loader(RankedFeed):
             return
         try:
             super()._join()
-        except ValueError as error:
-            ranks = self._ranks()
-            if not ranks or not str(error).startswith("no plan gives every rank"):
+        except UnevenRanks as error:
+            if not (ranks := self._ranks()):
                 raise
             if not self._may_be_uneven():
                 raise ValueError(f"{error}; for inference, give the loader uneven=True") from None

@@ -276,10 +276,18 @@ def test_a_group_decides_the_share():
     assert indices_of(Loader(ITEMS, new_sampler(), group=groups[RANK])) == new_sampler().plan(0)
 
 
-@pytest.mark.parametrize("count", [1, 5])
-def test_inference_may_leave_the_ranks_uneven(count):
+@pytest.mark.parametrize(
+    ("count", "using"),
+    [
+        (1, []),
+        (5, []),
+        (5, [batching.Groups([0, 0, 1, 1, 1]), batching.Steps(same_group=True)]),
+        (5, [batching.Local(machines=2)]),
+    ],
+)
+def test_inference_may_leave_the_ranks_uneven(count, using):
     def build(**options):
-        sampler = batching.SortedBatchSampler(LENGTHS[:count], batch_size=1)
+        sampler = batching.SortedBatchSampler(LENGTHS[:count], batch_size=1, using=using)
         return Loader(ITEMS[:count], sampler, **options)
 
     loader = build(uneven=True)
