@@ -137,11 +137,8 @@ class Finder:
             if audio.channel is not None and not 0 <= audio.channel < file.channels:
                 raise ValueError(f"it has no channel {audio.channel}")
             skipped, end = (round(t * rate * audio.speed) for t in (start, stop or 0))
-            first, count = (
-                first + skipped,
-                max(0, (count if stop is None else min(count, end)) - skipped),
-            )
-            (file.seek if file.seekable() else file.read)(first)  # GSM cannot seek
+            count = max(0, (count if stop is None else min(count, end)) - skipped)
+            (file.seek if file.seekable() else file.read)(first + skipped)  # GSM cannot seek
             block = file.read(count, dtype="float32", always_2d=True)
         samples = block.mean(axis=1) if audio.channel is None else block[:, audio.channel].copy()
         target = sample_rate or rate

@@ -39,7 +39,13 @@ def check_suggestions(path):
     return [read_source(parser.parse_args([str(path), *way])) for way in ways]
 
 
+WORDS = "a an the that which about of to in with from between".split()
 REFUSED = {
+    "lexicon.txt": ("ABOUT AH0 B AW1 T\nCAT K AE1 T\nSEVEN S EH1 V AH0 N\n", "phones"),
+    "ipa.txt": ("about ə b aʊ t\ncat k æ t\nthin θ ɪ n\n", "phones"),  # noqa: RUF001
+    "tags.txt": ("Ann B\nsang O\nwell O\n", "tags"),
+    "counts.txt": ("".join(f"{w} {9000 // n}\n" for n, w in enumerate(WORDS, 1)), "counts"),
+    "words.txt": ("".join(f"{w} {n}\n" for n, w in enumerate(["<eps>", *WORDS])), "counts"),
     "names.txt": (lines("set/speaker/u{i}"), "names"),
     "chinese.txt": ("今天天气很好。\n我们去公园吧。\n", "without spaces"),
     "transcripts.txt": (lines("utt{i} {text}"), "ids, each followed by a text"),
@@ -97,6 +103,12 @@ def test_formats_that_are_refused_by_name(content, name):
     assert name in refusal(write("a.txt", content))
 
 
+@pytest.mark.parametrize("form", ["{word} {n}.5", "{word}_1 {n}", "{word:x<8} {n}"])
+def test_ids_that_resemble_words_keep_their_lengths(form):
+    content = "".join(form.format(word=word, n=n) + "\n" for n, word in enumerate(WORDS))
+    assert read("a.txt", content).lengths.astype(int).tolist() == list(range(len(WORDS)))
+
+
 def test_numbers_that_are_no_lengths():
     assert "speakers" in refusal(write("utt2spk", "a 103\nb 104\n"))
     assert "not a length" in refusal(write("a.jsonl", json_lines(*[{"duration": [3, 4]}] * 2)))
@@ -108,6 +120,7 @@ def test_numbers_that_are_no_lengths():
         "In 1984, he paid $3.50 for it.\nYes.\nIt was, e.g., too much (or so I think).\n",
         "Привет , мир !\nनमस्ते दुनिया कैसे हो\n",
         "the <unk> rose N % in the quar@@ ter\n▁good ▁d ay\n",
+        "今天 天气 很 好\n我们 去 公园 吧\n",
         "One line alone is prose too\n",
     ],
 )

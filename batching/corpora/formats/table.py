@@ -191,6 +191,9 @@ class Table:
             ranked = dict.fromkeys(filter(self._is_numeric, list(records.names)[not timed :]), 0)
             if ranked and self._are_classes(list(ranked)):
                 return None
+            if self._is_vocabulary():
+                seems = "this seems to be words with their counts or numbers"
+                raise CorpusError(f"{self.path}: {seems}; --column 2 takes those as lengths")
             self.id = self.id or (None if self._is_numeric("1") and not ranked else "1")
         best = [name for name, rank in ranked.items() if rank == min(ranked.values())]
         if len(best) > 1:
@@ -205,6 +208,12 @@ class Table:
         values = [value for name in names for value in self.records.values(name)]
         few = 3 * len(set(values)) <= len(values) and all(len(value) < 3 for value in values)
         return few and (self.audio is not None or any(map(self._holds_prose, self.records.names)))
+
+    def _is_vocabulary(self) -> bool:
+        """Whether these are words with their counts or numbers. Ids have digits, or one size."""
+        words = [key for key in self.records.values("1") if key.lstrip("\u2581").isalpha()]
+        many = len(words) > max(9, len(self.records.sample) / 2) and len(set(map(len, words))) > 3
+        return many and "".join(self.records.values("2")).isdigit()
 
     def _is_numeric(self, name: str) -> bool:
         values = self.records.values(name)

@@ -41,6 +41,8 @@ def why_not_prose(source: Source) -> str | None:
         return "labels with times; --format htk takes those in 100 ns, --format timit in samples"
     if source.mostly(re.compile(r"\S+ \S+ \d+\.\d+ \d+\.\d+$").match):
         return "segments; --format kaldi reads each as an id, a recording, a start and an end"
+    if source.mostly(re.compile(r"\S+( +[A-Za-z\xc0-\u03ff]{1,2}\d?)+$").match):
+        return "words with their phones or tags"
     # In prose no place in the line always holds a number or a path, and lines differ in length.
     places = Counter(i for row in rows for i in range(-1, len(row[:6])) if _NO_WORD.search(row[i]))
     fixed = [i for i, count in places.items() if count > max(1, 0.8 * len(rows))]
