@@ -149,7 +149,7 @@ class _Pieces(Sequence[Any]):
             end = None if stop == total else round(stop * self._per_unit)
             return value[round(start * self._per_unit) : end]
 
-        item = _mapped(cut, item)
+        item = map_fields(cut, item)
         if not found:
             raise ValueError(
                 f"item {index} has no array of {steps:g} steps, which its length of {total:g} "
@@ -158,11 +158,12 @@ class _Pieces(Sequence[Any]):
         return item
 
 
-def _mapped(function: Callable[[Any], Any], item: Any) -> Any:
+def map_fields(function: Callable[[Any], Any], item: Any) -> Any:
+    """An item of the same form, with ``function`` applied to each field of its dicts and tuples."""
     if isinstance(item, Mapping):
-        return {key: _mapped(function, value) for key, value in item.items()}
+        return {key: map_fields(function, value) for key, value in item.items()}
     if isinstance(item, tuple):
-        return getattr(item, "_make", tuple)(_mapped(function, value) for value in item)
+        return getattr(item, "_make", tuple)(map_fields(function, value) for value in item)
     return function(item)
 
 

@@ -15,6 +15,7 @@ from ..core.arrays import columns
 from ..core.items import Items
 from ..core.sampler import BatchSampler
 from ..core.shapes import FixedShapes, PackedRows
+from ..windows import map_fields
 from .sizes import Field, shapes_of
 
 Collate = Callable[..., Any]
@@ -105,10 +106,10 @@ class _ToShapes:
 
 def emptied(item: Any) -> Any:
     """An item of the same form that holds nothing: no time steps, zeros and empty text."""
-    if isinstance(item, Mapping):
-        return {key: emptied(value) for key, value in item.items()}
-    if isinstance(item, tuple):
-        return getattr(item, "_make", tuple)(map(emptied, item))
+    return map_fields(_empty_field, item)
+
+
+def _empty_field(item: Any) -> Any:
     if isinstance(item, list) and item and getattr(item[0], "shape", None):
         return list(map(emptied, item))  # fields, as pad_collate takes them
     if hasattr(item, "asnumpy"):  # MXNet has no empty arrays
@@ -117,13 +118,9 @@ def emptied(item: Any) -> Any:
         return item[:0]
     if hasattr(item, "new_zeros"):
         return item.new_zeros(())
-    return (
-        np.zeros_like(item)
-        if hasattr(item, "dtype")
-        else type(item)()
-        if isinstance(item, int | float)
-        else None
-    )
+    if hasattr(item, "dtype"):
+        return np.zeros_like(item)
+    return type(item)() if isinstance(item, int | float) else None
 
 
 def _nested(values: Mapping[Field, int]) -> Any:

@@ -1,16 +1,15 @@
-"""Walk up the lengths with a pool of items, as wide as the padding allows."""
+"""The most random batches within a padding limit: the widest pool that keeps it."""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ..core.arrays import Floats, Indices, columns, sort_by, total
+from ..core.arrays import Floats, Indices
 from ..core.batches import Batches
 from ..core.checks import check_number
 from ..core.items import Items
@@ -19,13 +18,13 @@ from ..core.random import RandomSource
 from ..core.sampler import BatchSampler, Options
 from ..core.strategy import DEFAULT_PADDING, Strategy
 from .grouped import bucketed
+from .pool import between, highest_share, padding_of, pooled, rescaled, rounds_up, steered, widest
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _SAMPLE = 1 << 15  # calibrate a larger corpus on this many of its items
 _FEW_GROUPS = 32  # up to this many are calibrated one by one
-_STAY = 2  # what those that wait may pad, relative to a bucket; 1 to 4 do almost as well
 _AIM = 0.96  # of max_padding: few epochs then need a second draw
 
 
@@ -43,10 +42,10 @@ class _Auto(Strategy):
         return True
 
     def batches(self, items: Items, random: RandomSource) -> Batches:
-        width, shrink, items = self.width, 0.95, _steered(items)
+        width, shrink, items = self.width, 0.95, steered(items)
         while True:
             batches = self._cut(items, width, random)
-            if not width or _padding(items, batches) <= (self.max_padding or 0):
+            if not width or padding_of(items, batches) <= (self.max_padding or 0):
                 return replace(batches, checked=bool(width) and not items.cutter.sums)
             del batches
             width, shrink = width * shrink if shrink > 1e-3 else 0.0, shrink * shrink
@@ -55,26 +54,26 @@ class _Auto(Strategy):
         if self.at_once:
             items = replace(items, fill_up=False) if items.fill_up else items  # groups end batches
             return items.cut(bucketed(items, width, random), items.by_group_and_length[1])
-        return items.cut(_pooled(items, width, random))
+        return items.cut(pooled(items, width, random))
 
     def takes_groups(self, items: Items) -> bool:
         many = items.groups is not None and len(np.unique(items.groups)) > _FEW_GROUPS
         return many and items.method > 1
 
     def fit(self, items: Items) -> Strategy:
-        target, method, items = self.max_padding or 0, 1 + _rounds(items), _steered(items)
+        target, method, items = self.max_padding or 0, 1 + rounds_up(items), steered(items)
         fitted = replace(self, method=method)
         if self.takes_groups(items):
             fitted = replace(self, method=2, at_once=True)
             every = cast(Indices, items.groups) % -(-len(items) // _SAMPLE) == 0
             sample = _plain(items.take(np.flatnonzero(every)) if every.any() else items)
-            least = _padding(sample, sample.cut(*sample.by_group_and_length))
+            least = padding_of(sample, sample.cut(*sample.by_group_and_length))
         else:
             sample = _plain(items.sample(_SAMPLE) if len(items) > 4 * _SAMPLE else items)
-            least = _padding(sample, sample.cut(sample.ascending))
+            least = padding_of(sample, sample.cut(sample.ascending))
             if least > target / 3 and len(sample) < len(items):  # a sample pads more than the whole
                 sample = _plain(items)
-                least = _padding(sample, sample.cut(sample.ascending))
+                least = padding_of(sample, sample.cut(sample.ascending))
         if least > target:
             return replace(fitted, in_doubt=True)
         width, corrected = _calibrate(sample, fitted._cut, least, target)
@@ -82,91 +81,19 @@ class _Auto(Strategy):
 
     def review(self, items: Items, lengths: Floats, plan: Plan) -> str | None:
         volumes = [items.cost.total(lengths, plan, n) for n in range(len(items.volumes))]
-        if (padding := _highest_share(items, volumes)) <= (self.max_padding or 0):
+        if (padding := highest_share(items, volumes)) <= (self.max_padding or 0):
             return None
         apart = "" if items.labels is None else " once copies or equal labels are parted"
         return (
             f"max_padding={self.max_padding:g} cannot be met: even sorted batches pad "
             f"{padding:.2%}{apart}, so they are what you get; raise max_padding, or "
-            + ("lower pad_to_multiple" if _rounds(items) else "make batches smaller")
+            + ("lower pad_to_multiple" if rounds_up(items) else "make batches smaller")
         )
 
 
 def _plain(items: Items) -> Items:
     """The items without labels to keep apart, which would slow calibration and hardly change it."""
     return items if items.labels is None else replace(items, labels=None)
-
-
-def _rounds(items: Items) -> bool:
-    """Whether rounding adds to the padding. The first planning method did not count that."""
-    budgets = items.cost.budgeted(items.lengths) if items.method > 1 else []
-    return any(b.padded and b.pad_to_multiple and (b._rounded(x) > x).any() for b, x in budgets)
-
-
-def _steered(items: Items) -> Items:
-    """The items, sorted so that lengths which round alike are free to mix."""
-    return items.by_rounded_length if items.lengths.ndim == 1 and _rounds(items) else items
-
-
-def _pooled(items: Items, width: float, random: RandomSource) -> Indices:
-    """An order in which bucket after bucket joins a pool, and a random part of the pool leaves.
-
-    A bucket of n items that spans d in length pads about n * d, and its items meet again about
-    capacity / n of the time. The best trade gives each the same n * d / capacity: ``width``.
-    Items that stay in the pool for the next bucket cost the same way, and find more partners.
-    """
-    if not width:
-        return sort_by(items.key, random.permutation(len(items)))
-    ascending, count = items.ascending, len(items)
-    ranked, keys, capacities = ascending.data, items.key.data, items.capacity.data
-
-    def key(place: int) -> float:
-        return keys[ranked[place]]
-
-    def allowance(place: int) -> float:
-        return width * count * capacities[ranked[place]]
-
-    def edge(start: int, share: float) -> int:
-        def too_wide(last: int) -> bool:
-            return (last + 1 - start) * (key(last) - key(start)) > share * allowance(last)
-
-        # Buckets far smaller than a batch would only cost time.
-        least = min(start + capacities[ranked[start]] // 8, start + 16, count)
-        end = bisect_left(range(count), True, least, key=too_wide)
-        # Equal lengths stay together, or their given order would decide who meets.
-        return end if end == count else bisect_left(range(count), key(end), start, end, key=key)
-
-    order, pool, done = np.empty_like(ascending), ascending[:0], 0
-    phase = float(random.uniform(1)[0])  # new edges each epoch
-    start, end = 0, edge(0, phase * phase)
-    while start < count:
-        pool = random.shuffled(np.concatenate([pool, ascending[start:end]]))
-        following, leaving = count, len(pool)
-        if end < count:
-            following = edge(end, 1.0)
-            staying = _STAY * allowance(following - 1) / (key(following - 1) - key(end - 1))
-            leaving -= int(min(staying, leaving))
-            if size := items.cutter.fixed_size:  # whole batches, so that none spans two pools
-                leaving = min((leaving + size // 2) // size, len(pool) // size) * size
-        order[done : done + leaving] = pool[:leaving]
-        pool, done, start, end = pool[leaving:], done + leaving, end, following
-    return order
-
-
-def _padding(items: Items, batches: Batches) -> float:
-    """The padding that steers the width. Unpadded budgets too get batches of like lengths."""
-    plan, volumes = batches.plan, []
-    for number, column in enumerate(columns(items.lengths)):
-        longest = plan.reduce(np.maximum, column)
-        rounds = items.method > 1 and items.cost.budget(number).padded
-        volumes.append(plan.sizes * (items.cost.widths(longest, number) if rounds else longest))
-    return _highest_share(items, volumes)
-
-
-def _highest_share(items: Items, volumes: list[Floats]) -> float:
-    """The highest padding share among the length columns, given each one's batch volumes."""
-    pairs = zip(items.volumes, map(total, volumes), strict=True)
-    return max(round(1 - real / padded, 12) if padded else 0.0 for real, padded in pairs)
 
 
 def _calibrate(
@@ -180,9 +107,9 @@ def _calibrate(
 
     def padding(width: float) -> float:
         epochs = (cut(items, width, RandomSource(0, draw)) for draw in draws)
-        return math.fsum(_padding(items, batches) for batches in epochs) / len(draws)
+        return math.fsum(padding_of(items, batches) for batches in epochs) / len(draws)
 
-    high = float(items.key.max() - items.key.min()) or 1.0  # one pool holds everything
+    high = widest(items)
     if padding(high) <= target:
         return high, False
     aim = least + (target - least) * _AIM
@@ -196,11 +123,9 @@ def _calibrate(
             low, reached = width, found
             break
         low, high, reached = (width, high, found) if found < aim else (low, width, reached)
-        # Padding grows about as the square root of the width; where it does not, bisect.
-        ratio = (aim - least) / max(found - least, (aim - least) / 8, 1e-300)
-        width *= ratio * ratio
+        width = rescaled(width, found - least, aim - least)
         if attempt >= 9 or not low < width < high:
-            width = math.sqrt(low * high) if low else high / 16
+            width = between(low, high)
     if attempt < 10 or reached - first_reached > (aim - least) / 4:
         return low, attempt >= 10
     return first, False  # as good, and the plan that a seed has always had

@@ -21,7 +21,7 @@ from ..core.options import Budgets
 from ..core.plan import Plan
 from ..core.random import RandomSource
 from ..core.scheduler import METHOD
-from .auto import _padding, _pooled, _steered
+from .pool import between, padding_of, pooled, rescaled, steered, widest
 
 _TRIALS = 12
 _SPANS = 1.8  # an item's padding in spans of its bucket, as found on speech corpora at 5 %
@@ -35,7 +35,7 @@ def quick_plan(
     cost = Cost.of(batch_size, budget, len(columns(lengths)))
     cost.check_fit(lengths)
     items, random = Items(lengths, sort_key(lengths), cost, False, METHOD), RandomSource(seed)
-    plan = _search(_steered(items), auto.max_padding, random).plan
+    plan = _search(steered(items), auto.max_padding, random).plan
     if miss := auto.review(items, lengths, plan):
         warn_user(miss)
     return plan.take(random.permutation(len(plan)))
@@ -43,27 +43,24 @@ def quick_plan(
 
 def _search(items: Items, target: float, random: RandomSource) -> Batches:
     """The widest trial within ``target``; sorted batches if there is none."""
-    best = items.cut(_pooled(items, 0.0, random))
-    least = _padding(items, best)
+    best = items.cut(pooled(items, 0.0, random))
+    least = padding_of(items, best)
     if (room := target - least) < 0:
         return best
-    widest = float(items.key.max() - items.key.min()) or 1.0  # one pool holds everything
-    low, high = 0.0, math.inf
-    width = min(_estimate(items, _AIM * room), widest)
+    low, high, most = 0.0, math.inf, widest(items)
+    width = min(_estimate(items, _AIM * room), most)
     for _ in range(_TRIALS):
-        batches = items.cut(_pooled(items, width, random))
-        added = _padding(items, batches) - least
+        batches = items.cut(pooled(items, width, random))
+        added = padding_of(items, batches) - least
         if added > room:
             high = width
         else:
             best, low = batches, width
-            if added >= _NEAR * room or width >= widest:
+            if added >= _NEAR * room or width >= most:
                 break
-        # Padding grows about as the square root of the width; where it does not, bisect.
-        ratio = _AIM * room / max(added, room / 8, 1e-300)
-        width = min(width * ratio * ratio, widest)
+        width = min(rescaled(width, added, _AIM * room), most)
         if not low < width < high:
-            width = math.sqrt(low * high) if low else high / 16
+            width = between(low, high)
     return best
 
 
