@@ -12,7 +12,7 @@ __all__ = ["OrderedResults"]
 
 
 class OrderedResults:
-    """Collects one result an item, in any order and on any rank.
+    """Collects one result per item, in any order and on any rank.
 
     Args:
         count: The number of items in the corpus.

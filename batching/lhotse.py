@@ -1,4 +1,4 @@
-"""Batching for Lhotse's datasets, which take a ``CutSet`` a batch."""
+"""Batching for Lhotse's datasets, which take a ``CutSet`` per batch."""
 
 from __future__ import annotations
 
@@ -42,14 +42,14 @@ class _CutSets(Upcoming):
 
 
 class CutSampler(RankedFeed):
-    """Yields a ``CutSet`` a batch, in place of Lhotse's samplers or within those that combine.
+    """A sampler for Lhotse's datasets, which yields one ``CutSet`` per batch.
 
     Args:
         cuts: A finite ``CutSet``. A lazy one is read once, and its manifests stay in memory.
         sampler: A strategy such as ``"alternated"``, to batch by the cuts' durations; or a
-            sampler that has one length a cut.
+            sampler that has one length per cut.
         group: The data-parallel process group, if that is not all processes.
-        counts: Each cut's tokens or frames, if the loss that `weight` is for is a mean over those.
+        counts: Each cut's number of tokens or frames, if the loss is a mean over them.
         options: With a strategy, those of its sampler, such as ``budget`` in seconds.
     """
 

@@ -14,13 +14,13 @@ from .core.checks import as_lengths, check_count, check_number
 
 
 class Windows:
-    """A table of pieces that cover every item. Give its `lengths` to any sampler.
+    """Cuts long items into overlapping pieces. Give its `lengths` to any sampler.
 
     An item that fits stays whole. A longer one is cut into the fewest pieces of equal length, so
     there is no tiny last one. If all lengths and both options are whole numbers, so are the cuts.
 
     Args:
-        lengths: One length an item, in seconds, frames or tokens.
+        lengths: One length per item, in seconds, frames or tokens.
         size: The longest that a piece may be.
         overlap: What two neighbouring pieces share.
 
@@ -73,7 +73,7 @@ class Windows:
         return _Pieces(self, dataset, check_number("per_unit", per_unit))
 
     def join(self, outputs: Sequence[Any], *, per_unit: float | None = None) -> list[Any]:
-        """One result an item, from frame-wise ``outputs``, one a piece, without their padding.
+        """One result per item, from frame-wise ``outputs``, one per piece, without their padding.
 
         Where two pieces overlap, each gives the half that is nearer its middle. `OrderedResults`
         puts the outputs of sorted batches in the order needed here. ``per_unit``, the frames in

@@ -24,7 +24,7 @@ class CacheUsage:
     """What a cache holds, whichever process stored it.
 
     Attributes:
-        items: Their number.
+        items: The number of stored items.
         bytes: Their encoded size, which ``max_bytes`` limits.
         share: Their share of the dataset, and so the hit rate of an epoch.
     """

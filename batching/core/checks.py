@@ -96,7 +96,7 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
 
 
 def as_lengths(values: Any, name: str = "lengths") -> Floats:
-    """A private, read-only float64 copy: one length an item, or one row of lengths an item."""
+    """A private, read-only float64 copy: one length per item, or one row of lengths per item."""
     array = as_array(name, values)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must hold a number or a row an item, got shape {array.shape}")

@@ -21,7 +21,7 @@ class Budget:
     """A budget that counts more than items times the longest. Pass it as ``budget=``.
 
     Args:
-        limit: The most that a batch may cost, in the unit of the lengths.
+        limit: The maximum cost of a batch, in the unit of the lengths.
         pad_to_multiple: Round lengths up to a multiple of this, in the same unit. A `Loader`'s
             default collate function pads the same way.
         quadratic: Add ``length ** 2 / quadratic`` to each length, for attention. It is the

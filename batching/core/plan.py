@@ -13,7 +13,7 @@ from .cost import Cost
 
 
 class Plan(Sequence[list[int]]):
-    """A sequence of batches, held as one flat array of indices and the offsets that cut it.
+    """An epoch's batches, held as one flat array of indices and the offsets that cut it.
 
     Batch ``k`` is ``indices[offsets[k]:offsets[k + 1]]``. Indexing and iterating give lists
     of ``int``, and a plan equals a list of the same batches.
@@ -42,12 +42,12 @@ class Plan(Sequence[list[int]]):
         return plan
 
     def by_step(self, values: NDArray[Any]) -> NDArray[Any]:
-        """One value a batch, indexed by step, round and rank. Zeros fill a short last step."""
+        """One value per batch, indexed by step, round and rank. Zeros fill a short last step."""
         missing = -len(values) % (self.accumulate * self.world_size)
         return np.pad(values, (0, missing)).reshape(-1, self.accumulate, self.world_size)
 
     def loss_weights(self, counts: NDArray[Any] | None = None) -> Floats:
-        """Each batch's items, or their ``counts``, over the mean of its step; a column a rank."""
+        """Each batch's items, or their ``counts``, over the mean of its step; a column per rank."""
         steps = self.by_step(self.sizes if counts is None else self.reduce(np.add, counts))
         means = steps.mean(axis=(1, 2), keepdims=True)
         weights = np.divide(steps, means, out=np.zeros(steps.shape), where=means > 0)

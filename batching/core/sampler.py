@@ -37,14 +37,17 @@ class _Pass:
 
 
 class BatchSampler:
-    """What all samplers share. Build one of its subclasses, or call `batching.create`.
+    """The base class of all samplers: an iterable of batches, each a list of dataset indices.
+
+    Build one of its subclasses, or call `batching.create`.
 
     Args:
-        lengths: One length an item, in any unit; or one row of lengths an item.
-        batch_size: The most items in a batch.
-        budget: The most that items times the longest item may be, or a `Budget`; with rows of
-            lengths, one of these or ``None`` for each column. Give this, ``batch_size`` or both.
-        seed: Picks the sequence of epochs. All ranks need the same.
+        lengths: One length per item, in any unit; or one row of lengths per item.
+        batch_size: The maximum number of items in a batch.
+        budget: The maximum padded size of a batch (its items times its longest item), or a
+            `Budget`. With rows of lengths, one of these or ``None`` for each column. Give this,
+            ``batch_size`` or both.
+        seed: The random seed for all epochs. Every rank needs the same one.
         drop_last: Leave out a few random items each epoch, so that every batch is full.
         rank: This process's number in data-parallel training (DDP), from 0.
         world_size: The number of such processes. A `Loader` sets both if they are not given.
@@ -135,7 +138,7 @@ class BatchSampler:
         current.finished = True
 
     def plan(self, epoch: int = 0, *, all_ranks: bool = False) -> Plan:
-        """This rank's batches in ``epoch``; with ``all_ranks`` everyone's, step by step."""
+        """This rank's batches in ``epoch``, or those of ``all_ranks``, step by step."""
         schedule = self._schedule(Position(check_int("epoch", epoch, 0)))
         return schedule.plan(0, None if all_ranks else self.rank)
 
@@ -155,7 +158,7 @@ class BatchSampler:
         self._move(Position(check_int("epoch", epoch, 0), check_int("consumed", consumed, 0)))
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
-        """Where the run stands, as a small JSON dict that is the same on every rank.
+        """The position for a checkpoint: a small JSON dict that is the same on every rank.
 
         ``consumed`` is the number of batches trained on in this pass. The default, those drawn,
         is too high where a loader's workers draw ahead.
@@ -181,7 +184,7 @@ class BatchSampler:
         self._move(states.load(state, self._identity, self._scheduler, new_limits))
 
     def loss_weights(self, counts: Any = None) -> Floats:
-        """For each `upcoming` batch, the factor for its mean loss.
+        """For each batch of the next pass, the factor to multiply its mean loss by.
 
         With these, gradients averaged over ranks and accumulation steps equal those of one
         large batch. If the loss is a mean over tokens or frames, give each item's ``counts``.
@@ -192,7 +195,8 @@ class BatchSampler:
     def worst_batches(self, epoch: int = 0) -> list[list[int]]:
         """The batches likeliest to run out of memory on any rank, to try before training.
 
-        For each column, the costliest and the one with the longest item; then the fullest.
+        These are the costliest batch and the one with the longest item, for each column of
+        lengths, and the batch with the most items.
         """
         plan = self.plan(epoch, all_ranks=True)
         return plan.cost.worst_batches(self.lengths, plan)

@@ -23,7 +23,7 @@ class Corpus:
     """The items that ``read_corpus`` found. It serves as a data loader's dataset as it is.
 
     Attributes:
-        lengths: A NumPy array with one length an item.
+        lengths: A NumPy array with one length per item.
         unit: Their unit, such as ``"seconds"``; ``"units"`` where the source names none.
         sample_rate: The rate at which audio is loaded; None for each file's own.
     """
@@ -55,7 +55,7 @@ class Corpus:
 
     @cached_property
     def ids(self) -> Sequence[str]:
-        """One distinct id an item. Ids that are mere positions are made only when asked for."""
+        """One distinct id per item. Ids that are mere positions are made only when asked for."""
         first = self._parts[0]
         if any(part.ids is None for part in self._parts):
             return _LazyIds(self)
@@ -111,7 +111,7 @@ class Corpus:
             raise CorpusError(f"{part.place(row)}: {error}") from None
 
     def select(self, items: ArrayLike) -> Corpus:
-        """The corpus of some items, given as indices or as one boolean an item."""
+        """The corpus of some items, given as indices or as one boolean per item."""
         index = np.asarray(items)
         rows = np.arange(len(self)) if self._rows is None else self._rows
         rows = rows[index if index.size else []]

@@ -24,7 +24,7 @@ class PaddingMeter:
     Args:
         lengths: The corpus's lengths, which `update_items` needs.
         world_size: Take the updates as those of all ranks, step by step and rank by rank.
-        sources: One label an item, to get the volume drawn from each.
+        sources: One label per item, to get the volume drawn from each.
         budget: The sampler's, if it is a `Budget`, so that batches are priced by it.
         accumulate: The number of batches on each rank in an optimiser step.
 

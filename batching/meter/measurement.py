@@ -17,7 +17,9 @@ from ..core.plan import Plan
 
 @dataclass(frozen=True)
 class Measurement:
-    """What some batches cost. Shares are fractions of 1; volumes are in the lengths' unit.
+    """Padding and other figures of some batches, as `measure` returns them.
+
+    Shares are fractions of 1, and volumes are in the unit of the lengths.
 
     Over several epochs, volumes and counts are means for one epoch, and extremes are over all.
     With rows of lengths, the figures are those of the first column.
@@ -27,12 +29,12 @@ class Measurement:
         real: The sum of the lengths drawn.
         padded: The size of all the batches' tensors: items times the longest, rounded or unpadded
             as the `Budget` says.
-        batches: Their number, over all ranks.
-        steps: Their number on one rank.
+        batches: The number of batches, over all ranks.
+        steps: The number of batches on one rank.
         items: The number of items drawn.
         min_size: The fewest items in a batch.
-        mean_size: The mean.
-        max_size: The most.
+        mean_size: The mean number of items in a batch.
+        max_size: The most items in a batch.
         largest: The largest padded batch.
         missing: The most items that an epoch left out; ``None`` where indices are unknown.
         repeated: The most draws in an epoch beyond an item's first.

@@ -35,7 +35,7 @@ def measure(
         epochs: How many passes to make. Two or more give the repeat rate.
         world_size: Take the batches as those of all ranks, step by step and rank by rank. A
             sampler of ours supplies the other ranks' batches itself.
-        sources: One label an item, to get the volume drawn from each.
+        sources: One label per item, to get the volume drawn from each.
         budget: A `Budget` that says how batches are priced: rounded, unpadded or quadratic.
             By default that of our sampler or its plan, and otherwise items times the longest.
         accumulate: The number of batches on each rank in an optimiser step. By default that of

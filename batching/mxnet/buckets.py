@@ -53,7 +53,7 @@ class BucketIter(Feed, mx.io.DataIter):
             a `Budget` with ``pad_to_multiple``, its multiples, which keeps that budget hard.
             With ``fixed_shapes``, the sampler's, and a batch's ``pad`` counts its empty rows.
         data_names: The module's inputs. ``data_length`` gets the lengths of ``data``, and so on.
-        label_names: Its labels, likewise.
+        label_names: The module's labels, named in the same way.
         pad_to: A fixed length for some inputs, by name. Other sequences are padded to the key.
         pad_value: What fills the padding; or a dict of that by name.
         dtype: The type of all inputs.

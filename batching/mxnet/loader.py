@@ -18,9 +18,9 @@ class Loader(Feed):
     """Gluon's ``DataLoader`` with the sampler's position and padding meter taken care of.
 
     Args:
-        dataset: Anything with ``len()`` and indexing, as long as the sampler's lengths.
+        dataset: Anything with ``len()`` and indexing, with one item for each length.
         sampler: With several machines, give it their ``rank`` and ``world_size``.
-        counts: Each item's tokens or frames, if the loss that `weight` is for is a mean over those.
+        counts: Each item's number of tokens or frames, if the loss is a mean over them.
         options: For the ``DataLoader``. ``batchify_fn`` is by default `pad_collate` or
             `pack_collate`, with the sampler's rounding, fixed shapes or rows.
     """

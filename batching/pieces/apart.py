@@ -18,7 +18,7 @@ class Apart(Piece):
     Items swap places with others of like length. With `StepBatchSampler` it holds for whole steps.
 
     Args:
-        labels: One label an item. None may have more items than an epoch has batches.
+        labels: One label per item. None may have more items than an epoch has batches.
     """
 
     stage = -1

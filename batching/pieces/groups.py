@@ -15,7 +15,7 @@ class Groups(Piece):
     The strategy runs within each group, and the groups' batches are spread over the epoch.
 
     Args:
-        labels: One label an item, such as its sample rate or task.
+        labels: One label per item, such as its sample rate or task.
     """
 
     stage = 0

@@ -17,7 +17,7 @@ class Keep(Piece):
     Args:
         min_length: The shortest length to keep; with rows of lengths, in the first column.
         max_length: The longest length to keep.
-        mask: One bool an item, true for those to keep.
+        mask: One bool per item, true for those to keep.
     """
 
     stage = 1

@@ -23,7 +23,7 @@ class Local(Piece):
     by machine, as ``torchrun`` does.
 
     Args:
-        machines: Their number. It must divide ``world_size``.
+        machines: The number of machines. It must divide ``world_size``.
     """
 
     stage = 1.5

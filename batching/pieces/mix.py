@@ -27,11 +27,11 @@ class Mix(Piece):
     within the epoch; the copies go to different batches wherever there are enough.
 
     Args:
-        sources: One label an item, such as its corpus or language. Without it each item is a
+        sources: One label per item, such as its corpus or language. Without it each item is a
             source of its own: ``Mix(weights=one_weight_an_item)``, which counts in items.
         weights: For each label, its share of an epoch; they need not add up to 1.
-        temperature: Or shares in proportion to ``size ** (1 / temperature)``: 1 is the natural
-            mix, and more is flatter.
+        temperature: Instead of ``weights``, shares in proportion to ``size ** (1 / temperature)``.
+            1 is the natural mix, and more is flatter.
         by: Count shares and sizes in ``"length"`` (hours, for speech) or in ``"items"``.
         size: An epoch's total in that unit. By default, that of all the sources drawn from.
     """

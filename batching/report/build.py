@@ -54,7 +54,7 @@ def compare(
             lists, or one or more paths of files in the format of ``batching plan``.
         cost_model: A `batching.timing.CostModel` or its file, to predict seconds an epoch.
         all_reduce: With that and several ranks, the gradient and the network to simulate.
-        epochs: How many to measure. One gives no repeat rate.
+        epochs: How many epochs to measure. One gives no repeat rate.
         sample: A larger corpus is judged by this many of its items, unless ``batches`` are given.
         accumulate: The batches on each rank in an optimiser step. By default 1, or the least that
             ``step_size`` needs.

@@ -56,7 +56,7 @@ class Subject:
 
     @property
     def sizes(self) -> Floats:
-        """One length an item: the first, where there are several."""
+        """One length per item: the first, where there are several."""
         return columns(self.lengths)[0]
 
     @property

@@ -71,7 +71,7 @@ class AlternatedBatchSampler(BatchSampler):
 
     Args:
         bins: The number of bins. One is plain sorting; one for each item is random.
-        bin_size: Or the items in a bin. The remainder is spread over the bins.
+        bin_size: Instead of ``bins``, the items in a bin. The remainder is spread over the bins.
         shuffle_batches: Shuffle the batches, so that the loss does not follow the waves.
 
     >>> lengths = [3, 1, 4, 1, 5, 9, 2, 6]

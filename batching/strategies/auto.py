@@ -132,13 +132,13 @@ def _calibrate(
 
 
 class AutoBatchSampler(BatchSampler):
-    """The most random batches that we can make within a share of padding, in random order.
+    """Batches that are as random as a limit on their padding allows. The default for training.
 
-    Every epoch is measured before it is used, so each stays within the share. Where even sorted
+    Every epoch is measured before it is used, so each stays within the limit. Where even sorted
     batches pad more, it gives those and warns once. Takes the options of `BatchSampler`, and:
 
     Args:
-        max_padding: The share of the padded volume that may hold no data, in every column.
+        max_padding: The highest share of padding in an epoch, from 0 to 1, in every column.
 
     >>> from batching import measure
     >>> lengths = range(1, 1001)

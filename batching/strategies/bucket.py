@@ -107,7 +107,8 @@ class BucketBatchSampler(BatchSampler):
 
     Args:
         buckets: The number of buckets. Their boundaries are those that pad least.
-        boundaries: Or the longest length of each bucket but the last, in rising order.
+        boundaries: Instead of ``buckets``, the longest length of each bucket but the last, in
+            rising order.
         fixed_shapes: Give all batches of a bucket one shape, for compilers; by default there are
             at most 8. A `Loader` pads to `shapes`, and fills up with rows of length 0.
 

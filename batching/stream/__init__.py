@@ -31,7 +31,7 @@ def batch_stream(
     seed: int = 0,
     epoch: int = 0,
 ) -> Iterator[list[T]]:
-    """Batch any iterable, endless or not. Each item comes out once, in a list with its mates.
+    """Batch any iterable, endless or not. Yields lists of items, with each item once.
 
     Args:
         items: The stream. It is read once, at the pace at which batches are drawn.
@@ -39,10 +39,10 @@ def batch_stream(
             attribute under which each item holds it.
         strategy: Text as `create` takes it, or a sampler class, or a ``partial`` of one.
             ``"auto:quick=true"`` plans several times faster than ``"auto"``.
-        batch_size: The most items in a batch.
-        budget: The most that items times the longest may be, as for any sampler.
+        batch_size: The maximum number of items in a batch.
+        budget: The maximum padded size of a batch, as for any sampler.
         buffer_size: The most items held at once. More pad less and mix better.
-        seed: Picks the sequence of epochs.
+        seed: The random seed for all epochs.
         epoch: Another number gives other batches of the same stream.
 
     >>> words = "a stream of some very uneven words".split()

@@ -49,7 +49,7 @@ def find_budget(
 
     Args:
         step: Loads a list of indices and trains on it: forward, backward and optimiser.
-        lengths: One length an item.
+        lengths: One length per item.
         max_bytes: The memory limit. Leave a margin for fragmentation and for validation.
         batch_size: The sampler's cap on items, if it will have one.
         device: On ``"cpu"`` each trial runs in a new process, whose peak resident memory counts.

@@ -62,10 +62,10 @@ def calibrate(
         step: One training step on a list of indices, or on what ``load`` makes of it.
         lengths: The corpus's lengths, in the unit that predictions will be given.
         batch_size: As you would give a sampler.
-        budget: Likewise.
+        budget: As you would give a sampler.
         load: Turns a list of indices into a batch, outside the timing.
         shapes: The number of batches to time.
-        repeats: How often, after one round to warm up.
+        repeats: How often to time each batch, after one round to warm up.
         unit: The unit of ``lengths``, to be stored with the model.
         synchronize: Waits for the device, such as ``torch.cuda.synchronize``.
         clock: Returns seconds.

@@ -17,7 +17,7 @@ MakeLoader = Callable[[list[list[int]]], Iterable[Any]]
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Mean seconds for one batch.
+    """What `diagnose` found. All times are mean seconds for one batch.
 
     Attributes:
         ready: The step, on batches that lie ready.
@@ -25,7 +25,7 @@ class Diagnosis:
         cold: The step and the loader, with the data cold.
         fetch: What one worker spends on cold data beyond ``prepare``.
         prepare: What one worker spends on cached data.
-        workers: The loader's; with 0, loading and computing take turns.
+        workers: The loader's number of workers; with 0, loading and computing take turns.
     """
 
     ready: float
@@ -37,12 +37,12 @@ class Diagnosis:
 
     @property
     def fetch_stall(self) -> float:
-        """What the step waits because the data is cold."""
+        """The seconds that a step waits because the data is not cached."""
         return max(0.0, self.cold - max(self.cached, self.ready))
 
     @property
     def prepare_stall(self) -> float:
-        """What it waits even for cached data."""
+        """The seconds that a step waits even for cached data."""
         return max(0.0, self.cached - self.ready)
 
     @property
@@ -58,7 +58,7 @@ class Diagnosis:
         """The seconds for a batch after a change.
 
         Args:
-            workers: Another number of them. Each is taken to have a core, and the storage to
+            workers: Another number of workers. Each is taken to have a core, and the storage to
                 serve all at once.
             cache_share: The share of the cold data that a cache would hold.
             speedup: How many times faster the step would be.

@@ -45,7 +45,7 @@ class AllReduce:
             raise ValueError(f"algorithm must be 'ring' or 'halving', got {self.algorithm!r}")
 
     def seconds(self, world_size: int) -> float:
-        """One exchange among ``world_size`` ranks."""
+        """The time of one exchange of gradients among ``world_size`` ranks."""
         others = check_int("world_size", world_size) - 1
         messages = 2 * (others if self.algorithm == "ring" else others.bit_length())
         sent = 2 * others / world_size * self.gradient_bytes
@@ -57,9 +57,9 @@ class EpochTime:
     """An epoch's predicted seconds, without any waiting for data.
 
     Attributes:
-        compute: What the mean rank computes.
-        stragglers: What it waits for the slowest rank of each step.
-        all_reduce: What it waits for the gradients.
+        compute: The time spent computing, averaged over the ranks.
+        stragglers: The time spent waiting for the slowest rank of each step.
+        all_reduce: The time spent waiting for the exchange of gradients.
         steps: The number of optimiser steps.
         world_size: The number of ranks.
         extrapolated: The share of batches far from the shapes that were timed. Near 1, suspect
@@ -75,7 +75,7 @@ class EpochTime:
 
     @property
     def seconds(self) -> float:
-        """The whole epoch."""
+        """The predicted time of the whole epoch."""
         return self.compute + self.stragglers + self.all_reduce
 
     @property

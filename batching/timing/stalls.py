@@ -41,7 +41,7 @@ class TimeSplit:
 
     @property
     def total(self) -> float:
-        """All of the seconds."""
+        """The seconds of the whole pass."""
         return sum(self._seconds().values())
 
     @property
@@ -137,7 +137,7 @@ class StallMeter(Generic[Batch]):
             self._excluded += self._now() - start
 
     def result(self) -> TimeSplit:
-        """The present or latest pass. A step counts once the loop asks for the next batch."""
+        """The times of the running or latest pass, over the steps that the loop has finished."""
         data = self._computing - (self._padding or 0.0)
         return TimeSplit(self._steps, self._waiting, data, self._padding)
 

@@ -44,12 +44,12 @@ class Loader(RankedFeed):
     It wraps a `DataLoader` without being one, so no trainer rebuilds it or shards it again.
 
     Args:
-        dataset: Anything with ``len()`` and indexing, as long as the sampler's lengths. Or a
+        dataset: Anything with ``len()`` and indexing, with one item for each length. Or a
             `BatchedStream` and no sampler, which gives a `StreamLoader`.
         sampler: Built without ``rank`` and ``world_size``; it gets them here.
         group: The data-parallel process group, if that is not all processes.
         new_limits: Accept a saved state with another ``budget`` or ``batch_size``.
-        counts: Each item's tokens or frames, if the loss that `weight` is for is a mean over those.
+        counts: Each item's number of tokens or frames, if the loss is a mean over them.
         uneven: For inference in which ranks do not communicate. If the batches cannot be shared
             out evenly, as five items at ``batch_size=1`` on two ranks, some ranks get one less.
         options: For `DataLoader`. ``collate_fn`` is by default `pad_collate` or
@@ -124,7 +124,7 @@ class Loader(RankedFeed):
 
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
-        """That of the `DataLoader`. Lightning seeds workers by setting it."""
+        """The `DataLoader`'s ``worker_init_fn``. Lightning seeds workers by setting it."""
         return self._loaded.worker_init_fn
 
     @worker_init_fn.setter

@@ -27,7 +27,7 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 
 class ResidentStore:
-    """Holds one array an item, end to end on a device. ``store[indices]`` is a padded batch.
+    """Holds one array per item, end to end on a device. ``store[indices]`` is a padded batch.
 
     A batch is ``(padded, lengths)``, as from `pad_collate`: a new tensor on the device, and the
     lengths on the CPU.
@@ -36,7 +36,7 @@ class ResidentStore:
         features: A list or dataset of arrays or tensors, time first, alike in their other axes
             and in type. An item is read once, so random augmentation belongs after the store.
         device: Where batches are wanted.
-        max_bytes: The most to hold there. Items beyond it are read from ``features`` for each
+        max_bytes: The memory to use there. Items beyond it are read from ``features`` for each
             batch. By default half of a CUDA device's free memory, and no limit elsewhere.
         pad_value: What fills the padding.
         pad_to_multiple: Round the padded length up to a multiple of this.
@@ -90,7 +90,7 @@ class ResidentStore:
 
     @property
     def nbytes(self) -> int:
-        """The bytes that they take."""
+        """The bytes that the items on the device take."""
         return (len(self._rows) - 1) * self._row_bytes
 
     def loader(self, batch_sampler: Iterable[Sequence[int]], **options: Any) -> Any:
