@@ -1,16 +1,20 @@
-# docs/development.md has the same steps as plain commands.
+# CONTRIBUTING.md has the same steps as plain commands.
 PYTHON ?= python3
 # MXNet needs NumPy 1.23, which has no wheel after Python 3.11.
 MXNET_PYTHON ?= $(shell for p in python3.11 python3.10 $(PYTHON); do $$p -c '' 2>/dev/null && echo $$p && break; done)
 MXNET_TESTS = $(shell find tests -name 'test_*mxnet*.py')
 INSTALL = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo quick test test-oldest test-deepspeed lint
+.PHONY: demo docs quick test test-oldest test-deepspeed lint
 
 demo: .venv/demo-installed
 	.venv/bin/batching compare chime4
 	.venv/bin/batching recipe digits --strategy random
-	.venv/bin/batching recipe digits --strategy alternated
+	.venv/bin/batching recipe digits --strategy auto
+
+docs: .venv/docs-installed
+	.venv/bin/sphinx-build -q -W -E -c docs . build/site
+	@echo "Open build/site/index.html"
 
 quick: .venv/dev-installed
 	.venv/bin/pytest -q -n 2 -m "not slow" --ignore-glob='*/test_*mxnet*.py'
@@ -51,6 +55,10 @@ lint: .venv/dev-installed
 
 .venv/demo-installed: pyproject.toml constraints.txt | .venv/bin/python
 	.venv/bin/python $(INSTALL) -e ".[torch,recipes]"
+	touch $@
+
+.venv/docs-installed: pyproject.toml constraints.txt | .venv/bin/python
+	.venv/bin/python $(INSTALL) -e ".[docs,recipes]"
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | .venv/bin/python

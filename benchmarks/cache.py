@@ -1,6 +1,6 @@
 """The cache's hit rate beside LRU, its speed, and two jobs that fill it at once.
 
-python -m benchmarks.cache TABLES/chime4.tsv
+python -m benchmarks.cache tables/chime4.tsv
 """
 
 from __future__ import annotations

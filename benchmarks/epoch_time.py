@@ -1,6 +1,6 @@
 """Seconds per epoch for each strategy on real lengths, against what the padding predicts.
 
-    python -m benchmarks.epoch_time TABLES/chime4.tsv --framework torch
+    python -m benchmarks.epoch_time tables/chime4.tsv --framework torch
 
 Trains the recipes' model on random features. With MXNet, its own bucketing runs as the baseline.
 """

@@ -1,6 +1,6 @@
 """How far the batching matters on three networks. Every figure is simulated.
 
-    python -m benchmarks.networks TABLES/chime4.tsv [--cost-model FILE]
+    python -m benchmarks.networks tables/chime4.tsv [--cost-model FILE]
 
 The default step is an assumption, of about a large speech model on a data-centre GPU: 20 ms, and
 0.5 ms for each padded second. The table is repeated, so that 1,024 ranks still have many steps.

@@ -1,6 +1,6 @@
 """How full are packed rows beside TRL's, and what does packing gain a small causal model?
 
-python -m benchmarks.packing TABLES/*.tsv    each with a column tokens
+python -m benchmarks.packing tokens/*.tsv
 """
 
 from __future__ import annotations

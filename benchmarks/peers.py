@@ -1,6 +1,6 @@
 """Padding against repeat rate, broken promises, time and memory: ours beside the real peers.
 
-python -m benchmarks.peers TABLES/*.tsv --cache path/to/cache --plot docs/images/peers.svg
+python -m benchmarks.peers tables/*.tsv --cache path/to/cache --plot docs/images/peers.svg
 """
 
 from __future__ import annotations

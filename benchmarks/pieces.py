@@ -1,8 +1,6 @@
-"""Do two columns both pad little, and does a mix keep its shares? On the real tables.
+"""Do two columns both pad little, does a mix keep its shares, and what do many parts cost?
 
-Also: how do time and memory grow with many sources or groups?
-
-python -m benchmarks.pieces TABLES
+python -m benchmarks.pieces tables/*.tsv --two-columns CORPUS
 """
 
 from __future__ import annotations
@@ -16,13 +14,16 @@ import numpy as np
 import batching
 
 from .speed import MILLION, full_pass, seconds, speech_like, yardstick
+from .tables import read_tables
 
-SHARES = {"chime4": 0.2, "librispeech-train-clean-100": 0.5, "ami-train": 0.3}
 
-
-def two_columns(table: Path) -> None:
-    names = "duration", "characters"
-    rows = np.stack([batching.read_corpus(table, column=name).lengths for name in names], axis=1)
+def two_columns(source: Path) -> None:
+    corpus = batching.read_corpus(source)
+    if corpus.texts:
+        characters = np.array([len(text) for text in corpus.texts])
+    else:
+        characters = batching.read_corpus(source, column="characters").lengths
+    rows = np.stack([corpus.lengths, characters], axis=1)
     print(
         "| Grouped by | Strategy | Duration | Characters | Repeat rate |\n|---|---|---:|---:|---:|"
     )
@@ -34,17 +35,16 @@ def two_columns(table: Path) -> None:
             print(f"| {label} | `{sampler.spec}` | {' | '.join(shares)} |")
 
 
-def mixed(tables: Path, epochs: int = 20) -> None:
-    parts = [
-        batching.read_corpus(tables / f"{name}.tsv", column="duration").lengths for name in SHARES
-    ]
-    lengths, sources = np.concatenate(parts), np.repeat(list(SHARES), list(map(len, parts)))
-    sampler = batching.AutoBatchSampler(lengths, budget=200, using=[batching.Mix(sources, SHARES)])
+def mixed(tables: dict[str, list[float]], epochs: int = 20) -> None:
+    parts = list(tables.values())
+    lengths, sources = np.concatenate(parts), np.repeat(list(tables), list(map(len, parts)))
+    shares = {name: n / sum(range(len(parts) + 1)) for n, name in enumerate(tables, 1)}
+    sampler = batching.AutoBatchSampler(lengths, budget=200, using=[batching.Mix(sources, shares)])
     results = [batching.measure(lengths, sampler.plan(e), sources=sources) for e in range(epochs)]
     print(f"\n| Source | Wanted | Lowest of {epochs} epochs | Highest |\n|---|---:|---:|---:|")
-    for name, wanted in SHARES.items():
-        shares = [result.by_source[name] / result.real for result in results]
-        print(f"| {name} | {wanted:.0%} | {min(shares):.3%} | {max(shares):.3%} |")
+    for name, wanted in shares.items():
+        drawn = [result.by_source[name] / result.real for result in results]
+        print(f"| {name} | {wanted:.3%} | {min(drawn):.3%} | {max(drawn):.3%} |")
 
 
 def many_parts() -> None:
@@ -85,9 +85,11 @@ def mix_memory(count: int = 10 * MILLION) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", type=Path, help="the folder with the three tables of lengths")
-    folder = parser.parse_args().tables
-    two_columns(folder / "chime4.tsv")
-    mixed(folder)
+    parser.add_argument("tables", nargs="+", type=Path, help="corpora with lengths in seconds")
+    parser.add_argument("--two-columns", type=Path, help="one with transcripts or `characters`")
+    args = parser.parse_args()
+    if args.two_columns:
+        two_columns(args.two_columns)
+    mixed(read_tables(args.tables))
     many_parts()
     mix_memory()

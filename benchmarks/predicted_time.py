@@ -1,6 +1,6 @@
 """Predicted against measured seconds per epoch, for the recipes' model on real lengths.
 
-    python -m benchmarks.predicted_time TABLES/chime4.tsv [--budget 100] [--ranks 2] [--save FILE]
+    python -m benchmarks.predicted_time tables/chime4.tsv [--budget 100] [--ranks 2] [--save FILE]
 
 The step is calibrated twice: before the epochs, as a user would, and in the gaps between their
 steps, which takes the drift of a shared machine out of the comparison.

@@ -1,6 +1,6 @@
 """Batches from the resident store, against a DataLoader with pad_sequence over tensors in memory.
 
-    python -m benchmarks.resident TABLES/chime4.tsv
+    python -m benchmarks.resident tables/chime4.tsv
 
 The last column is the limit of any method on the CPU: one plain copy of a batch's bytes.
 """

@@ -1,6 +1,6 @@
 """How efficient and how skewed are the optimiser steps, beside Transformers' and random ones?
 
-python -m benchmarks.steps TABLES/*.tsv    each with a column duration or tokens
+python -m benchmarks.steps tables/*.tsv
 """
 
 from __future__ import annotations

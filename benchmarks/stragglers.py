@@ -1,6 +1,6 @@
 """How much of the ranks' time goes on waiting for the largest batch of each step?
 
-python -m benchmarks.stragglers TABLES/*.tsv
+python -m benchmarks.stragglers tables/*.tsv
 """
 
 from __future__ import annotations

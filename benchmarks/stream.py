@@ -1,6 +1,6 @@
 """A shuffled stream through a bounded buffer, beside Lhotse's dynamic bucketing.
 
-python -m benchmarks.stream TABLES/ami-train.tsv
+python -m benchmarks.stream tables/ami-train.tsv
 """
 
 from __future__ import annotations

@@ -14,9 +14,8 @@ def read_tables(paths: Iterable[Path]) -> dict[str, list[float]]:
     tables: dict[str, list[float]] = {}
     for path in paths:
         title = _TITLES.get(path.stem.partition("-")[0], path.stem)
-        tables[str(path) if title in tables else title] = batching.read_corpus(
-            path
-        ).lengths.tolist()
+        name = str(path) if title in tables else title
+        tables[name] = batching.read_corpus(path).lengths.tolist()
     return tables
 
 

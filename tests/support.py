@@ -10,6 +10,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
+PAGES = [
+    path.relative_to(ROOT).as_posix()
+    for pattern in ("*.md", "docs/**/*.md", "recipes/**/*.md")
+    for path in sorted(ROOT.glob(pattern))
+]
 TABLES = {
     "chime4": "chime4.tsv",
     "librispeech": "librispeech-train-clean-100.tsv",
@@ -43,16 +48,27 @@ def real_lengths(name, column="duration"):
     return referee().read_column(shared(f"data/lengths/{TABLES[name]}"), column)
 
 
-def python_blocks(page):
-    """The Python examples of a page such as ``docs/meter.md``, in order."""
-    text = (ROOT / page).read_text(encoding="utf-8")
-    return re.findall(r"^```python\n(.*?)^```", text, flags=re.S | re.M)
+def blocks(text, language="python"):
+    """The examples in some Markdown, in order."""
+    return re.findall(rf"^```{language}\n(.*?)^```", text, flags=re.S | re.M)
 
 
-def run_examples(page, **names):
-    """Run a page's examples in one namespace that starts with ``names``, and return it."""
-    blocks = python_blocks(page)
-    assert blocks, f"{page} has no Python example"
-    for number, block in enumerate(blocks, 1):
+def page_text(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def examples_by_heading(page):
+    """The Python under each heading of a page such as ``docs/choosing.md``."""
+    _, *parts = re.split(r"^#{2,} (.*)\n", page_text(page), flags=re.M)
+    sections = zip(parts[::2], parts[1::2], strict=True)
+    return {title: "\n".join(blocks(text)) for title, text in sections}
+
+
+def run_examples(page, until=None, **names):
+    """Run a page's examples, or those above the heading ``until``, in one namespace; return it."""
+    text = page_text(page)
+    found = blocks(text[: text.index(f"\n## {until}\n")] if until else text)
+    assert found, f"{page} has no Python example"
+    for number, block in enumerate(found, 1):
         exec(compile(block, f"{page}, example {number}", "exec"), names)
     return names

@@ -1,8 +1,10 @@
 """A small model that notes which items it gets."""
 
+import contextlib
+
 import pytest
 
-from tests.adapters.support import WORLD, Seen
+from tests.adapters.support import RANK, WORLD, Seen, example
 from tests.support import need
 
 torch = need("torch")
@@ -37,3 +39,11 @@ def everyone(value):
     from batching.torch.distributed import gather
 
     return gather(value)
+
+
+def checkpointed_loop(folder, model, optimizer, loader, rank=RANK):
+    """The guide's training loop, which keeps its checkpoint in the folder."""
+    folder.mkdir(exist_ok=True)
+    names = {"model": model, "mean_loss": model, "optimizer": optimizer, "loader": loader}
+    with contextlib.chdir(folder):
+        example("distributed.md", "Checkpoints", rank=rank, **names)

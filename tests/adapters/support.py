@@ -1,7 +1,6 @@
 """A corpus whose items tell their index, and ways to check what reached a model."""
 
 import os
-import re
 import socket
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import sys
 import numpy as np
 
 import batching
-from tests.support import ROOT
+from tests.support import ROOT, examples_by_heading
 
 RANK, WORLD = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 LENGTHS = np.random.RandomState(0).randint(3, 40, 83)
@@ -51,10 +50,8 @@ def flat(batches):
 
 
 def example(page, heading, **names):
-    """Run the one example under a heading of a docs page, and return its variables."""
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    section = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    (block,) = re.findall(r"^```python\n(.*?)^```", section, flags=re.S | re.M)
+    """Run the one example under a heading of a guide, and return its variables."""
+    block = examples_by_heading(f"docs/guides/{page}")[heading]
     exec(compile(block, f"{page}, {heading}", "exec"), names)
     return names
 

@@ -7,8 +7,10 @@ import random
 import pytest
 
 from tests.adapters.killing import count_steps, run_until
-from tests.adapters.model import Model, optimizer_of, torch
-from tests.adapters.support import ITEMS, example, loopback, new_sampler
+from tests.adapters.model import Model, checkpointed_loop, optimizer_of, torch
+from tests.adapters.support import ITEMS, loopback, new_sampler
+
+from batching.torch import Loader  # isort: skip
 
 STEPS = 3 * len(new_sampler(budget=100, world_size=2))
 
@@ -20,17 +22,9 @@ def run_rank(rank, folder, meeting, steps, limit):
     torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
     model = Model()
     count_steps(model, steps, rank, limit)
-    example(
-        "trainers.md",
-        "PyTorch and torchrun",
-        model=torch.nn.parallel.DistributedDataParallel(model),
-        optimizer=optimizer_of(model),
-        dataset=ITEMS,
-        sampler=new_sampler(budget=100),
-        workers=1,
-        rank=rank,
-        checkpoint=folder / "last.pt",
-    )
+    loader = Loader(ITEMS, new_sampler(budget=100), num_workers=1)
+    wrapped = torch.nn.parallel.DistributedDataParallel(model)
+    checkpointed_loop(folder, wrapped, optimizer_of(model), loader, rank)
     torch.save(model.weight.detach(), folder / f"final{rank}.pt")
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()

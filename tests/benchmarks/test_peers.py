@@ -26,8 +26,8 @@ def test_the_judge_sees_broken_promises():
 
 
 def test_the_example_and_the_options_for_migrating_work():
-    run_examples("docs/migrating.md", lengths=LENGTHS)
-    page = (ROOT / "docs/migrating.md").read_text(encoding="utf-8")
+    run_examples("docs/reference/migrating.md", lengths=LENGTHS)
+    page = (ROOT / "docs/reference/migrating.md").read_text(encoding="utf-8")
     specs = re.findall(r"`(\w+:\w+=[^`N]+)`", page)
     assert len(specs) > 5
     for spec in specs:

@@ -16,10 +16,10 @@ import batching
 from batching.cli.source import add_source_arguments, read_source
 from batching.corpora import read_corpus
 from batching.corpora.formats import profile
-from tests.support import ROOT, need, real_lengths, run_examples
+from tests.support import ROOT, need, real_lengths
 
 from .checks import items, read, refusal
-from .trees import chime4_tree, librispeech_tree, write, write_audio
+from .trees import librispeech_tree, write, write_audio
 
 
 @pytest.mark.parametrize(
@@ -188,12 +188,3 @@ def test_a_corpus_is_a_dataset(workers):
         for key, count, text in zip(batch["id"], lengths["audio"], batch["text"], strict=True):
             seen[key] = (int(count) / 8000, text)
     assert seen == expected
-
-
-@pytest.mark.slow
-def test_the_examples_of_the_docs():
-    need("torch")
-    librispeech_tree("path/to/LibriSpeech")
-    chime4_tree("path/to/CHiME4")
-    names = run_examples("docs/corpora.md")
-    assert len(names["train"]) == 48 and len(names["bus"]) == 2

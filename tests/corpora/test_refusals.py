@@ -39,7 +39,7 @@ def check_suggestions(path):
     return [read_source(parser.parse_args([str(path), *way])) for way in ways]
 
 
-WORDS = "a an the that which about of to in with from between".split()
+WORDS = ["a", "an", "the", "that", "which", "about", "of", "to", "in", "with", "from", "between"]
 REFUSED = {
     "lexicon.txt": ("ABOUT AH0 B AW1 T\nCAT K AE1 T\nSEVEN S EH1 V AH0 N\n", "phones"),
     "ipa.txt": ("about ə b aʊ t\ncat k æ t\nthin θ ɪ n\n", "phones"),  # noqa: RUF001

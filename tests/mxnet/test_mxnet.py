@@ -33,7 +33,7 @@ def test_a_bare_sampler_gives_gluons_loader_one_epoch_a_pass(workers):
 def run(heading, states, **names):
     names |= {"dataset": ITEMS, "saved_state": states[-1], "save_checkpoint": states.append}
     with contextlib.suppress(Crash):
-        return example("loaders.md", heading, sampler=new_sampler(), **names)
+        return example("training.md", heading, sampler=new_sampler(), **names)
 
 
 def test_gluon_resumes_exactly_while_workers_prefetch():

@@ -17,7 +17,7 @@ class TestCollate(CollateChecks):
     to_numpy = staticmethod(np.asarray)
 
     def test_the_docs_example(self):
-        assert example("loaders.md", "Padding")["batch"]["audio"].dtype == torch.float32
+        assert example("training.md", "Padding")["batch"]["audio"].dtype == torch.float32
 
     def test_tensors_keep_bfloat16_and_gradients(self):
         items = [torch.ones(n, dtype=torch.bfloat16, requires_grad=True) for n in (1, 2)]
@@ -43,14 +43,14 @@ class TestCollate(CollateChecks):
     ids=["no workers", "forked", "persistent", "spawned"],
 )
 def test_a_bare_sampler_gives_a_data_loader_one_epoch_a_pass(options):
+    loader = torch.utils.data.DataLoader(
+        ITEMS, batch_sampler=new_sampler(), collate_fn=pad_collate, **options
+    )
     seen = Seen()
-
-    def train_step(batch, lengths):
-        seen.note(batch[1])
-        assert lengths[0].tolist() == LENGTHS[seen[-1]].tolist()
-
-    names = {"lengths": LENGTHS, "dataset": ITEMS, "train_step": train_step}
-    example("loaders.md", "PyTorch", worker_options=options, **names)
+    for _ in range(3):
+        for batch, lengths in loader:
+            seen.note(batch[1])
+            assert lengths[0].tolist() == LENGTHS[seen[-1]].tolist()
     assert seen == expected()
 
 

@@ -97,9 +97,12 @@ def test_it_trains_and_evaluates_as_a_stock_loader_does_on_the_same_batches():
                 history.append((accelerator.sync_gradients, schedule.get_last_lr()))
         runs.append((model.weight.tolist(), model.seen, history))
     assert runs[0] == runs[1]
-    names = {"accelerator": accelerator, "dataset": ITEMS, "lengths": LENGTHS}
-    names["decode"] = lambda batch, _: (batch[0].double() @ model.weight).sum(1)
-    found = example("trainers.md", "Evaluation in Accelerate", **names)["hypotheses"]
+    sampler = batching.SortedBatchSampler(LENGTHS, budget=200, descending=True)
+    loader = Loader(accelerator, ITEMS, sampler, checkpoint=False)
+    results = batching.OrderedResults(len(ITEMS))
+    for (features, _), _ in loader:
+        results.add(loader.indices, (features.double() @ model.weight).sum(1))
+    found = results.gather()
     alone = [(torch.tensor(features).double() @ model.weight).sum() for features, _ in ITEMS]
     torch.testing.assert_close(found, alone)
 

@@ -15,7 +15,7 @@ lhotse = need("lhotse")
 from batching.lhotse import CutSampler, Loader  # noqa: E402
 
 SECONDS, BUDGET = LENGTHS / 100, 2.0
-BATCHES = [sorted(b) for b in expected(batching.AlternatedBatchSampler(SECONDS, budget=BUDGET))]
+BATCHES = [sorted(b) for b in expected(batching.AutoBatchSampler(SECONDS, budget=BUDGET))]
 STOP = len(BATCHES) // 3 + 2
 
 
@@ -72,7 +72,7 @@ def test_three_epochs_with_a_resume_in_the_middle_of_one(cuts, workers):
 def test_the_scan_for_the_worst_batches_keeps_a_loaded_position(cuts):
     states = [None]
     train(cuts, 0, states, STOP)
-    loader = Loader(new_dataset(), CutSampler(cuts, "alternated", budget=BUDGET), batch_size=None)
+    loader = Loader(new_dataset(), CutSampler(cuts, "auto", budget=BUDGET), batch_size=None)
     loader.load_state_dict(states[-1])
     worst, _ = lhotse.dataset.find_pessimistic_batches(loader.sampler)
     assert isinstance(worst["single_longest_cut"], lhotse.CutSet)
@@ -106,7 +106,7 @@ def ids_in(cut_sets):
 
 
 def test_the_loader_has_the_members_of_every_loader(cuts):
-    loader = Loader(new_dataset(), CutSampler(cuts, "alternated", budget=BUDGET))
+    loader = Loader(new_dataset(), CutSampler(cuts, "auto", budget=BUDGET))
     loader.set_epoch(1)
     assert loader.epoch == 1
     for batch, wanted in zip(loader, BATCHES[len(loader) :], strict=False):
@@ -115,7 +115,7 @@ def test_the_loader_has_the_members_of_every_loader(cuts):
 
 
 def test_mapped_batches_reach_the_dataset_and_the_sampler_pickles_in_mid_pass(cuts):
-    sampler = CutSampler(cuts, "alternated", budget=BUDGET)
+    sampler = CutSampler(cuts, "auto", budget=BUDGET)
     sampler = sampler.map(operator.methodcaller("pad", duration=0.5))
     assert {cut.duration for cut in next(sampler)} == {0.5}
     loader = Loader(new_dataset(), pickle.loads(pickle.dumps(sampler)))

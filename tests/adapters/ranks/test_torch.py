@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 
 import batching
-from tests.adapters.model import Model, everyone, optimizer_of, parallel, torch, two_processes
+from tests.adapters.model import (
+    Model,
+    checkpointed_loop,
+    everyone,
+    optimizer_of,
+    parallel,
+    torch,
+    two_processes,
+)
 from tests.adapters.support import (
     ITEMS,
     LENGTHS,
@@ -46,18 +54,16 @@ class Logged:
         return ITEMS[index]
 
 
-def train(checkpoint, workers, limit=None, dataset=ITEMS):
-    model = Model(Seen(limit))
-    names = {"model": parallel(model), "optimizer": optimizer_of(model), "rank": RANK}
-    names |= {"dataset": dataset, "sampler": new_sampler(), "workers": workers}
+def train(folder, workers, limit=None, dataset=ITEMS):
+    model, loader = Model(Seen(limit)), Loader(dataset, new_sampler(), num_workers=workers)
     with contextlib.suppress(Crash):
-        example("trainers.md", "PyTorch and torchrun", checkpoint=checkpoint, **names)
+        checkpointed_loop(folder, parallel(model), optimizer_of(model), loader)
     everyone(None)
     return model
 
 
 def test_three_epochs_hold_each_item_once_over_all_ranks(folder):
-    seen = train(folder / "last.pt", workers=0).seen
+    seen = train(folder, workers=0).seen
     assert seen == expected()
     for epoch in range(3):
         shares = everyone(flat(seen[epoch * STEPS : (epoch + 1) * STEPS]))
@@ -66,11 +72,11 @@ def test_three_epochs_hold_each_item_once_over_all_ranks(folder):
 
 @pytest.mark.parametrize(("workers", "stop"), [(2, STEPS + 2), (0, STEPS + 2), (0, 2 * STEPS)])
 def test_a_resume_is_exact_and_loads_nothing_that_it_skips(folder, workers, stop):
-    first = train(folder / "last.pt", workers, stop)
-    second = train(folder / "last.pt", workers, dataset=Logged(folder / f"loaded{RANK}"))
+    first = train(folder, workers, stop)
+    second = train(folder, workers, dataset=Logged(folder / f"loaded{RANK}"))
     assert len(first.seen) == stop and first.seen + second.seen == expected()
     assert sorted(map(int, (folder / f"loaded{RANK}").read_text().split())) == flat(second.seen)
-    assert torch.equal(second.weight, train(folder / "alone.pt", 0).weight)
+    assert torch.equal(second.weight, train(folder / "alone", 0).weight)
 
 
 @pytest.mark.parametrize("kind", [Loader, StatefulLoader])
@@ -128,7 +134,7 @@ def test_the_meter_covers_all_ranks_and_the_batches_before_a_resume():
 
 
 def test_rounded_batches_keep_the_budget_and_count_as_padding():
-    loader = example("loaders.md", "Few shapes", lengths=LENGTHS, dataset=ITEMS)["loader"]
+    loader = Loader(ITEMS, new_sampler(budget=batching.Budget(200, pad_to_multiple=8)))
     shapes = [features.shape[:2] for (features, _), _ in loader]
     assert all(steps % 8 == 0 and size * steps <= 200 for size, steps in shapes)
     assert loader.meter.result().padded == sum(everyone(sum(map(np.prod, shapes))))
@@ -138,21 +144,18 @@ def test_rounded_batches_keep_the_budget_and_count_as_padding():
 def test_weighted_gradients_equal_those_of_the_one_large_batch(per_frame):
     model, gradients = Model(per_frame=per_frame), []
 
-    class Optimizer:
-        zero_grad = model.zero_grad
-
-        def step(self):
-            gradients.append(model.weight.grad.clone())
-
     def gradient(indices):
         alone = Model(per_frame=per_frame)
         alone(*pad_collate([ITEMS[index] for index in indices])).backward()
         return alone.weight.grad
 
-    names = {"lengths": LENGTHS, "dataset": ITEMS, "counts": LENGTHS if per_frame else None}
-    example(
-        "trainers.md", "Weighting the loss", model=parallel(model), optimizer=Optimizer(), **names
-    )
+    sampler, wrapped = new_sampler(using=[batching.Steps(accumulate=2)]), parallel(model)
+    loader = Loader(ITEMS, sampler, counts=LENGTHS if per_frame else None)
+    for batch in loader:
+        (loader.weight * wrapped(*batch)).backward()
+        if loader.ends_step:
+            gradients.append(model.weight.grad.clone())
+            model.zero_grad()
     shares, unweighted = everyone(list(model.seen)), []
     assert 2 * len(gradients) == len(model.seen) > 0
     for step, found in enumerate(gradients):
@@ -184,8 +187,7 @@ def test_torchdata_resumes_the_datasets_own_state_too(workers):
     need("torchdata")
 
     def run(state=None):
-        names = {"dataset": Counting(ITEMS), "sampler": new_sampler(), "workers": workers}
-        loader = example("trainers.md", "torchdata", **names)["loader"]
+        loader = StatefulLoader(Counting(ITEMS), new_sampler(), num_workers=workers)
         if state:
             loader.load_state_dict(state)
         for _ in range(loader.epoch, 3):
@@ -216,11 +218,9 @@ def test_a_sampler_with_a_rank_resumes_in_torchdatas_own_loader(workers):
 
 
 def test_results_come_back_in_corpus_order():
-    def decode(batch, lengths):
-        return [f"{index}:{length}" for index, length in zip(batch[1], lengths[0], strict=True)]
-
-    names = example("loaders.md", "Evaluation", dataset=ITEMS, lengths=LENGTHS, decode=decode)
-    assert names["hypotheses"] == [f"{index}:{length}" for index, length in enumerate(LENGTHS)]
+    names = {"dataset": ITEMS, "lengths": LENGTHS, "model": lambda batch: 2 * batch[1]}
+    outputs = example("training.md", "Evaluation", **names)["outputs"]
+    assert outputs == list(range(0, 2 * len(ITEMS), 2))
 
 
 def test_an_item_that_two_ranks_decoded_counts_once():
@@ -232,7 +232,7 @@ def test_an_item_that_two_ranks_decoded_counts_once():
 
 def test_agreeing_ranks_pass_the_check_and_a_later_epoch_does_not():
     sampler = new_sampler(rank=RANK, world_size=WORLD)
-    example("trainers.md", "Checking that ranks agree", sampler=sampler)
+    check_ranks(sampler)
     sampler.set_epoch(RANK)
     if WORLD > 1:
         with pytest.raises(ValueError, match="epoch: 0 on rank 0, 1 on rank 1"):

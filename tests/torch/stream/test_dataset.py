@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.stream.support import EVERY, ITEMS, ids, load, make, stateful, torch
-from tests.support import need, python_blocks
+from tests.support import examples_by_heading, need
 
 BatchedStream = need("batching.torch.stream").BatchedStream
 EvenSteps = need("batching.torch.stream").EvenSteps
@@ -167,7 +167,7 @@ def run_rank(rank, folder, source, inherited):
     model.register_forward_pre_hook(
         lambda *_: seen.append([names["epoch"], names["batch"]["id"].tolist(), names["weight"]])
     )
-    exec(python_blocks("docs/streams.md")[-1], names)
+    exec(examples_by_heading("docs/guides/streams.md")["With PyTorch's own loaders"], names)
     before = open_files_and_threads()
     for _ in range(5):
         list(EvenSteps(["a"]))

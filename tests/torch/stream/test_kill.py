@@ -7,6 +7,7 @@ import random
 import pytest
 
 from tests.adapters.killing import count_steps, run_until
+from tests.adapters.model import checkpointed_loop
 from tests.adapters.support import example, loopback
 from tests.stream.support import torch
 from tests.support import need
@@ -36,15 +37,10 @@ def run_rank(rank, shar_folders, folder, meeting, steps, limit):
     model = Model()
     count_steps(model, steps, rank, limit)
     given = {"shar_folders": shar_folders, "workers": 2, "buffer_size": 4}
-    example(
-        "streams.md",
-        "A training loop",
-        loader=example("streams.md", "Lhotse Shar", **given)["loader"],
-        model=torch.nn.parallel.DistributedDataParallel(model),
-        optimizer=torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9),
-        rank=rank,
-        checkpoint=folder / "last.pt",
-    )
+    loader = example("streams.md", "Lhotse Shar", **given)["loader"]
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    wrapped = torch.nn.parallel.DistributedDataParallel(model)
+    checkpointed_loop(folder, wrapped, optimizer, loader, rank)
     torch.save(model.weight.detach(), folder / f"final{rank}.pt")
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()

@@ -11,10 +11,10 @@ from tests.adapters.support import Crash, Seen, example
 def train(checkpoint, accumulate, limit=None):
     model = Model(Seen(limit))
     names = {"model": model, "optimizer": torch.optim.SGD(model.parameters(), lr=0.05)}
-    names |= {"stream": new_stream(), "workers": 0, "checkpoint": checkpoint}
+    names |= {"dataset": new_stream(), "sampler": None, "workers": 0, "checkpoint": checkpoint}
     accelerator = new_accelerator(gradient_accumulation_steps=accumulate)
     with contextlib.suppress(Crash):
-        example("streams.md", "Accelerate", accelerator=accelerator, **names)
+        example("trainers.md", "Accelerate", accelerator=accelerator, **names)
     everyone(None)
     return model
 

@@ -6,33 +6,38 @@ import pytest
 from tests.adapters.model import Model, everyone, torch
 from tests.adapters.ranks.stream.support import SHARES, new_stream, reference, steps
 from tests.adapters.ranks.test_lightning import OPTIONS, Loader, lightning
-from tests.adapters.support import RANK, WORLD, Crash, Seen, example
+from tests.adapters.support import RANK, WORLD, Crash, Seen
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 STEPS = len(steps(epochs=1))
 
 
-def new_module(limit=None):
-    names = {"model": Model(Seen(limit)), "stream": new_stream(), "workers": 0}
+class Module(lightning.LightningModule):
+    validated = 0
 
-    class Validated(example("streams.md", "Lightning", **names)["Module"]):
-        validated = 0
+    def __init__(self, limit=None):
+        super().__init__()
+        self.model, self.stream = Model(Seen(limit)), new_stream()
 
-        def configure_optimizers(self):
-            assert self.trainer.estimated_stepping_batches  # it starts the loader before its time
-            return super().configure_optimizers()
+    def train_dataloader(self):
+        return Loader(self.trainer, self.stream)
 
-        def val_dataloader(self):
-            return Loader(self.trainer, new_stream(budget=400))
+    def training_step(self, batch):
+        return self.trainer.train_dataloader.weight * self.model(*batch)
 
-        def validation_step(self, batch):
-            self.validated += len(batch[0][1]) * bool(self.trainer.val_dataloaders.weight)
+    def configure_optimizers(self):
+        assert self.trainer.estimated_stepping_batches  # it starts the loader before its time
+        return torch.optim.SGD(self.parameters(), lr=0.05)
 
-    return Validated()
+    def val_dataloader(self):
+        return Loader(self.trainer, new_stream(budget=400))
+
+    def validation_step(self, batch):
+        self.validated += len(batch[0][1]) * bool(self.trainer.val_dataloaders.weight)
 
 
 def fit(checkpoint=None, limit=None, **options):
-    module, options = new_module(limit), {"max_epochs": 3, "num_sanity_val_steps": 0} | options
+    module, options = Module(limit), {"max_epochs": 3, "num_sanity_val_steps": 0} | options
     with contextlib.suppress(Crash):
         lightning.Trainer(**OPTIONS | options).fit(module, ckpt_path=checkpoint)
     everyone(None)

@@ -2,33 +2,26 @@ import contextlib
 
 import pytest
 
-from tests.adapters.model import Model, everyone, parallel, torch, two_processes
+from tests.adapters.model import Model, checkpointed_loop, everyone, parallel, torch, two_processes
 from tests.adapters.ranks.stream.support import batches_of, new_stream, reference, steps
-from tests.adapters.support import LENGTHS, RANK, WORLD, Crash, Seen, example
+from tests.adapters.support import LENGTHS, RANK, WORLD, Crash, Seen
 
 from batching.torch import BatchedStream, Loader  # isort: skip
 
 
-def train(checkpoint, accumulate, limit=None):
+def train(folder, accumulate, limit=None):
     model, loader = Model(Seen(limit)), Loader(new_stream(), accumulate=accumulate)
-    names = {"model": parallel(model), "optimizer": torch.optim.SGD(model.parameters(), lr=0.05)}
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
     with contextlib.suppress(Crash):
-        example(
-            "streams.md",
-            "A training loop",
-            loader=loader,
-            rank=RANK,
-            checkpoint=checkpoint,
-            **names,
-        )
+        checkpointed_loop(folder, parallel(model), optimizer, loader)
     everyone(None)
     return model, loader
 
 
 @pytest.mark.parametrize(("accumulate", "stop"), [(1, 6), (3, 13)])
 def test_uneven_ranks_train_on_each_item_once_across_a_resume(folder, accumulate, stop):
-    train(folder / "last.pt", accumulate, stop)
-    model, loader = train(folder / "last.pt", accumulate)
+    train(folder, accumulate, stop)
+    model, loader = train(folder, accumulate)
     assert torch.allclose(model.weight, reference(accumulate), rtol=1e-12)
     last = [batches_of(rank, 2) for rank in range(WORLD)]
     assert loader.idle == len(last[0]) - len(last[RANK])

@@ -12,7 +12,7 @@ from tests.adapters.ranks.transformers.tasks import (
     watch,
     weights_of,
 )
-from tests.adapters.support import WORLD, example
+from tests.adapters.support import WORLD
 
 from batching.transformers import Trainer  # isort: skip
 
@@ -29,11 +29,11 @@ def train(task, args, checkpoint=None, dropout=0.0, **options):
     model = model_for(task, dropout)
     if task == "causal":
         model.loss_type = "ForCausalLM"  # or the trainer also counts each item's first label
-    names = {"model": model, "args": args, "collate": collate, "checkpoint": checkpoint}
-    seen = watch(model)
-    trainer = example("streams.md", "Transformers", stream=stream_for(task, **options), **names)
+    seen, stream = watch(model), stream_for(task, **options)
+    trainer = Trainer(model, args, train_dataset=stream, data_collator=collate)
+    trainer.train(resume_from_checkpoint=checkpoint)
     everyone(None)
-    return trainer["trainer"], seen
+    return trainer, seen
 
 
 @pytest.mark.parametrize(("task", "accumulate"), [("causal", 3), ("ctc", 1)])

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import batching
 from batching.transformers import Trainer
 from tests.adapters.model import everyone, torch
 from tests.adapters.ranks.transformers.tasks import (
@@ -29,12 +30,17 @@ def train(folder, step=None, budget=200, save=None, **options):
         options |= {"save_strategy": "steps", "save_steps": save}
     model, args = model_for("causal", dropout=0.2), arguments(folder, logging_steps=1, **options)
     seen, checkpoint = watch(model), step and str(folder / f"checkpoint-{step}")
-    names = {"model": model, "args": args, "collator": collate, "checkpoint": checkpoint}
-    trainer = example("transformers.md", "Training", dataset=DATA, budget=budget, **names)[
-        "trainer"
-    ]
+    trainer = Trainer(model, args, collate, DATA, batch_sampler=new_sampler(budget=budget))
+    trainer.train(resume_from_checkpoint=checkpoint)
     everyone(None)
     return seen, trainer
+
+
+def test_the_guides_example_trains_on_the_samplers_batches(folder):
+    model, args = model_for("causal"), arguments(folder)
+    seen, names = watch(model), {"dataset": DATA, "collator": collate, "checkpoint": None}
+    example("trainers.md", "Transformers", model=model, args=args, budget=200, **names)
+    assert seen == expected(batching.AutoBatchSampler(LENGTHS, budget=200, seed=args.seed))
 
 
 def steps_of(trainer):

@@ -96,7 +96,8 @@ def test_it_combines_with_trls_trainer_on_the_tokens_that_trl_makes(folder):
     settings |= {"per_device_eval_batch_size": len(texts), "pad_to_multiple_of": None}
     given = {"train_dataset": texts, "eval_dataset": texts, "processing_class": tokenizer}
     names = {"model": model_for("causal"), "args": trl.SFTConfig(str(folder), **settings)}
-    ours = example("transformers.md", "Subclasses and TRL", budget=200, **names, **given)["trainer"]
+    names |= {"budget": 200, **given}
+    ours = example("trainers.md", "TRL and other subclasses", **names)["trainer"]
     assert ours.batch_sampler.lengths.tolist() == (LENGTHS + 1).clip(max=30).tolist()
     kind = stock(trl.SFTTrainer, ours.batch_sampler.replace(rank=0))
     theirs = kind(model_for("causal"), trl.SFTConfig(str(folder), **settings), **given)

@@ -1,0 +1,52 @@
+"""The manual's shell commands, and the output that it shows."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from batching.cli import main
+from batching.timing import CostModel
+from tests.corpora.trees import chime4_tree, librispeech_tree, write
+from tests.support import PAGES, ROOT, blocks, need, page_text
+
+pytestmark = pytest.mark.slow
+
+
+def commands(page, names):
+    text = "".join(blocks(page_text(page), "sh")).replace("\\\n", " ")
+    return re.findall(rf"\bbatching ((?:{names}) .*)", text)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page, "compare")])
+def test_the_commands_on_lengths_run(page, capsys):
+    need("matplotlib")
+    librispeech_tree("path/to/LibriSpeech")
+    chime4_tree("path/to/CHiME4", per_environment=2)
+    write("path/to/rttms/train/a.rttm", "SPEAKER a 1 0.5 2.25 <NA> <NA> ann <NA> <NA>\n")
+    tokens = need("pyarrow").table({"input_ids": [[5, 6], [7]]})
+    need("pyarrow.parquet").write_table(tokens, "tokenised.parquet")
+    CostModel(fixed=0.02, per_padded=0.001, unit="seconds").save("cost.json")
+    for line in (found := commands(page, "compare|lengths|plan")):
+        command, _, target = line.partition(" > ")
+        assert main(shlex.split(command, comments=True)) == 0, command
+        write(target or "printed", capsys.readouterr().out)
+    assert found and Path("printed").read_text()
+
+
+def test_the_output_in_the_guide_is_current(capsys):
+    (shown,) = blocks(page_text("docs/guides/compare.md"), "console")
+    command, _, output = shown.partition("\n")
+    assert main(command.split()[2:]) == 0
+    assert capsys.readouterr().out == output
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page, "recipe|study")])
+def test_the_recipes_commands_have_valid_flags_and_settings(page):
+    need("torch")
+    stored = str(ROOT / "tests/release/stored/recipes/model.npz")
+    for command in commands(page, "recipe|study"):
+        command = re.sub(r"--(job \S+|gather|list)|&$", "", command)
+        words = shlex.split(re.sub(r"(?<=--init )\S+", shlex.quote(stored), command), comments=True)
+        assert main([*words, "--list" if words[0] == "study" else "--show-config"]) == 0, command
