@@ -21,7 +21,6 @@ root_doc = "README"
 include_patterns = ["*.md", "docs/**", "recipes/**"]
 exclude_patterns = [".*", "build", "exp"]
 myst_heading_anchors = 3
-smartquotes = False
 
 default_role = "py:obj"  # a name in single backticks links to its entry, if it has one
 autodoc_default_options = {"members": True, "member-order": "bysource"}

@@ -66,7 +66,7 @@ class Feed:
 
     @property
     def weight(self) -> float:
-        """The factor for the latest batch's mean loss: ``(loader.weight * loss).backward()``.
+        """The factor for the latest batch's mean loss, as in ``(loader.weight * loss).backward()``.
 
         A step's gradients, summed over its batches and averaged over the ranks, are then those
         of one batch with all its items. Where a trainer divides the loss by the accumulation

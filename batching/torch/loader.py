@@ -54,6 +54,10 @@ class Loader(RankedFeed):
             out evenly, as five items at ``batch_size=1`` on two ranks, some ranks get one less.
         options: For `DataLoader`. ``collate_fn`` is by default `pad_collate` or
             `pack_collate`, with the sampler's rounding, fixed shapes or rows.
+
+    Attributes:
+        sampler: The sampler that was passed in, now with this process's rank.
+        indices: The dataset indices of the latest batch.
     """
 
     batch_sampler: Any = None  # Lightning reads it; a loader rebuilt on one would lose the position

@@ -113,7 +113,7 @@ class StreamLoader:
 
     @property
     def weight(self) -> float:
-        """The factor for the latest batch's mean loss: ``(loader.weight * loss).backward()``.
+        """The factor for the latest batch's mean loss, as in ``(loader.weight * loss).backward()``.
 
         A step's gradients are then those of one batch with all its items. It is 0 for a batch
         that a rank repeats because its part of the stream has ended.
