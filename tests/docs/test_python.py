@@ -12,17 +12,20 @@ from tests.corpora.trees import librispeech_tree
 from tests.support import PAGES, ROOT, blocks, examples_by_heading, need, page_text, run_examples
 
 pytestmark = pytest.mark.slow
+no_warning = pytest.mark.filterwarnings("error::UserWarning")
 PLAIN = ["docs/choosing.md", "docs/guides/mixing.md", "docs/reference/promises.md"]
 PLAIN += ["docs/guides/packing.md", "CONTRIBUTING.md"]
 BY_HEADING = ["docs/guides/trainers.md", "docs/guides/streams.md"]
 
 
+@no_warning
 @pytest.mark.parametrize("page", PLAIN)
 def test_a_page_runs_as_pasted(page):
     need("torch")
     assert len(run_examples(page, __name__="__main__")["sampler"])
 
 
+@no_warning
 def test_the_readme_prints_what_it_says(capsys):
     need("torch")
     names = run_examples("README.md")
@@ -30,6 +33,7 @@ def test_the_readme_prints_what_it_says(capsys):
     assert sum(int(sizes.sum()) for _, sizes in names["loader"]) == sum(map(len, names["dataset"]))
 
 
+@no_warning
 def test_training():
     need("torch")
     names = run_examples("docs/guides/training.md", until="MXNet")
@@ -43,6 +47,7 @@ def test_comparing():
     assert paddings["auto"] <= 0.05 < 0.4 < paddings["today"]
 
 
+@no_warning
 def test_the_distributed_script_gives_the_same_steps_on_one_process_and_on_two(tmp_path):
     need("torch")
     page = "docs/guides/distributed.md"
