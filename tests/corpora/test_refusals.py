@@ -121,6 +121,8 @@ def test_numbers_that_are_no_lengths():
         "Привет , мир !\nनमस्ते दुनिया कैसे हो\n",
         "the <unk> rose N % in the quar@@ ter\n▁good ▁d ay\n",
         "今天 天气 很 好\n我们 去 公园 吧\n",
+        "Look at it\n",
+        "a b c\nd e\nf g h i\n",
         "One line alone is prose too\n",
     ],
 )

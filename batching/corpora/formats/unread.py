@@ -7,6 +7,7 @@ from ..errors import CorpusError
 from ..source import Source
 
 _NO_WORD = re.compile(r"[\d_=/\\{}]|[a-z][.,;:(][a-z]")
+_PRONOUNCED = re.compile(r"\S{3,}( +[A-Za-z\xc0-\u03ff]{1,2}\d?)+")  # Latin or IPA symbols
 # By how the text begins.
 _REFUSALS = {
     r'File type = "ooTextFile|"Praat chronological': "a Praat TextGrid, which is not read; in "
@@ -41,7 +42,7 @@ def why_not_prose(source: Source) -> str | None:
         return "labels with times; --format htk takes those in 100 ns, --format timit in samples"
     if source.mostly(re.compile(r"\S+ \S+ \d+\.\d+ \d+\.\d+$").match):
         return "segments; --format kaldi reads each as an id, a recording, a start and an end"
-    if source.mostly(re.compile(r"\S+( +[A-Za-z\xc0-\u03ff]{1,2}\d?)+$").match):
+    if len(rows) > 2 and source.mostly(_PRONOUNCED.fullmatch):
         return "words with their phones or tags"
     # In prose no place in the line always holds a number or a path, and lines differ in length.
     places = Counter(i for row in rows for i in range(-1, len(row[:6])) if _NO_WORD.search(row[i]))
