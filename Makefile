@@ -5,7 +5,7 @@ MXNET_PYTHON ?= $(shell for p in python3.11 python3.10 $(PYTHON); do $$p -c '' 2
 MXNET_TESTS = $(shell find tests -name 'test_*mxnet*.py')
 INSTALL = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo docs quick test test-oldest test-deepspeed lint
+.PHONY: demo docs quick test test-main test-mxnet test-oldest test-deepspeed lint
 
 demo: .venv/demo-installed
 	.venv/bin/batching compare chime4
@@ -19,13 +19,18 @@ docs: .venv/docs-installed
 quick: .venv/dev-installed
 	.venv/bin/pytest -q -n 2 -m "not slow" --ignore-glob='*/test_*mxnet*.py'
 
-test: lint .venv-mxnet/tried
-	.venv/bin/pytest -q -n 2 --ignore-glob='*/test_*mxnet*.py'
-	@if [ -e .venv-mxnet/installed ]; then \
-		.venv-mxnet/bin/pytest -q -n 2 -k "not test_new_ranks" tests/core $(MXNET_TESTS); \
-	else \
+test: test-main test-mxnet
+	@if [ ! -e .venv-mxnet/installed ]; then \
 		echo "MXNet could not be installed; see .venv-mxnet/tried. Its tests fail in CI and skip elsewhere."; \
 		.venv/bin/pytest -q tests/core/test_pinned.py $(MXNET_TESTS); \
+	fi
+
+test-main: lint
+	.venv/bin/pytest -q -n 2 --ignore-glob='*/test_*mxnet*.py'
+
+test-mxnet: .venv-mxnet/tried
+	@if [ -e .venv-mxnet/installed ]; then \
+		.venv-mxnet/bin/pytest -q -n 2 -k "not test_new_ranks" tests/core $(MXNET_TESTS); \
 	fi
 
 # Not in CI: the two PyTorch builds are several gigabytes.
