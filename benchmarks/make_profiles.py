@@ -14,7 +14,7 @@ import numpy as np
 from batching.corpora import read_corpus
 from batching.corpora.formats import profile
 
-tables = {
+TABLES = {
     "chime4": (
         "chime4.tsv",
         "CHiME-4, all sets but tr05_simu (Vincent, Watanabe, Nugraha, Barker, Marxer)",
@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("tables", type=Path, help="the folder that holds the tables")
     folder = parser.parse_args().tables
     lines = []
-    for name, (file, about) in tables.items():
+    for name, (file, about) in TABLES.items():
         lengths = np.sort(read_corpus(folder / file).lengths)
         ranks = quantile_ranks(len(lengths))
         entry = {"about": about, "count": len(lengths), "ranks": ranks.tolist()}

@@ -78,12 +78,11 @@ def _signature(app: Sphinx, kind: str, name: str, thing: Any, *_: Any) -> tuple[
 
 def _link_short_name(app: Sphinx, env: Any, node: Any, text: Any) -> Any:
     """Link a name such as ``Loader``, from any module, to its entry."""
+    if node.get("refdomain") != "py":
+        return None
     python = env.domains["py"]
     for module in "batching", "batching.torch", "batching.report", "batching.torch.stream.loader":
-        if (
-            node.get("refdomain") == "py"
-            and (name := f"{module}.{node['reftarget']}") in python.objects
-        ):
+        if (name := f"{module}.{node['reftarget']}") in python.objects:
             return python.resolve_xref(env, node["refdoc"], app.builder, "obj", name, node, text)
     return None
 

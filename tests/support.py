@@ -58,10 +58,10 @@ def page_text(page):
 
 
 def examples_by_heading(page):
-    """The Python under each heading of a page such as ``docs/choosing.md``."""
+    """The Python examples under each heading of a page such as ``docs/choosing.md``."""
     _, *parts = re.split(r"^#{2,} (.*)\n", page_text(page), flags=re.M)
     sections = zip(parts[::2], parts[1::2], strict=True)
-    return {title: "\n".join(blocks(text)) for title, text in sections}
+    return {title: blocks(text) for title, text in sections}
 
 
 def run_examples(page, until=None, **names):

@@ -9,6 +9,7 @@ import numpy as np
 
 from .arrays import Indices, columns
 from .batches_first import BatchesFirst
+from .checks import UnevenRanks
 from .options import DataOptions, HardwareOptions
 from .plan import Plan
 from .scheduler import METHOD, Schedule, Scheduler, select
@@ -50,7 +51,8 @@ class _InParts(Scheduler):
                 self._parts[part] = kind(data, hardware, selection)
             except ValueError as error:
                 item = selection.drawable.ids_at(0)
-                raise type(error)(f"among the items planned with item {item}, {error}") from None
+                refusal = UnevenRanks if isinstance(error, UnevenRanks) else ValueError
+                raise refusal(f"among the items planned with item {item}, {error}") from None
         self.strategies = {g: s for p in self._parts.values() for g, s in p.strategies.items()}
         self.method = max(part.method for part in self._parts.values())
 

@@ -51,7 +51,7 @@ def flat(batches):
 
 def example(page, heading, **names):
     """Run the one example under a heading of a guide, and return its variables."""
-    block = examples_by_heading(f"docs/guides/{page}")[heading]
+    (block,) = examples_by_heading(f"docs/guides/{page}")[heading]
     exec(compile(block, f"{page}, {heading}", "exec"), names)
     return names
 

@@ -6,7 +6,7 @@ import pytest
 
 import batching
 from benchmarks.sweep import Point, judge, repeat_rate_at
-from tests.support import ROOT, run_examples
+from tests.support import page_text, run_examples
 
 LENGTHS = [1 + n * 7 % 13 for n in range(600)]
 
@@ -27,7 +27,7 @@ def test_the_judge_sees_broken_promises():
 
 def test_the_example_and_the_options_for_migrating_work():
     run_examples("docs/reference/migrating.md", lengths=LENGTHS)
-    page = (ROOT / "docs/reference/migrating.md").read_text(encoding="utf-8")
+    page = page_text("docs/reference/migrating.md")
     specs = re.findall(r"`(\w+:\w+=[^`N]+)`", page)
     assert len(specs) > 5
     for spec in specs:

@@ -28,11 +28,15 @@ def test_the_commands_on_lengths_run(page, capsys):
     tokens = need("pyarrow").table({"input_ids": [[5, 6], [7]]})
     need("pyarrow.parquet").write_table(tokens, "tokenised.parquet")
     CostModel(fixed=0.02, per_padded=0.001, unit="seconds").save("cost.json")
-    for line in (found := commands(page, "compare|lengths|plan")):
+    for line in commands(page, "compare|lengths|plan"):
         command, _, target = line.partition(" > ")
         assert main(shlex.split(command, comments=True)) == 0, command
-        write(target or "printed", capsys.readouterr().out)
-    assert found and Path("printed").read_text()
+        output = capsys.readouterr().out
+        assert output, command
+        if target:
+            write(target, output)
+        if "--plot figures.png" in command:
+            assert Path("figures.png").stat().st_size > 10_000
 
 
 def test_the_output_in_the_guide_is_current(capsys):

@@ -167,7 +167,8 @@ def run_rank(rank, folder, source, inherited):
     model.register_forward_pre_hook(
         lambda *_: seen.append([names["epoch"], names["batch"]["id"].tolist(), names["weight"]])
     )
-    exec(examples_by_heading("docs/guides/streams.md")["With PyTorch's own loaders"], names)
+    (block,) = examples_by_heading("docs/guides/streams.md")["With PyTorch's own loaders"]
+    exec(block, names)
     before = open_files_and_threads()
     for _ in range(5):
         list(EvenSteps(["a"]))
