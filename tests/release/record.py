@@ -25,15 +25,15 @@ def write_json(path, entries):
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def record_surface():
-    path = STORED / "surface.json"
+def record_surface(folder):
+    path = folder / "surface.json"
     known = json.loads(path.read_text()) if path.exists() else {}
     for module in surface.MODULES:
         with suppress(ImportError):
             described = surface.describe_module(module)
             known |= {f"{module}:{name}": entry for name, entry in described.items()}
     write_json(path, known)
-    write_json(STORED / "flags.json", surface.describe_flags())
+    write_json(folder / "flags.json", surface.describe_flags())
 
 
 def record_samplers():
@@ -62,7 +62,7 @@ def record_cache():
 
 if __name__ == "__main__":
     STORED.mkdir(exist_ok=True)
-    record_surface()
+    record_surface(STORED)
     record_samplers()
     record_cache()
     model = CostModel(fixed=1, per_padded=0.5, unit="seconds", items_range=(1, 8))

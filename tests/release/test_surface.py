@@ -8,9 +8,10 @@ import pytest
 from tests.release import surface
 from tests.support import need
 
-STORED = Path(__file__).with_name("stored")
+RELEASES = [Path(__file__).parent / folder for folder in ("stored", "second/stored")]
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 FRAMEWORKS = ("torch", "lightning", "accelerate", "transformers", "lhotse")
+PIECES = ("Apart", "Groups", "Keep", "Local", "Mix", "SortFirst", "SubEpochs")
 # None now stands for the sampler's own accumulation, which is 1 wherever it was before.
 NEW_DEFAULTS = {("predict_epoch", "accumulate"): "None"}
 
@@ -40,12 +41,16 @@ def breaks(name, released, present):
 
 
 def check_module(module):
-    stored = json.loads((STORED / "surface.json").read_text())
+    for release in RELEASES:
+        check_against(module, json.loads((release / "surface.json").read_text()))
+
+
+def check_against(module, stored):
     released = {k.partition(":")[2]: v for k, v in stored.items() if k.startswith(f"{module}:")}
     present = surface.describe_module(module)
     assert released and sorted(released.keys() - present.keys()) == []
     # The core alone calls a piece's select, with objects that were never public.
-    hooks = {f"{piece}.select" for piece in ("Groups", "Keep", "Mix", "SubEpochs")}
+    hooks = {name for name in released if name.endswith(".select") and name[:-7] in PIECES}
     calls = {name: old for name, old in released.items() if old is not None and name not in hooks}
     assert [
         fault for name, old in calls.items() for fault in breaks(name, old, present[name])
@@ -64,9 +69,10 @@ def test_names_and_signatures_of_the_adapters(framework):
     check_module(f"batching.{framework}")
 
 
-def test_flags():
+@pytest.mark.parametrize("release", RELEASES, ids=["eb63501", "0cf565e"])
+def test_flags(release):
     present = surface.describe_flags()
-    for flag, (*released, choices) in json.loads((STORED / "flags.json").read_text()).items():
+    for flag, (*released, choices) in json.loads((release / "flags.json").read_text()).items():
         assert present[flag][:-1] == released and set(choices) <= set(present[flag][-1]), flag
 
 
