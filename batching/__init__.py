@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._adapters import guard as _guard
+from ._moved import register_aliases as _register_aliases
 from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .core.plan import Plan as Plan
     from .core.random import RandomSource as RandomSource
     from .core.sampler import BatchSampler as BatchSampler
-    from .core.shard import Steps as Steps
+    from .core.steps import Steps as Steps
     from .corpora import Corpus as Corpus
     from .corpora import CorpusError as CorpusError
     from .corpora import read_corpus as read_corpus
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from .stream import batch_stream as batch_stream
     from .windows import Windows as Windows
 
-_guard.install()
+_register_aliases()
 
 # Each name loads on first use, so that a loader's workers do not pay for what they never call.
 _HOMES = {
@@ -67,7 +67,7 @@ _HOMES = {
     "SortFirst": "pieces.sort_first",
     "SortedBatchSampler": "strategies.sorted",
     "StepBatchSampler": "strategies.steps",
-    "Steps": "core.shard",
+    "Steps": "core.steps",
     "SubEpochs": "pieces.subepochs",
     "Windows": "windows",
     "batch_stream": "stream",

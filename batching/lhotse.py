@@ -12,8 +12,8 @@ from lhotse.dataset.sampling.base import SamplingDiagnostics
 from torch.utils.data import DataLoader
 
 from ._adapters.feed import Upcoming, check_options
-from ._adapters.guard import check_caller
 from ._adapters.sizes import Sizes
+from .core.guard import check_caller
 from .core.sampler import BatchSampler
 from .strategies.registry import create
 from .stream.sources.lhotse import LhotseSource

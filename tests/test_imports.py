@@ -11,11 +11,11 @@ from tests.support import ROOT
 
 # A module may import its own package, and those on the lines above its own.
 LAYERS = [
-    ["_version", "_files"],
+    ["_version", "_files", "_moved"],
     ["core"],
     ["pieces", "strategies"],
     ["meter", "corpora", "cache", "stream", "windows"],
-    ["_adapters"],
+    ["_adapters", "_commands"],
     ["timing", "torch", "mxnet"],
     ["report", "evaluation", "accelerate", "lightning", "lhotse"],
     ["transformers"],

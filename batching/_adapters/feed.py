@@ -179,7 +179,7 @@ class Feed:
             rank, world_size = ranks
         if accumulate and isinstance(steps.accumulate, NotGiven):
             # Other samplers keep the batches of their seed, and their last step may be short.
-            if internal.scheduler(self.sampler).needs_accumulation:
+            if internal.needs_accumulation(self.sampler):
                 steps = replace(steps, accumulate=accumulate)
         elif accumulate and accumulate != steps.accumulate:
             raise ValueError(

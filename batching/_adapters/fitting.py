@@ -14,7 +14,8 @@ from ..core import internal
 from ..core.arrays import columns
 from ..core.items import Items
 from ..core.sampler import BatchSampler
-from ..core.shapes import FixedShapes, PackedRows
+from ..strategies.bucket.shapes import FixedShapes
+from ..strategies.packed.rows import PackedRows
 from ..windows import map_fields
 from .sizes import Field, shapes_of
 
@@ -27,7 +28,7 @@ def fitted_collate(pad: Collate, pack: Collate, dataset: Any, sampler: BatchSamp
     Under rounding, fixed shapes or packing it loads the shortest and the longest item, to learn
     which fields the lengths count and in what unit.
     """
-    items = internal.scheduler(sampler).selection.drawable
+    items = internal.drawable(sampler)
     cost = items.cost
     if isinstance(cost, PackedRows):
         unit, multiple = _Unit.of(dataset, items), cost.budget().pad_to_multiple
@@ -98,6 +99,8 @@ class _ToShapes:
             if len(items) <= height and longest <= width:
                 filled = [*items, *[emptied(items[0])] * (height - len(items))]
                 return self.pad(filled, pad_to_multiple=_nested(dict.fromkeys(self.fields, width)))
+        if not longest:  # a state of planning method 2 may hold all empty items in one batch
+            return self.pad(items)
         raise ValueError(
             f"no fixed shape holds {len(items)} items of up to {longest} steps: give the sampler "
             "the lengths that the items have after any augmentation"

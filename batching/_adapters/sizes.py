@@ -87,7 +87,7 @@ class SizeCheck:
 
     def _fault(self) -> str | None:
         """A pair of items as evidence, if no field's sizes follow the lengths."""
-        items = internal.scheduler(self._sampler).selection.items.with_ids(np.array(self._indices))
+        items = internal.items_at(self._sampler, self._indices)
         lengths = columns(items.lengths)[0]
         slack = 0 if (lengths % 1).any() else 1  # whole numbers may have been rounded
         no_longer = lengths[:, None] + slack <= 1.1 * lengths

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import NoReturn
 
+from .._commands import FAILED, INTERRUPTED, discard_output, run_guarded
 from .._version import __version__
 from . import compare, lengths, plan
 from .output import tell, write
@@ -33,45 +34,35 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: tell(f"batching: warning: {message}")
             if words and words[0] in _RECIPE_COMMANDS:
                 return _run_recipe_command(words[0], words[1:])
-            args = _parser().parse_args(words)
-            _COMMANDS[args.command].run(args)
+            return run_guarded(partial(_run_command, words), "batching")
     except SystemExit as stop:
         return int(stop.code or 0)
-    except BrokenPipeError:  # the reader, such as `head`, has all it wants
-        _discard_output()
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt:  # while the recipes are being imported
+        return INTERRUPTED
+
+
+def _run_command(words: Sequence[str]) -> None:
+    try:
+        args = _parser().parse_args(words)
+        _COMMANDS[args.command].run(args)
     except OSError as error:
         if error.filename is None:
-            _discard_output()
-        return _fail(f"{error.filename or 'standard output'}: {error.strerror or error}")
-    except MemoryError:
-        return _fail("out of memory")
-    except (ValueError, TypeError, OverflowError, ImportError) as error:
-        return _fail(str(error))
-    return 0
+            discard_output()
+            error.strerror = error.strerror or str(error)
+            error.filename = "standard output"
+        raise
 
 
 def _run_recipe_command(name: str, words: Sequence[str]) -> int:
     try:
         from ..recipes.commands import run_command
     except ModuleNotFoundError as error:
-        return _fail(
-            f'{name} needs {error.name}, which the extra "recipes" installs: '
+        tell(
+            f'batching: error: {name} needs {error.name}, which the extra "recipes" installs: '
             'pip install ".[torch,recipes]"'
         )
+        return FAILED
     return run_command(name, words)
-
-
-def _fail(message: str) -> int:
-    tell(f"batching: error: {message}")
-    return 1
-
-
-def _discard_output() -> None:
-    """Or Python tries to flush it again on exit, and complains."""
-    if (stream := sys.__stdout__) and stream is sys.stdout:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class _Parser(argparse.ArgumentParser):

@@ -6,14 +6,8 @@ import io
 import sys
 from collections.abc import Iterable
 
+from .._commands import tell as tell
 from ..corpora import Corpus
-from ..corpora.errors import printable
-
-
-def tell(message: str) -> None:
-    """One line on standard error."""
-    if sys.stderr is not None:
-        print(printable(message), file=sys.stderr)
 
 
 def tell_source(corpus: Corpus) -> None:

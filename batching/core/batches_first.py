@@ -10,7 +10,8 @@ import numpy as np
 from .apart import check_apart, check_room
 from .arrays import Indices, columns
 from .batches import Batches
-from .checks import UnevenRanks, warn_user
+from .checks import warn_user
+from .errors import UnevenRanks
 from .fewest import fewest_batches
 from .items import Items
 from .options import DataOptions, HardwareOptions
@@ -31,10 +32,6 @@ class BatchesFirst(Scheduler):
 
     def __init__(self, data: DataOptions, hardware: HardwareOptions, selection: Selection) -> None:
         cost = selection.items.cost
-        if not cost.batch_size and not any(cost.budgets):
-            raise ValueError("give batch_size (items a batch), budget (items x longest), or both")
-        if data.drop_last and any(cost.budgets):
-            raise ValueError("drop_last needs batch_size alone: under a budget no batch is 'last'")
         super().__init__(data, hardware, selection)
         self._places = replace(selection.ceilings, ids=None)
         self._at_once = data.strategy.takes_groups(self._places)
@@ -199,5 +196,6 @@ class BatchesFirst(Scheduler):
             f"no plan gives every rank the same number of batches: the {items:,} items {which} "
             f"need {fewest:,} batches or more, and world_size={hardware.world_size} with accumulate"
             f"={hardware.steps.accumulate} makes that {self._round(fewest):,}, more than there are "
-            f"items; allow larger batches, use fewer ranks, {way_out}"
+            "items",
+            f"allow larger batches, use fewer ranks, {way_out}",
         )

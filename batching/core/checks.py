@@ -21,10 +21,6 @@ class NotGiven(int):
     """Marks an option's default as not given by the user, so that an adapter may set it."""
 
 
-class UnevenRanks(ValueError):
-    """No plan gives every rank the same number of batches."""
-
-
 def short_repr(options: Any) -> str:
     """A dataclass as the call that builds it, without the options that have their defaults."""
     given = (f.name for f in fields(options) if getattr(options, f.name) != f.default)

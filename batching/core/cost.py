@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -74,6 +74,8 @@ class Budget:
 @dataclass(frozen=True)
 class Cost:
     """A sampler's ``batch_size``, and its budget or ``None`` for each column of lengths."""
+
+    fixes_shapes: ClassVar[bool] = False  # whether the tensors' shapes are chosen in advance
 
     batch_size: int | None
     budgets: tuple[Budget | None, ...]

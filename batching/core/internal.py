@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from .options import DataOptions, HardwareOptions
+import numpy as np
+
+from .cost import Cost
+from .items import Items
+from .options import DataOptions, HardwareOptions, features_of
 from .parts import build
 from .plan import Plan
 from .sampler import BatchSampler
-from .scheduler import Scheduler
 from .state import Position, Stretch
+
+STREAM_METHOD = 2
 
 
 def options(sampler: BatchSampler) -> tuple[DataOptions, HardwareOptions, int]:
@@ -15,9 +20,34 @@ def options(sampler: BatchSampler) -> tuple[DataOptions, HardwareOptions, int]:
     return sampler._data, sampler._hardware, sampler._rank
 
 
-def scheduler(sampler: BatchSampler) -> Scheduler:
-    """What plans its epochs."""
-    return sampler._scheduler
+def features(sampler: BatchSampler) -> set[str]:
+    """What it does, by the names that the table of refused pairs uses."""
+    return features_of(sampler._data, sampler._hardware)
+
+
+def strategy_spec(sampler: BatchSampler) -> str:
+    """Its ``spec`` without the options of `Steps`."""
+    return sampler._scheduler.spec
+
+
+def cost(sampler: BatchSampler) -> Cost:
+    """What limits and prices its batches, with any fixed shapes or packed rows."""
+    return sampler._scheduler.selection.items.cost
+
+
+def drawable(sampler: BatchSampler) -> Items:
+    """The items that some epoch draws."""
+    return sampler._scheduler.selection.drawable
+
+
+def items_at(sampler: BatchSampler, indices: list[int]) -> Items:
+    """The items with these indices in the corpus, with their groups."""
+    return sampler._scheduler.selection.items.with_ids(np.array(indices))
+
+
+def needs_accumulation(sampler: BatchSampler) -> bool:
+    """Whether its batches are wrong under another accumulation than they were planned for."""
+    return sampler._scheduler.needs_accumulation
 
 
 def position(sampler: BatchSampler) -> Position:
@@ -35,13 +65,21 @@ def whole_stretch(sampler: BatchSampler) -> Plan:
     return sampler._schedule(sampler._next).plan()
 
 
+def buffer_plan(sampler: BatchSampler) -> Plan:
+    """Its first epoch, under the planning method that streams keep to."""
+    return sampler._schedule(Position(0, method=STREAM_METHOD)).plan(0, sampler.rank)
+
+
 def assign(sampler: BatchSampler, hardware: HardwareOptions, rank: int) -> None:
     """Give it other hardware options and another rank, and keep the next pass's position.
 
     It happens in place: beside a copy, the user's object would save a position that never moves.
     """
-    old, other = sampler._next, build(sampler._scheduler_type, sampler._data, hardware)
+    scheduler = build(sampler._scheduler_type, sampler._data, hardware)
+    old = sampler._next
     stretches = [*old.earlier, Stretch(sampler._scheduler.hardware, old.consumed, old.method)]
-    sampler._hardware, sampler._rank, sampler._planned = hardware, rank, None
-    sampler._scheduler = other
-    sampler._move(Position.after(old.epoch, stretches, other.hardware))
+    sampler._hardware = hardware
+    sampler._rank = rank
+    sampler._scheduler = scheduler
+    sampler._planned = None
+    sampler._move(Position.after(old.epoch, stretches, scheduler.hardware))

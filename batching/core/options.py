@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
+from . import pairs
 from .arrays import Floats, columns
 from .checks import NotGiven, as_lengths, check_bool, check_int
 from .cost import Budget, Cost
 from .selection import Piece
-from .shard import Steps
+from .steps import Steps
 from .strategy import Strategy
 
 Budgets = float | Budget | Sequence[float | Budget | None] | None
@@ -68,6 +69,28 @@ class HardwareOptions:
     def step_batches(self) -> int:
         """The number of batches in an optimiser step, over all ranks."""
         return self.world_size * self.steps.accumulate
+
+
+def features_of(data: DataOptions, hardware: HardwareOptions) -> set[str]:
+    """What these options ask for, by the names that the table of refused pairs uses."""
+    features = data.strategy.features.union(*(piece.features for piece in data.pieces))
+    budgets = [budget for budget in hardware.cost.budgets if budget]
+    present = {
+        pairs.COLUMNS: data.lengths.ndim > 1,
+        # `StepBatchSampler` fills steps instead of batches, which no budget hinders.
+        pairs.DROP_LAST: data.drop_last and pairs.BATCHES_FIRST in features,
+        pairs.NO_GROUPS: pairs.GROUPS not in features,
+        pairs.SAME_GROUP: hardware.steps.same_group,
+        pairs.SPREAD: hardware.steps.spread,
+        pairs.UNBALANCED: not hardware.steps.balance,
+        pairs.BUDGET: bool(budgets),
+        pairs.NO_BUDGET: not budgets,
+        pairs.NO_LIMIT: not budgets and not hardware.cost.batch_size,
+        pairs.UNPADDED: any(not budget.padded for budget in budgets),
+        pairs.ITEMS_MULTIPLE: hardware.cost.items_multiple > 1,
+        pairs.OVERSIZE: any(budget.allow_oversize for budget in budgets),
+    }
+    return features | {name for name, is_present in present.items() if is_present}
 
 
 def check_pieces(using: Any) -> list[Piece | Steps]:

@@ -9,8 +9,9 @@ import numpy as np
 
 from .arrays import Indices, columns
 from .batches_first import BatchesFirst
-from .checks import UnevenRanks
-from .options import DataOptions, HardwareOptions
+from .errors import UnevenRanks
+from .options import DataOptions, HardwareOptions, features_of
+from .pairs import check_pairs
 from .plan import Plan
 from .scheduler import METHOD, Schedule, Scheduler, select
 from .selection import Selection
@@ -23,13 +24,9 @@ def build(
     kind: type[Scheduler], data: DataOptions, hardware: HardwareOptions, method: int = METHOD
 ) -> Scheduler:
     """A scheduler of this kind; or one that runs several, where the options need that."""
+    check_pairs(features_of(data, hardware))
     selection = select(data, hardware.cost, method)
     machines = max((piece.machines for piece in data.pieces), default=1)
-    if machines > 1 and (hardware.steps.same_group or kind is not BatchesFirst):
-        raise ValueError(
-            "with Local each machine makes its own batches, so a step cannot be drawn as a whole: "
-            "leave out same_group and StepBatchSampler; Steps(spread=True) evens out the steps"
-        )
     if machines > 1 and hardware.world_size > 1:  # a single rank takes all parts
         return ByMachine(data, hardware, selection, machines)
     if hardware.steps.same_group:
@@ -82,8 +79,6 @@ class ByGroup(_InParts):
         kind: type[Scheduler],
     ) -> None:
         super().__init__(data, hardware, selection)
-        if selection.items.groups is None:
-            raise ValueError("Steps(same_group=True) needs Groups(labels) beside it")
         steps, self.keeps_steps = replace(hardware.steps, same_group=False), kind.keeps_steps
         self._make_parts(kind, replace(hardware, steps=steps))
         found = {int(part.hardware.steps.accumulate) for part in self._parts.values()}

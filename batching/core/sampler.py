@@ -9,19 +9,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
-from . import pass_checks
 from . import state as states
 from .arrays import Floats
 from .batches_first import BatchesFirst
 from .checks import NotGiven, as_counts, check_int
+from .compat import upgrade
+from .guard import check_caller
 from .options import Budgets, DataOptions, HardwareOptions, as_keywords, check_pieces
 from .options import Options as Options
 from .parts import build
 from .plan import Plan
 from .scheduler import Schedule, Scheduler
 from .selection import Piece
-from .shard import Steps
 from .state import Position
+from .steps import Steps
 from .strategy import Strategy
 
 Self = TypeVar("Self", bound="BatchSampler")
@@ -115,8 +116,7 @@ class BatchSampler:
     @property
     def spec(self) -> str:
         """The strategy as `create` takes it, with the defaults that were derived from the data."""
-        specs = {strategy.spec for strategy in self._scheduler.strategies.values()}
-        return specs.pop() if len(specs) == 1 else self._data.strategy.spec
+        return self._scheduler.spec
 
     @property
     def left_out(self) -> int:
@@ -128,8 +128,8 @@ class BatchSampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         # A generator, so nothing moves until a batch is drawn: loaders make spare iterators.
-        for check in pass_checks:
-            check(sys._getframe(1), self._hardware.world_size)
+        wrapped = type(self).__iter__ is not BatchSampler.__iter__
+        check_caller(sys._getframe(1), self._hardware.world_size, self if wrapped else None)
         plan = self.upcoming()
         self._pass = self._previous = current = _Pass(self._next)
         self._next, self._planned = Position(self.epoch + 1), None
@@ -225,8 +225,6 @@ class BatchSampler:
         if fields.setdefault("_version", 1) > _PICKLE_VERSION:
             raise ValueError("a newer release pickled this sampler: upgrade sequence-batching")
         if fields["_version"] == 1:
-            from .planner import upgrade
-
             upgrade(fields)
         vars(self).update(fields)
 

@@ -64,6 +64,12 @@ class Scheduler:
         self.data, self.hardware, self.selection = data, hardware, selection
         self.strategies, self.method = {0: data.strategy}, selection.method
 
+    @property
+    def spec(self) -> str:
+        """The strategy as text, with what it derived from the data if all groups agree on that."""
+        specs = {strategy.spec for strategy in self.strategies.values()}
+        return specs.pop() if len(specs) == 1 else self.data.strategy.spec
+
     def sorts(self, epoch: int) -> bool:
         """Whether this epoch goes from short to long."""
         return any(epoch < piece.sorted_epochs for piece in self.data.pieces)
@@ -91,7 +97,7 @@ def select(data: DataOptions, cost: Cost, method: int) -> Selection:
         for name, values in piece.per_item().items():
             check_count(name, values, len(data.lengths))
         selection = piece.select(selection, data.seed)
-    if type(cost) is Cost and (own := data.strategy.cost_for(selection.drawable)) is not cost:
+    if not cost.fixes_shapes and (own := data.strategy.cost_for(selection.drawable)) is not cost:
         return select(data, own, method)
     cost.check_fit(selection.drawable.lengths, selection.drawable.ids)
     return selection

@@ -148,6 +148,11 @@ class Piece:
     sorted_epochs = 0  # how many epochs it wants to go from short to long
     machines = 1  # among how many machines it has split the groups
 
+    @property
+    def features(self) -> set[str]:
+        """Its names in the table of refused pairs."""
+        return set()
+
     def per_item(self) -> dict[str, Any]:
         """Its arrays that need one entry for each item of the corpus, by what errors call them."""
         return {}

@@ -2,46 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from .arrays import Floats, Indices, columns, sort_by, sort_rows_by, total
 from .balance import share_out, take_turns
-from .checks import NotGiven, check_bool, check_int, short_repr
 from .plan import Plan
 from .random import RandomSource
+from .steps import Steps
 
-_ONE = NotGiven(1)
 _SWAP_ROUNDS = 128
-
-
-@dataclass(frozen=True)
-class Steps:
-    """How batches form optimiser steps. Pass it in ``using=[...]``.
-
-    Args:
-        balance: Give the ranks batches of like cost in each step, so that none waits. Without
-            it they take turns, and a step's lengths are more varied.
-        accumulate: Make ``len()`` a multiple of this, for gradient accumulation.
-        spread: Give every optimiser step batches of all lengths, so that steps are as varied as
-            random ones. The strategy's order of the batches no longer counts.
-        same_group: Take all batches of a step from one of the `Groups`, for models with a head
-            for each language or task.
-    """
-
-    balance: bool = True
-    accumulate: int = _ONE
-    spread: bool = False
-    same_group: bool = False
-
-    __repr__ = short_repr
-
-    def __post_init__(self) -> None:
-        checked = vars(self)
-        for name in "balance", "spread", "same_group":
-            checked[name] = check_bool(name, checked[name])
-        checked["accumulate"] = check_int("accumulate", self.accumulate)
 
 
 def deal(

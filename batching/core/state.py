@@ -9,10 +9,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from .checks import check_int, digest
+from .errors import Refusal, differences
 from .options import DataOptions, HardwareOptions
 from .parts import build
 from .scheduler import METHOD, Schedule, Scheduler
-from .shard import Steps
+from .steps import Steps
 
 FORMAT = 1
 _SWITCHES = {"spread": False, "same_group": False}  # a state holds these only where they are on
@@ -137,13 +138,11 @@ def _check_agreement(
         present = present | (
             _SWITCHES | _to_json(hardware) if same_ranks else hardware.cost.to_json()
         )
-    if differing := [key for key, value in present.items() if state[key] != value]:
-        sides = "; ".join(f"{k}: saved {state[k]!r}, here {present[k]!r}" for k in differing)
-        hint = "; to finish the epoch under the new limits, pass new_limits=True"
-        raise ValueError(
-            f"the state comes from a different sampler ({sides})"
-            + ("" if identity.keys() & differing else hint)
-        )
+    saved = {key: state[key] for key in present}
+    if sides := differences(saved, present, "saved {}", "here {}"):
+        only_limits = all(saved[key] == present[key] for key in identity.keys() & present)
+        advice = "to finish the epoch under the new limits, pass new_limits=True"
+        raise Refusal(f"the state comes from a different sampler ({sides})", advice * only_limits)
 
 
 def _to_json(hardware: HardwareOptions) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
+from . import pairs
 from .arrays import Floats
 from .batches import Batches
 from .cost import Cost
@@ -29,6 +30,11 @@ class Strategy:
     method = 1
     in_doubt = False
     spare: ClassVar[int] = 100
+
+    @property
+    def features(self) -> set[str]:
+        """Its names in the table of refused pairs."""
+        return {pairs.BATCHES_FIRST}
 
     def cost_for(self, items: Items) -> Cost:
         """What limits and prices this strategy's batches."""

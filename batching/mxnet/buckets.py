@@ -18,8 +18,8 @@ from ..core.arrays import columns
 from ..core.checks import check_int
 from ..core.cost import Cost
 from ..core.sampler import BatchSampler
-from ..core.shapes import FixedShapes, FixedWidths
 from ..strategies.bucket import BucketBatchSampler
+from ..strategies.bucket.shapes import FixedShapes, FixedWidths
 from .collate import pad_collate
 
 _LENGTH = "_length"
@@ -194,7 +194,7 @@ class BucketIter(Feed, mx.io.DataIter):
 
 def _keys(sampler: BatchSampler, buckets: Any, batch_lengths: Any) -> list[int]:
     """The bucket keys; ``batch_lengths`` has, for each item, the longest of its batch."""
-    items = internal.scheduler(sampler).selection.drawable  # the others need no key
+    items = internal.drawable(sampler)  # the others need no key
     top = max(1, math.ceil(columns(items.lengths)[0].max()))
     if buckets is None and items.cost.budget().pad_to_multiple:
         return np.unique(np.ceil(items.cost.widths(np.arange(1.0, top + 1)))).astype(int).tolist()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from ..core import pairs
 from ..core.checks import as_labels, label_digest
 from ..core.selection import Piece, Selection
 
@@ -22,6 +23,11 @@ class Groups(Piece):
 
     def __init__(self, labels: Any) -> None:
         _, self._codes = as_labels("labels", labels)
+
+    @property
+    def features(self) -> set[str]:
+        """Its name in the table of refused pairs."""
+        return {pairs.GROUPS}
 
     def per_item(self) -> dict[str, Any]:
         """The labels."""

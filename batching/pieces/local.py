@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core import pairs
 from ..core.arrays import sort_rows_by
 from ..core.checks import check_int
 from ..core.random import RandomSource
@@ -30,6 +31,11 @@ class Local(Piece):
 
     def __init__(self, machines: int) -> None:
         self.machines = check_int("machines", machines)
+
+    @property
+    def features(self) -> set[str]:
+        """Its name in the table of refused pairs. One machine is one group, and refuses nothing."""
+        return {pairs.LOCAL, pairs.GROUPS} if self.machines > 1 else {pairs.GROUPS}
 
     def select(self, selection: Selection, seed: int) -> Selection:
         """The same items, with each group split into one for every machine."""

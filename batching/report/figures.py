@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, Indices
-from ..core.cost import Cost
 from ..core.plan import Plan
 from ..corpora.errors import printable
 from ..meter import Measurement
@@ -107,7 +106,7 @@ def _close_up(lengths: Floats, plan: Plan) -> tuple[Bars, Bars, Lines]:
 
 
 def _unpadded(plan: Plan) -> bool:
-    return type(plan.cost) is Cost and not plan.cost.budget().padded
+    return not plan.cost.fixes_shapes and not plan.cost.budget().padded
 
 
 def _edges(count: int) -> Indices:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from ..core import internal
 from ..core.checks import as_array
 from ..core.cost import Cost
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
-from ..core.shard import Steps
+from ..core.steps import Steps
 from ..meter import Measurement
 from ..meter.offline import as_plan, measure_plans, set_epoch
 from ..strategies.registry import SAMPLERS, create, parse
@@ -79,7 +80,7 @@ def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str,
     code = re.sub(r"\b(Budget|Steps|Keep)\(", r"batching.\1(", code)
     code = re.sub(r"using=\((.*?),?\)\)$", r"using=[\1])", code)
     # What a sampler derives from a sample is not what it would derive from the whole.
-    resolved = sampler.spec if subject.scale == 1 and name in SAMPLERS else spec
+    resolved = internal.strategy_spec(sampler) if subject.scale == 1 and name in SAMPLERS else spec
     if settings.get("spread") and "spread" not in resolved:
         resolved += f"{',' if ':' in resolved else ':'}spread=true"
     return Trial(spec, resolved, code, measurement, plans[0])

@@ -13,16 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core import internal
+from ..core import internal, pairs
 from ..core.arrays import Floats
-from ..core.batches_first import BatchesFirst
 from ..core.checks import as_lengths, check_bool, check_int
 from ..core.cost import Cost
 from ..core.options import Budgets
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from ..core.strategy import as_spec
-from ..strategies.quick import quick_plan
+from ..strategies.auto.quick import quick_plan
 from ..strategies.registry import create, parse
 
 Length = Callable[[Any], Any] | str | int
@@ -83,13 +82,10 @@ class Batcher:
             warnings.simplefilter("ignore")  # they would be about these two items
             probe = build(np.zeros((2, columns)))  # a bad strategy fails here, not in a worker
         chosen = internal.options(probe)[0].strategy
-        scheduler = internal.scheduler(probe)
-        # Packed rows and fixed shapes come with a cost of their own, which collating would need.
-        if type(scheduler) is not BatchesFirst or type(scheduler.selection.items.cost) is not Cost:
-            raise ValueError(
-                f"{chosen.spec} plans a whole epoch, which needs every length in advance: for a "
-                "stream choose auto, alternated, sorted, random, or bucket without fixed_shapes"
-            )
+        features = internal.features(probe) | {pairs.STREAM}
+        if isinstance(strategy, str) and parse(strategy)[1].get("accumulate"):
+            features.add(pairs.ACCUMULATE)
+        pairs.check_pairs(features)
         planner: Callable[[Floats, int], Plan] = partial(_sampler_plan, build)
         if quick:
             planner = partial(quick_plan, chosen, batch_size, budget)
@@ -127,10 +123,7 @@ class Batcher:
             warnings.simplefilter("always")
             plan = self.planner(lengths, seed)
         if not np.array_equal(np.sort(plan.indices), np.arange(len(lengths))):
-            raise ValueError(
-                "a stream's strategy must give every item once: take drop_last, ranks and pieces "
-                "out of it, and filter or split the stream itself"
-            )
+            pairs.check_pairs({pairs.STREAM, pairs.SOME_ITEMS})
         for warning in caught:  # the next buffer will be much the same
             if warning.category not in warned:
                 warned.add(warning.category)
@@ -199,4 +192,4 @@ def _without_quick(strategy: Strategy) -> tuple[Strategy, bool]:
 
 
 def _sampler_plan(build: Callable[..., BatchSampler], lengths: Floats, seed: int) -> Plan:
-    return build(lengths, seed=seed).plan()
+    return internal.buffer_plan(build(lengths, seed=seed))

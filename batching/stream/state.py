@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..core.errors import Refusal, differences
+
 VERSION = 1
 
 
@@ -22,17 +24,9 @@ def check_state(state: Any, kind: str, key: str) -> None:
 
 def check_options(saved: Mapping[str, Any], present: Mapping[str, Any]) -> None:
     """Refuse a position that other options, workers or ranks would read as other items."""
-    if sides := differences(saved, present, "in the state", "here"):
-        raise ValueError(
-            f"the state is from another stream ({sides}): resume with the same options, workers "
-            "and ranks, or select an epoch with set_epoch instead of loading"
+    if sides := differences(saved, present, "{} in the state", "{} here"):
+        raise Refusal(
+            f"the state is from another stream ({sides})",
+            "resume with the same options, workers and ranks, or select an epoch with set_epoch "
+            "instead of loading",
         )
-
-
-def differences(one: Mapping[str, Any], other: Mapping[str, Any], here: str, there: str) -> str:
-    """Each differing value of two sets of options, side by side; empty if they agree."""
-    return "; ".join(
-        f"{key}: {one.get(key)!r} {here}, {other.get(key)!r} {there}"
-        for key in {**one, **other}
-        if one.get(key) != other.get(key)
-    )

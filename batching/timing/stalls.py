@@ -168,7 +168,7 @@ def _planned(loader: Any, sampler: BatchSampler | None) -> list[float]:
 
 
 def _padding_of(batch: Sequence[int], lengths: Floats, sampler: BatchSampler | None) -> float:
-    cost = None if sampler is None else internal.scheduler(sampler).selection.items.cost
+    cost = None if sampler is None else internal.cost(sampler)
     plan = Plan(np.array(batch), np.array([0, len(batch)]))
     return _paddings(lengths, plan.in_steps(1, 1, cost))[0]
 

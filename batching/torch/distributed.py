@@ -9,6 +9,7 @@ import torch.distributed as dist
 
 from ..core import internal
 from ..core.checks import NotGiven
+from ..core.errors import differences
 
 
 def running() -> bool:
@@ -50,11 +51,7 @@ def check_ranks(sampler: Any, group: Any = None) -> None:
     found = gather((sampler.rank, {**sampler.state_dict(), "next epoch": sampler.epoch}), group)
     first = found[0][1]
     for rank, (_, state) in enumerate(found):
-        if differing := [key for key in {**first, **state} if first.get(key) != state.get(key)]:
-            sides = "; ".join(
-                f"{key}: {first.get(key)!r} on rank 0, {state.get(key)!r} on rank {rank}"
-                for key in differing
-            )
+        if sides := differences(first, state, "{} on rank 0", f"{{}} on rank {rank}"):
             raise ValueError(
                 f"the ranks' samplers differ ({sides}): give every rank the same lengths, in the "
                 "same order, and the same options, seed and epoch"

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, default_collate
 from .._adapters.feed import Feed, Upcoming, check_options
 from .._adapters.fitting import fitted_collate
 from .._adapters.sizes import Sizes, WithSizes
-from ..core.checks import UnevenRanks
+from ..core.errors import UnevenRanks
 from ..core.sampler import BatchSampler
 from .collate import pack_collate, pad_collate
 from .distributed import check_ranks, find_ranks, running

@@ -11,7 +11,7 @@ import transformers
 
 from ..core import internal
 from ..core.checks import warn_user
-from ..core.shapes import PackedRows
+from ..strategies.packed.rows import PackedRows
 from ..torch import collate
 
 _IGNORED = -100
@@ -50,10 +50,8 @@ def pack_collate(
 
 def collator_for(trainer: Any) -> dict[str, Any]:
     """The loader's ``collate_fn``, if the sampler packs and the trainer's collator would pad."""
-    cost, own = (
-        internal.scheduler(trainer.batch_sampler).selection.items.cost,
-        trainer.data_collator,
-    )
+    cost = internal.cost(trainer.batch_sampler)
+    own = trainer.data_collator
     padding = transformers.DataCollatorWithPadding, transformers.DataCollatorForLanguageModeling
     pads = own is transformers.default_data_collator or type(own) in padding
     if not isinstance(cost, PackedRows) or not pads:

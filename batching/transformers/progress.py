@@ -17,6 +17,7 @@ import transformers
 
 from .. import accelerate
 from ..core.checks import warn_user
+from ..core.errors import Refusal, cause_of
 
 _STATE = "batching"  # its key among the stateful callbacks of trainer_state.json
 
@@ -98,10 +99,10 @@ class Progress(transformers.TrainerCallback):
             try:
                 loader.load_state_dict(position, new_limits=True)
             except ValueError as error:
-                cause = str(error).partition(", or give those items up")[0]
-                raise ValueError(
-                    f"{cause}: resume with the sampler that saved it, or train on epoch "
-                    f"{epoch:.0f} again from its start with ignore_data_skip=True"
+                raise Refusal(
+                    cause_of(error),
+                    f"resume with the sampler that saved it, or train on epoch {epoch:.0f} again "
+                    "from its start with ignore_data_skip=True",
                 ) from None
         if not len(sampler.upcoming()):
             sampler.seek(sampler.epoch + 1, 0)

@@ -11,6 +11,7 @@ import torch
 
 from ..accelerate.stream import StreamLoader
 from ..core.checks import warn_user
+from ..core.errors import Refusal, cause_of
 from .loss import _IGNORED
 from .progress import _STATE, Progress
 from .steps import StepRunner
@@ -44,9 +45,10 @@ class StreamProgress(Progress):
             try:
                 loader.load_state_dict(position)
             except ValueError as error:
-                raise ValueError(
-                    f"{str(error).partition(', or select an epoch')[0]}, or train on epoch "
-                    f"{position['epoch']} again from its start with ignore_data_skip=True"
+                raise Refusal(
+                    cause_of(error),
+                    "resume with the same options, workers and ranks, or train on epoch "
+                    f"{position['epoch']} again from its start with ignore_data_skip=True",
                 ) from None
         elif self._saved.global_step and not self._restart_epoch:
             warn_user("the checkpoint holds no position of the stream, so that starts over")

@@ -32,7 +32,7 @@ PIECES = {
     "apart": batching.Apart(SPEAKERS),
     "local": batching.Local(2),
 }
-NO_SENSE = "Local each machine|needs Groups|do not apply|and a budget|Apart cannot be met"
+NO_SENSE = "Local each machine|needs Groups|does not work with|and a budget|Apart cannot be met"
 
 
 @pytest.mark.slow

@@ -132,7 +132,7 @@ def test_one_batch_a_step_is_said_to_save_nothing():
     ("options", "message"),
     [
         ({"world_size": 40}, "a step of 31 items cannot fill 40 batches"),
-        ({"using": [Steps(spread=True)]}, "do not apply"),
+        ({"using": [Steps(balance=False)]}, "leave out balance"),
         ({"using": [Steps(accumulate=2)], "accumulate": 2}, "not both"),
         ({"budget": 5}, "does not fit the budget"),
     ],

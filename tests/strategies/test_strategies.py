@@ -62,7 +62,7 @@ def test_boundaries_from_a_grid_are_nearly_the_best(monkeypatch):
         ).padded
 
     on_grid = volume()
-    monkeypatch.setattr("batching.strategies.boundaries._EXACT", 9999)
+    monkeypatch.setattr("batching.strategies.bucket.boundaries._EXACT", 9999)
     assert volume() <= on_grid <= 1.005 * volume()
 
 

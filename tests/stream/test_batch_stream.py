@@ -192,7 +192,7 @@ def test_an_error_of_the_source_is_not_taken_for_its_end():
         ({"budget": 5, "strategy": "laplace"}, "unknown strategy"),
         ({"budget": 5, "strategy": "alternated:bins=0"}, "bins must be at least 1"),
         ({"budget": 5, "strategy": "steps:step_size=4"}, "plans a whole epoch"),
-        ({"budget": 5, "strategy": "packed"}, "packed plans a whole epoch"),
+        ({"budget": 5, "strategy": "packed"}, "PackedBatchSampler .it plans a whole epoch"),
         ({"budget": 5, "strategy": "bucket:fixed_shapes=true"}, "plans a whole epoch"),
         ({"budget": 5, "strategy": "sorted:quick=true"}, "sorted has no option 'quick'"),
         ({"budget": 5, "epoch": -1}, "epoch must be at least 0"),

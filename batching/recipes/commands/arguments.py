@@ -12,6 +12,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from ..._commands import INTERRUPTED, run_guarded, tell
 from ..catalogue import RECIPES, SYNTHETIC_DIGITS
 from ..config import Config, Decoding, Runtime
 from ..data.sampling import Strategy, build_samplers
@@ -24,19 +25,10 @@ SYNTHETIC_NOTICE = "No --corpus: using a small synthetic corpus, whose digits ar
 
 def status_of(command: Callable[[], object], program: str = "recipes") -> int:
     """Run a command. An error is one line, unless ``RECIPES_TRACEBACK`` is set."""
-    try:
-        command()
-    except BrokenPipeError:  # the reader, such as `head`, has all it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, TypeError, OSError, ImportError) as error:
-        if os.environ.get("RECIPES_TRACEBACK"):
-            raise
-        print(f"{program}: error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print(f"{program}: interrupted; the same command resumes", file=sys.stderr)
-        return 130
-    return 0
+    status = run_guarded(command, program, traceback=bool(os.environ.get("RECIPES_TRACEBACK")))
+    if status == INTERRUPTED:
+        tell(f"{program}: interrupted; the same command resumes")
+    return status
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:

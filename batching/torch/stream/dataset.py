@@ -11,8 +11,8 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from ..._adapters.guard import check_stream_caller
 from ...core.checks import check_bool, check_int
+from ...core.guard import check_stream_caller
 from ...core.options import Budgets
 from ...core.random import RandomSource
 from ...stream.batcher import Batcher, Length, Strategy

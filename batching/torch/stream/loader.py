@@ -11,10 +11,11 @@ from typing import Any
 import torch.distributed as dist
 
 from ..._adapters.feed import check_options
+from ...core import pairs
 from ...core.checks import check_int, warn_user
+from ...core.errors import differences
 from ...meter import PaddingMeter
 from ...stream.batcher import Length, as_getter
-from ...stream.state import differences
 from ..collate import pad_collate
 from ..distributed import find_ranks, gather, running
 from .dataset import BatchedStream
@@ -82,10 +83,7 @@ class StreamLoader:
         check_options(options)
         cost = dataset._batcher.cost
         if not options.get("collate_fn") and any(b and b.pad_to_multiple for b in cost.budgets):
-            raise ValueError(
-                "the budget rounds lengths up, so pass a collate_fn that does, such as "
-                "partial(pad_collate, pad_to_multiple=...)"
-            )
+            pairs.check_pairs({pairs.DEFAULT_COLLATE, pairs.ROUNDING})
         self.dataset, self.group, self.idle = dataset, group, 0
         self.worker_init_fn: Callable[[int], None] | None = options.pop("worker_init_fn", None)
         self._options: dict[str, Any] = options | {
@@ -283,7 +281,8 @@ class StreamLoader:
         own = self._identity() | {"epoch": position.epoch, "consumed": position.consumed}
         found = self._exchange((rank, own | {"accumulate": self.accumulate}))
         for process, (_, other) in enumerate(found):
-            if sides := differences(found[0][1], other, "on process 0", f"on process {process}"):
+            sides = differences(found[0][1], other, "{} on process 0", f"{{}} on process {process}")
+            if sides:
                 raise ValueError(
                     f"the ranks' streams differ ({sides}): give every rank the same options, seed, "
                     "workers and epoch, and load the state on all of them"

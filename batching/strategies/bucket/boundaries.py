@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.arrays import total
-from ..core.items import Items
+from ...core.arrays import total
+from ...core.items import Items
 
 _EXACT = 1024  # up to this many distinct lengths, every one is a candidate
 

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Indices
-from ..core.batches import Batches
-from ..core.checks import check_number
-from ..core.cost import Cost
-from ..core.items import Items
-from ..core.plan import Plan
-from ..core.random import RandomSource
-from ..core.sampler import BatchSampler
-from ..core.shapes import PackedRows
-from ..core.strategy import Strategy
+from ...core import pairs
+from ...core.arrays import Indices
+from ...core.batches import Batches
+from ...core.checks import check_number
+from ...core.cost import Cost
+from ...core.items import Items
+from ...core.plan import Plan
+from ...core.random import RandomSource
+from ...core.sampler import BatchSampler
+from ...core.strategy import Strategy
+from .rows import PackedRows
 
 _GRID_BITS = 16  # lengths are packed as whole numbers, of which a row has fewer than 2 ** this
 _LOOK = 10  # the items that are tried for a gap, before the longest that fits is taken
@@ -31,13 +32,13 @@ class _Packed(Strategy):
     row_length: float | None = None
     gap: float = 0.0
 
+    @property
+    def features(self) -> set[str]:
+        return super().features | {pairs.PACKED}
+
     def cost_for(self, items: Items) -> Cost:
-        cost, budget = items.cost, items.cost.budgets[0]
-        if items.lengths.ndim > 1 or not budget or budget.items_multiple or budget.allow_oversize:
-            raise ValueError(
-                "packing needs one length an item and a budget, the room in a batch's rows, "
-                "without items_multiple or allow_oversize"
-            )
+        cost = items.cost
+        budget = cost.budget()
         if (self.row_length or 0) > budget.limit:
             raise ValueError(f"a budget of {budget.limit:g} holds no row of {self.row_length:g}")
         return PackedRows(cost.batch_size, cost.budgets, self.row_length or budget.limit, self.gap)

@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Floats, Indices
-from .balance import share_out
+from ...core.arrays import Floats, Indices
+from ...core.balance import share_out
 
 _NEAR = np.array([0, -1, 1, -2, 2, -3, 3])  # where an edge may move, in strides; ties stay put
 

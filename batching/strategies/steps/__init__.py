@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core.checks import NotGiven, check_bool, check_int
-from ..core.options import Options, check_pieces, steps_in, with_steps
-from ..core.sampler import BatchSampler
-from ..core.shard import Steps
-from ..core.steps_first import StepsFirst, StepStrategy
+from ...core.checks import NotGiven, check_bool, check_int
+from ...core.options import Options, check_pieces, steps_in, with_steps
+from ...core.sampler import BatchSampler
+from ...core.steps import Steps
+from .scheduler import StepsFirst, StepStrategy
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -7,18 +7,20 @@ from typing import cast
 
 import numpy as np
 
-from .apart import check_apart, check_room, swap_apart
-from .arrays import Floats, Indices, blocks, columns, offsets_of, sort_by, sort_rows_by
-from .balance import take_turns
-from .checks import NotGiven, UnevenRanks, warn_user
-from .cut import Cutter, SumLimit
-from .items import Items
-from .options import DataOptions, HardwareOptions
-from .plan import Plan
-from .scheduler import Schedule, Scheduler
-from .selection import Selection
+from ...core import pairs
+from ...core.apart import check_apart, check_room, swap_apart
+from ...core.arrays import Floats, Indices, blocks, columns, offsets_of, sort_by, sort_rows_by
+from ...core.balance import take_turns
+from ...core.checks import NotGiven, warn_user
+from ...core.cut import Cutter, SumLimit
+from ...core.errors import UnevenRanks
+from ...core.items import Items
+from ...core.options import DataOptions, HardwareOptions
+from ...core.plan import Plan
+from ...core.scheduler import Schedule, Scheduler
+from ...core.selection import Selection
+from ...core.strategy import Strategy
 from .split import SortedSteps, split_sums
-from .strategy import Strategy
 
 _DRAW = 0  # the random stream; 3 and up are the pieces'
 
@@ -31,6 +33,11 @@ class StepStrategy(Strategy):
     step_size: int = 0
     stratify: bool = True
 
+    @property
+    def features(self) -> set[str]:
+        """Its names in the table of refused pairs."""
+        return {pairs.STEPS} if self.stratify else {pairs.STEPS, pairs.UNSTRATIFIED}
+
 
 class StepsFirst(Scheduler):
     """Makes optimiser steps, which do not depend on the hardware, then batches from them."""
@@ -38,11 +45,6 @@ class StepsFirst(Scheduler):
     needs_accumulation = keeps_steps = True
 
     def __init__(self, data: DataOptions, hardware: HardwareOptions, selection: Selection) -> None:
-        if hardware.steps.spread or not hardware.steps.balance or hardware.cost.items_multiple > 1:
-            raise ValueError(
-                "StepBatchSampler draws, splits and balances its steps itself, so spread, balance "
-                "and items_multiple do not apply: leave them out"
-            )
         super().__init__(data, hardware, selection)
         self._strategy = cast(StepStrategy, data.strategy)
         size, most, fewest = (

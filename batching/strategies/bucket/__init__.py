@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ..core.arrays import total
-from ..core.batches import Batches
-from ..core.checks import as_array, check_bool, check_int, check_number
-from ..core.cost import Cost
-from ..core.items import Items
-from ..core.random import RandomSource
-from ..core.sampler import BatchSampler, Options
-from ..core.shapes import FixedShapes
-from ..core.strategy import DEFAULT_PADDING, Strategy
+from ...core import pairs
+from ...core.arrays import total
+from ...core.batches import Batches
+from ...core.checks import as_array, check_bool, check_int, check_number
+from ...core.cost import Cost
+from ...core.items import Items
+from ...core.random import RandomSource
+from ...core.sampler import BatchSampler, Options
+from ...core.strategy import DEFAULT_PADDING, Strategy
 from .boundaries import best_boundaries
+from .shapes import FixedShapes
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -43,14 +44,14 @@ class _Bucket(Strategy):
     def sorts_fully(self) -> bool:
         return self.fixed_shapes
 
+    @property
+    def features(self) -> set[str]:
+        return super().features | ({pairs.FIXED_SHAPES} if self.fixed_shapes else set())
+
     def cost_for(self, items: Items) -> Cost:
         cost = items.cost
         if not self.fixed_shapes:
             return cost
-        if items.lengths.ndim > 1 or not cost.budget().padded:
-            raise ValueError(
-                "fixed_shapes needs one length an item, and a budget that counts padding"
-            )
         rounded, tops = items.by_rounded_length, self.boundaries
         if tops is None:
             count = self.buckets or _SHAPES
@@ -155,5 +156,5 @@ class BucketBatchSampler(BatchSampler):
         """With ``fixed_shapes``, each bucket's number of rows and their length."""
         if not isinstance(cost := self._scheduler.selection.items.cost, FixedShapes):
             raise AttributeError("batches have fixed shapes only with fixed_shapes=True")
-        pairs = zip(cost.heights, cost.tops, strict=True)
-        return [(rows, top if top % 1 else int(top)) for rows, top in pairs]
+        shapes = zip(cost.heights, cost.tops, strict=True)
+        return [(rows, top if top % 1 else int(top)) for rows, top in shapes]

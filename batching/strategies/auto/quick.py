@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, columns, total
-from ..core.batches import Batches
-from ..core.checks import warn_user
-from ..core.cost import Cost
-from ..core.curve import sort_key
-from ..core.items import Items
-from ..core.options import Budgets
-from ..core.plan import Plan
-from ..core.random import RandomSource
-from ..core.scheduler import METHOD
+from ...core.arrays import Floats, columns, total
+from ...core.batches import Batches
+from ...core.checks import warn_user
+from ...core.cost import Cost
+from ...core.curve import sort_key
+from ...core.items import Items
+from ...core.options import Budgets
+from ...core.plan import Plan
+from ...core.random import RandomSource
+from ...core.scheduler import METHOD
 from .pool import between, padding_of, pooled, rescaled, steered, widest
 
 _TRIALS = 12

@@ -7,10 +7,10 @@ from bisect import bisect_left
 
 import numpy as np
 
-from ..core.arrays import Floats, Indices, columns, sort_by, total
-from ..core.batches import Batches
-from ..core.items import Items
-from ..core.random import RandomSource
+from ...core.arrays import Floats, Indices, columns, sort_by, total
+from ...core.batches import Batches
+from ...core.items import Items
+from ...core.random import RandomSource
 
 _STAY = 2  # what those that wait may pad, relative to a bucket; 1 to 4 do almost as well
 

@@ -8,21 +8,21 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
-from ..core import pass_checks
+from .checks import NotGiven, warn_user
 
 _LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _LIGHTNING = ("lightning.fabric.utilities.distributed", "lightning_fabric.utilities.distributed")
+_COMPREHENSIONS = ("<genexpr>", "<listcomp>")  # they run in frames of their own
 
 
-def install() -> None:
-    """Have every sampler call `check_caller`, also one that no adapter wraps."""
-    pass_checks.append(check_caller)
+def check_caller(caller: FrameType, world_size: int, subclassed: object = None) -> None:
+    """Refuse to give wrong data to the code in ``caller``, which asks for a pass's first batch.
 
-
-def check_caller(caller: FrameType, world_size: int) -> None:
-    """Refuse to give wrong data to the code in ``caller``, which asks for a pass's first batch."""
-    from ..core.checks import NotGiven  # loads NumPy, which `import batching` does not
-
+    ``subclassed`` is the sampler, if it has an ``__iter__`` of its own around ours. What counts
+    then is the code that draws from that.
+    """
+    while subclassed is not None and caller.f_back and _runs_within(caller, subclassed):
+        caller = caller.f_back
     module = caller.f_globals.get("__name__")
     if module == "accelerate.data_loader":
         if (processes := getattr(caller.f_locals.get("self"), "num_processes", 1)) > 1:
@@ -42,11 +42,22 @@ def check_caller(caller: FrameType, world_size: int) -> None:
         distributed = sys.modules["torch.distributed"]
         running = distributed.is_available() and distributed.is_initialized()
         if running and (processes := distributed.get_world_size()) > 1:
-            raise RuntimeError(
+            message = (
                 f"this sampler has no rank, so each of the {processes} processes would load all "
                 "the data: use batching.torch.Loader(dataset, sampler) or your trainer's adapter, "
                 "or give the sampler rank and world_size (world_size=1 to load everything here)"
             )
+            if subclassed is None:
+                raise RuntimeError(message)
+            warn_user(message)  # the subclass may pick each rank's batches itself
+
+
+def _runs_within(frame: FrameType, sampler: object) -> bool:
+    """Whether this frame is one of the sampler's methods, or a helper that was handed it."""
+    if frame.f_code.co_name in _COMPREHENSIONS:
+        return True
+    names = frame.f_code.co_varnames[:1]
+    return any(frame.f_locals.get(name) is sampler for name in names)
 
 
 def check_stream_caller(caller: FrameType, world_size: int) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..core.arrays import Indices, sort_by
-from ..core.items import Items
-from ..core.random import RandomSource
+from ...core.arrays import Indices, sort_by
+from ...core.items import Items
+from ...core.random import RandomSource
 
 
 def bucketed(items: Items, width: float, random: RandomSource) -> Indices:

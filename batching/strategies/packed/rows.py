@@ -1,4 +1,4 @@
-"""Costs under which batches have fixed shapes: one for each bucket, or rows that are packed."""
+"""The cost of packed batches."""
 
 from __future__ import annotations
 
@@ -7,38 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Floats, Indices, columns
-from .cost import Cost
-from .plan import Plan
-
-
-@dataclass(frozen=True)
-class FixedWidths(Cost):
-    """A batch is padded to the first of some rising ``tops`` that holds its longest item."""
-
-    tops: tuple[float, ...]
-
-    def widths(self, lengths: Floats, column: int = 0) -> Floats:
-        """The lengths as tensors hold them: rounded up."""
-        return lengths if column else np.array(self.tops, float)[self._bucket(lengths)]
-
-    def _bucket(self, lengths: Floats) -> Indices:
-        return np.minimum(np.searchsorted(self.tops, lengths), len(self.tops) - 1)
-
-
-@dataclass(frozen=True)
-class FixedShapes(FixedWidths):
-    """Empty rows also fill each batch up to the ``heights`` entry of its width."""
-
-    heights: tuple[int, ...]
-
-    def capacity(self, lengths: Floats, *, padded_only: bool = False) -> Indices:
-        """For each item, how many of its length fit in one batch."""
-        return np.array(self.heights)[self._bucket(lengths)]
-
-    def rows(self, plan: Plan, longest: Floats) -> Indices:
-        """For each batch, the number of rows of its tensor."""
-        return self.capacity(longest)
+from ...core.arrays import Floats, Indices, columns
+from ...core.cost import Cost
+from ...core.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -47,6 +18,8 @@ class PackedRows(Cost):
 
     A batch's items fill one row after another, in their order, with ``gap`` between two.
     """
+
+    fixes_shapes = True
 
     row_length: float
     gap: float

@@ -6,10 +6,10 @@ from typing import Any
 
 from .checks import NotGiven
 from .options import DataOptions, HardwareOptions
-from .shard import Steps
 from .state import Position, Stretch
+from .steps import Steps
 
-Setup = Layout = SimpleNamespace
+Record = SimpleNamespace
 
 
 def upgrade(fields: dict[str, Any]) -> None:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ..core.arrays import Floats, Indices
-from ..core.batches import Batches
-from ..core.checks import check_number
-from ..core.items import Items
-from ..core.plan import Plan
-from ..core.random import RandomSource
-from ..core.sampler import BatchSampler, Options
-from ..core.strategy import DEFAULT_PADDING, Strategy
+from ...core.arrays import Floats, Indices
+from ...core.batches import Batches
+from ...core.checks import check_number
+from ...core.items import Items
+from ...core.plan import Plan
+from ...core.random import RandomSource
+from ...core.sampler import BatchSampler, Options
+from ...core.strategy import DEFAULT_PADDING, Strategy
 from .grouped import bucketed
 from .pool import between, highest_share, padding_of, pooled, rescaled, rounds_up, steered, widest
 
