@@ -12,7 +12,7 @@ from lhotse.dataset.sampling.base import SamplingDiagnostics
 from torch.utils.data import DataLoader
 
 from ._adapters.feed import Upcoming, check_options
-from ._adapters.sizes import Sizes
+from ._adapters.sizes import Observed
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
 from .strategies.registry import create
@@ -117,9 +117,10 @@ class CutSampler(RankedFeed):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_pass": None}
 
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
         seconds = [getattr(self.dataset[index], "duration", 0) for index in indices]
-        return entry, {("milliseconds",): np.rint(1000 * np.array(seconds)).astype(int)}
+        milliseconds = np.rint(1000 * np.array(seconds)).astype(int)
+        return entry, Observed({("milliseconds",): milliseconds})
 
     def _batches(self) -> Iterator[Any]:
         check_caller(sys._getframe(1), self.sampler.world_size)

@@ -14,7 +14,7 @@ from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from ..meter import PaddingMeter
 from .meter import PlanMeter
-from .sizes import SizeCheck, Sizes
+from .sizes import Observed, SizeCheck
 
 _SAMPLERS_JOB = ("batch_size", "batch_sampler", "shuffle", "drop_last", "last_batch")
 
@@ -122,10 +122,12 @@ class Feed:
         self._begin_metering()
         # Strict also runs both to their ends, which is how each learns that the pass is over.
         for entry, indices in zip(loaded, self._own_batches(), strict=True):
-            batch, sizes = self._unwrap(entry, indices)
+            batch, observed = self._unwrap(entry, indices)
             self.indices = indices
             self._meter.rounds += 1
-            self._size_check.see(indices, sizes)
+            if observed.dealing:
+                self._meter.row_shapes.see(self.sampler.lengths[indices], observed.dealing)
+            self._size_check.see(indices, observed.sizes)
             yield batch
 
     def _own_batches(self) -> Iterable[list[int]]:
@@ -143,9 +145,9 @@ class Feed:
     def _begin_pass(self) -> None:
         """The last chance to move the sampler."""
 
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes | None]:
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
         """The batch in an entry of `_loaded`, and its items' sizes where those can be seen."""
-        return entry, None
+        return entry, Observed()
 
     def _cost(self) -> Cost | None:
         """What prices the batches, if they are padded otherwise than the sampler's cost says."""

@@ -11,6 +11,8 @@ import numpy as np
 from ..core.arrays import Indices, offsets_of
 from ..core.checks import as_array, check_int
 from .collate import Collator, Padding
+from .row_cost import Dealing, report
+from .rows import Layout, cheapest_layout, deal_into_rows
 from .sizes import shapes_of
 
 
@@ -19,36 +21,68 @@ class Rows:
     """The options of ``pack_collate``, in time steps."""
 
     length: int | None = None
-    count: int | None = None
+    count: int | str | None = None
     gap: int = 0
     multiple: int | None = None
 
-    def place(self, lengths: Indices) -> tuple[tuple[int, int], Indices]:
-        """The batch's rows and their length, and where each item starts if those are joined."""
-        gap, multiple = (
-            check_int("gap", self.gap, 0),
-            check_int("pad_to_multiple", self.multiple or 1),
-        )
+    @property
+    def dealt(self) -> bool:
+        """Whether the items are dealt into rows by their lengths, instead of in their order."""
+        return self.length is None and self.count not in (None, 1)
+
+    def place(self, lengths: Indices) -> Layout:
+        """Where items of these lengths go."""
+        gap = check_int("gap", self.gap, 0)
+        multiple = check_int("pad_to_multiple", self.multiple or 1)
+        count = self._checked_count()
         slots = lengths + -lengths % multiple
-        if self.length is None:
+        if self.length is not None:
+            return _fill_in_turn(slots, gap, check_int("row_length", self.length), count)
+        if not self.dealt:
             starts = offsets_of(slots + gap)
-            return (1, int(starts[-1]) - gap), starts[:-1]
-        width, row, used, found = check_int("row_length", self.length), 0, 0, []
-        for number, slot in enumerate(slots.tolist()):
-            if slot > width:
-                raise ValueError(
-                    f"item {number} of the batch has {slot} steps, more than row_length={width}"
-                )
-            if used + slot > width:
-                row, used = row + 1, 0
-            found.append(row * width + used)
-            used += slot + gap
-        if row >= (count := row + 1 if self.count is None else check_int("rows", self.count)):
+            return Layout(1, int(starts[-1]) - gap, starts[:-1])
+
+        gap += -gap % multiple  # so that every item starts on a multiple
+        if count is None:
+            layout = cheapest_layout(slots, gap)
+        else:
+            layout = deal_into_rows(slots, gap, count)
+        # MXNet has no empty arrays, and a convolution takes none.
+        return layout._replace(width=max(layout.width, multiple))
+
+    def _checked_count(self) -> int | None:
+        if not isinstance(self.count, str):
+            return None if self.count is None else check_int("rows", self.count)
+        if self.count != "auto":
+            raise ValueError(f"rows must be a whole number or 'auto', got {self.count!r}")
+        if self.length is not None:
             raise ValueError(
-                f"the items need {row + 1} rows of {width} steps, and there are {count}: give the "
-                "sampler each item's exact length, with any special tokens, and the same gap"
+                "rows='auto' chooses the rows' length itself: leave out row_length, or leave out "
+                "rows to get as many of that length as are needed"
             )
-        return (count, width), np.array(found)
+        return None
+
+
+def _fill_in_turn(slots: Indices, gap: int, width: int, count: int | None) -> Layout:
+    """Rows of a given width. An item that does not fit the present row starts the next."""
+    row = used = 0
+    starts = []
+    for number, slot in enumerate(slots.tolist()):
+        if slot > width:
+            raise ValueError(
+                f"item {number} of the batch has {slot} steps, more than row_length={width}"
+            )
+        if used + slot > width:
+            row += 1
+            used = 0
+        starts.append(row * width + used)
+        used += slot + gap
+    if count is not None and row >= count:
+        raise ValueError(
+            f"the items need {row + 1} rows of {width} steps, and there are {count}: give the "
+            "sampler each item's exact length, with any special tokens, and the same gap"
+        )
+    return Layout(count or row + 1, width, np.array(starts))
 
 
 @dataclass(frozen=True)
@@ -91,7 +125,10 @@ def pack(
         named = "" if field is None else f" under {field!r}"
         raise ValueError(f"packing needs items that each hold an array or list of numbers{named}")
     lengths = np.array([item[way][0] for item in shapes], np.int64)
-    shape, starts = rows.place(lengths)
+    count, width, starts = rows.place(lengths)
+    shape = (count, width)
+    if rows.dealt:
+        report(Dealing(rows, int(lengths.sum()), shape))
     batch, padded = _Packer(arrays, lengths, shape, starts)(items, Padding(pad_value))
     segments, positions = np.zeros((2, shape[0] * shape[1]), np.int64)
     within = np.arange(lengths.sum()) - np.repeat(offsets_of(lengths)[:-1], lengths)
@@ -125,4 +162,5 @@ def unpack(outputs: Any, packing: Mapping[str, Any]) -> list[Any]:
     rows = np.minimum(starts // max(1, width), count - 1)
     ends = np.stack([starts, starts + lengths]) - rows * width
     firsts, lasts = (ends * outputs.shape[1] // max(1, width)).tolist()
-    return [outputs[r][a:b] for r, a, b in zip(rows.tolist(), firsts, lasts, strict=True)]
+    each_row = list(outputs)  # indexing anew for each item would be slow to differentiate
+    return [each_row[r][a:b] for r, a, b in zip(rows.tolist(), firsts, lasts, strict=True)]

@@ -14,6 +14,7 @@ from ..core import internal
 from ..core.arrays import columns
 from ..core.checks import warn_user
 from ..core.sampler import BatchSampler
+from .row_cost import Dealing, collate_and_listen
 
 Field = tuple[Any, ...]  # the keys that lead to an array within an item
 Sizes = dict[Field, NDArray[Any]]  # for each field, each item's number of values
@@ -36,17 +37,26 @@ def shapes_of(item: Any, field: Field = ()) -> Iterator[tuple[Field, tuple[int, 
 
 
 @dataclass(frozen=True)
+class Observed:
+    """The sizes of the fields of a batch's first items, and how it was dealt into rows."""
+
+    sizes: Sizes | None = None
+    dealing: Dealing | None = None
+
+
+@dataclass(frozen=True)
 class WithSizes:
-    """A collate function that gives ``(batch, sizes)``, since only workers see the items."""
+    """A collate function that gives ``(batch, observed)``, since only workers see the items."""
 
     collate: Callable[[Any], Any]
 
-    def __call__(self, items: Any) -> tuple[Any, Sizes]:
-        """What ``collate`` gives, and the sizes of the first items' fields."""
+    def __call__(self, items: Any) -> tuple[Any, Observed]:
+        """What ``collate`` gives, and what could be seen meanwhile."""
         found = [dict(shapes_of(i)) for i in items[:_PER_BATCH]] if isinstance(items, list) else []
         shared = [field for field in (found or [{}])[0] if all(field in item for item in found)]
         sizes = {field: np.array([math.prod(item[field]) for item in found]) for field in shared}
-        return self.collate(items), sizes
+        batch, dealing = collate_and_listen(self.collate, items)
+        return batch, Observed(sizes, dealing)
 
 
 class SizeCheck:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import mxnet as mx
 from numpy.typing import NDArray
@@ -40,7 +40,7 @@ def pack_collate(
     items: Sequence[Any],
     *,
     row_length: int | None = None,
-    rows: int | None = None,
+    rows: int | Literal["auto"] | None = None,
     gap: int = 0,
     pad_value: PerField = 0,
     pad_to_multiple: int | None = None,

@@ -9,7 +9,7 @@ from mxnet.gluon.data.dataloader import default_batchify_fn, default_mp_batchify
 
 from .._adapters.feed import Feed, Upcoming, check_options
 from .._adapters.fitting import fitted_collate
-from .._adapters.sizes import Sizes, WithSizes
+from .._adapters.sizes import Observed, WithSizes
 from ..core.sampler import BatchSampler
 from .collate import pack_collate, pad_collate
 
@@ -36,5 +36,5 @@ class Loader(Feed):
         options["batchify_fn"] = WithSizes(options["batchify_fn"] or stock)
         self._loaded = DataLoader(dataset, batch_sampler=Upcoming(sampler), **options)
 
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
         return entry

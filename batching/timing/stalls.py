@@ -15,6 +15,7 @@ from .._adapters.feed import Feed
 from ..core import internal
 from ..core.arrays import Floats, columns
 from ..core.checks import as_lengths
+from ..core.cost import Cost
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 
@@ -109,15 +110,17 @@ class StallMeter(Generic[Batch]):
         self._reset()
         asked = self._now()
         sampler = _sampler_of(self.loader)
+        cost = None if sampler is None else internal.cost(sampler)
         planned = chain([] if self._lengths else _planned(self.loader, sampler), repeat(None))
         for batch, share in zip(self.loader, planned, strict=False):
             arrived = self._now()
             self._waiting += arrived - asked
             if self._lengths:  # read now, since the step may change the batch
                 lengths = as_lengths(self._lengths(batch))
-                share = _padding_of(range(len(lengths)), lengths, sampler)
+                share = _padding_of(range(len(lengths)), lengths, cost)
             elif isinstance(self.loader, Feed):
-                share = _padding_of(self.loader.indices, self.loader.sampler.lengths, sampler)
+                lengths = self.loader.sampler.lengths
+                share = _padding_of(self.loader.indices, lengths, self.loader._meter.cost)
             yield batch
             if self._synchronize:
                 self._synchronize()
@@ -167,8 +170,7 @@ def _planned(loader: Any, sampler: BatchSampler | None) -> list[float]:
     return _paddings(sampler.lengths, sampler.upcoming()) if getattr(loader, "in_order", 1) else []
 
 
-def _padding_of(batch: Sequence[int], lengths: Floats, sampler: BatchSampler | None) -> float:
-    cost = None if sampler is None else internal.cost(sampler)
+def _padding_of(batch: Sequence[int], lengths: Floats, cost: Cost | None) -> float:
     plan = Plan(np.array(batch), np.array([0, len(batch)]))
     return _paddings(lengths, plan.in_steps(1, 1, cost))[0]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from numpy.typing import NDArray
@@ -61,7 +61,7 @@ def pack_collate(
     items: Sequence[Any],
     *,
     row_length: int | None = None,
-    rows: int | None = None,
+    rows: int | Literal["auto"] | None = None,
     gap: int = 0,
     pad_value: PerField = 0,
     pad_to_multiple: int | None = None,
@@ -81,8 +81,11 @@ def pack_collate(
     Args:
         items: What the dataset gave, in the sampler's order.
         row_length: The time steps in a row. By default there is one row, with no filling.
-        rows: Their number; by default as many as are needed.
-        gap: The steps of filling between two items.
+        rows: Their number; by default as many as are needed. Without ``row_length``, the items are
+            dealt into that many by length, and ``"auto"`` chooses the number that suits the batch.
+            Everything that has one entry for each item keeps the batch's order.
+        gap: The steps of filling between two items. Where they are dealt into rows, it is rounded
+            up to ``pad_to_multiple``.
         pad_value: What fills; or a dict or tuple with a value for some fields.
         pad_to_multiple: Round the room of each item up to a multiple of this.
         field: The key of the sequence that decides, if that is not the first.

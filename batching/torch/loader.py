@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, default_collate
 
 from .._adapters.feed import Feed, Upcoming, check_options
 from .._adapters.fitting import fitted_collate
-from .._adapters.sizes import Sizes, WithSizes
+from .._adapters.sizes import Observed, WithSizes
 from ..core.errors import UnevenRanks
 from ..core.sampler import BatchSampler
 from .collate import pack_collate, pad_collate
@@ -120,7 +120,7 @@ class Loader(RankedFeed):
             else:
                 self._meter.rounds += 1  # it counts all ranks' batches
 
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
         return entry
 
     def _build(self, dataset: Any, options: dict[str, Any]) -> Any:

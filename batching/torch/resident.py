@@ -15,7 +15,7 @@ import torch
 
 from .._adapters.collate import check_pad_value
 from .._adapters.feed import Upcoming
-from .._adapters.sizes import Sizes
+from .._adapters.sizes import Observed
 from ..core.arrays import Indices
 from ..core.checks import as_array, check_int, check_number
 from ..core.sampler import BatchSampler
@@ -225,8 +225,8 @@ class _RankedLoader(RankedFeed):
         super().__init__(store, sampler, **options)
         self._loaded = ResidentLoader(store, Upcoming(sampler))
 
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Sizes]:
-        return entry, {(): entry[1].numpy().copy()}
+    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
+        return entry, Observed({(): entry[1].numpy().copy()})
 
 
 def _signed(tensor: torch.Tensor) -> torch.Tensor:

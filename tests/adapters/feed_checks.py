@@ -1,6 +1,8 @@
 """What the loaders of PyTorch and MXNet must both do. A subclass gives `Loader` and `collating`."""
 
 import warnings
+from functools import partial
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -15,6 +17,11 @@ FRAMES = np.ceil(speech(400) * 10).astype(int)
 
 def arrays(sizes, *shape):
     return [np.ones((int(size), *shape), "float32") for size in sizes]
+
+
+def only_rows(pack_collate, items):
+    """A user's collate function, which does not pass the packing on."""
+    return pack_collate(items, rows="auto", gap=1)[0]
 
 
 class FeedChecks:
@@ -53,6 +60,67 @@ class FeedChecks:
         sampler = batching.RandomBatchSampler(FRAMES, budget=Budget(900, multiple, padded=False))
         loader = self.Loader(arrays(FRAMES), sampler, **{self.collating: joined})
         assert sum(map(len, loader)) == loader.meter.result().padded
+
+    @pytest.mark.parametrize(("workers", "per_unit"), [(0, 1), (1, 1), (0, 100)])
+    def test_the_meter_counts_the_rows_that_items_are_dealt_into(self, workers, per_unit):
+        sampler = batching.RandomBatchSampler(FRAMES / per_unit, batch_size=16)
+        collate = partial(only_rows, self.pack_collate)
+        loader = self.Loader(
+            arrays(FRAMES), sampler, num_workers=workers, **{self.collating: collate}
+        )
+        for _ in range(2):
+            shapes = [rows.shape for rows in loader]
+            sizes, found = np.prod(shapes, axis=1), loader.meter.result()
+            assert found.padded * per_unit == pytest.approx(sizes.sum())
+            assert found.largest * per_unit == pytest.approx(sizes.max())
+            assert found.padding == pytest.approx(1 - FRAMES.sum() / sizes.sum())
+            assert found.padding < 0.2 and found.shapes == len(set(shapes))
+
+    def test_the_meter_counts_the_rows_of_other_ranks_and_from_before_a_resume(self):
+        def new_loader(rank):
+            sampler = batching.RandomBatchSampler(FRAMES, budget=2000, rank=rank, world_size=2)
+            collate = partial(only_rows, self.pack_collate)
+            return self.Loader(arrays(FRAMES), sampler, **{self.collating: collate})
+
+        sizes = [np.prod(rows.shape) for rank in range(2) for rows in new_loader(rank)]
+        resumed = new_loader(0)
+        resumed.sampler.seek(0, 3)
+        list(resumed)
+        assert resumed.meter.result().padded == sum(sizes) and max(sizes) <= 2000
+
+    @pytest.mark.parametrize("rows", ["auto", 3])
+    @pytest.mark.parametrize(("gap", "multiple"), [(0, 1), (1, 1), (4, 4), (1, 4)])
+    def test_any_batch_is_dealt_into_rows_and_keeps_its_order(self, rows, gap, multiple):
+        random = np.random.RandomState(0)
+        for count, longest in product((1, 2, 7, 40), (1, 4, 60)):
+            lengths = random.randint(0, longest, count)
+            items = [{"x": random.rand(n, 2) + 1, "id": i} for i, n in enumerate(lengths)]
+            batch, packing = self.pack_collate(items, rows=rows, gap=gap, pad_to_multiple=multiple)
+            values, starts = as_array("x", batch["x"]), as_array("starts", packing["starts"])
+            assert as_array("id", batch["id"]).tolist() == list(range(count))
+            for item, part in zip(items, self.unpack(values, packing), strict=True):
+                assert np.array_equal(part, item["x"])
+            assert np.count_nonzero(values) == 2 * lengths.sum()
+
+            height, width, _ = values.shape
+            assert not width % multiple and not (starts % multiple).any()
+            placed = sorted((s, n) for s, n in zip(starts, lengths, strict=True) if n)
+            for (start, length), (following, _) in pairwise(placed):
+                assert following >= start + length + gap or following // width > start // width
+            padded_width = max(1, -(-lengths.max() // multiple)) * multiple
+            assert height * width <= count * padded_width if rows == "auto" else height == rows
+
+    def test_items_of_like_length_keep_a_row_each(self):
+        batch, _ = self.pack_collate(arrays([50, 48, 49, 50]), rows="auto", gap=1)
+        assert batch.shape == (4, 50)
+
+    @pytest.mark.parametrize(
+        ("options", "cause"),
+        [({"rows": "all"}, "or 'auto'"), ({"rows": "auto", "row_length": 9}, "leave out row_l")],
+    )
+    def test_rows_that_make_no_sense_are_refused(self, options, cause):
+        with pytest.raises(ValueError, match=cause):
+            self.pack_collate(arrays([3, 4]), **options)
 
     def test_seconds_are_rounded_in_samples_and_each_column_by_itself(self):
         rows = np.c_[FRAMES / 100, FRAMES[::-1]]

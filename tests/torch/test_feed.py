@@ -1,11 +1,15 @@
+from functools import partial
+from itertools import count
+
 import pytest
 
 import batching
-from tests.adapters.feed_checks import FRAMES, FeedChecks, arrays
+from batching.timing import StallMeter
+from tests.adapters.feed_checks import FRAMES, FeedChecks, arrays, only_rows
 from tests.support import need
 
 torch = need("torch")
-from batching.torch import Loader, pack_collate, unpack  # noqa: E402
+from batching.torch import BatchedStream, Loader, pack_collate, unpack  # noqa: E402
 
 
 class TestFeed(FeedChecks):
@@ -48,3 +52,14 @@ def test_a_model_is_compiled_once_a_shape():
     loader = Loader(arrays(FRAMES), sampler)
     total = sum(float(model(*batch)) for _ in range(2) for batch in loader)
     assert total == pytest.approx(2 * FRAMES.sum() * 0.761594) and len(graphs) == 6
+
+
+def test_a_streams_meter_and_the_stall_meter_count_rows_too():
+    collate = partial(only_rows, pack_collate)
+    loader = Loader(BatchedStream(arrays(FRAMES), len, batch_size=8), collate_fn=collate)
+    assert sum(rows.numel() for rows in loader) == loader.meter.result().padded
+
+    sampler = batching.RandomBatchSampler(FRAMES, batch_size=16)
+    meter = StallMeter(Loader(arrays(FRAMES), sampler, collate_fn=collate), clock=count().__next__)
+    shares = [1 - float(rows.mean()) for rows in meter]
+    assert meter.result().computing_padding == pytest.approx(sum(shares), rel=1e-5)

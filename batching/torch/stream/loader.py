@@ -30,7 +30,7 @@ class Turn:
     """One batch of this rank's.
 
     Attributes:
-        lengths: Those of every rank's batch in the same round; ``None`` where a rank is idle.
+        receipts: Those of every rank's batch in the same round; ``None`` where a rank is idle.
         size: The number of this rank's items; 0 if it only repeats a batch to keep step.
         share: Its part of the optimiser step's loss, times the number of ranks.
         ends_step: Whether the optimiser steps after it.
@@ -39,7 +39,7 @@ class Turn:
         weighted: Whether anybody has asked for its weight.
     """
 
-    lengths: list[Any]
+    receipts: list[Receipt | None]
     size: int
     share: float
     ends_step: bool
@@ -170,7 +170,7 @@ class StreamLoader:
                 if len(self._turns) == self._turns.maxlen:
                     self._check_weighted(self._turns[0])
                 self._turns.append(turn)
-                self._meter.add_round(turn.lengths, turn.ends_step)
+                self._meter.add_round(turn.receipts, turn.ends_step)
                 self.idle += not turn.size
                 yield batch
         finally:
@@ -261,7 +261,7 @@ class StreamLoader:
                 ends_epoch = ends_step and not more
                 batch = step[number][0] if own else batch
                 turn = Turn(
-                    lengths=[receipt and receipt.lengths for receipt in receipts],
+                    receipts=receipts,
                     size=len(own.lengths) if own else 0,
                     share=own.loss_terms * world_size / terms if own and terms else 0.0,
                     ends_step=ends_step,

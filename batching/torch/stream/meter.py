@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.arrays import Floats, offsets_of
+from ..._adapters.row_cost import RowShapes
+from ...core.arrays import offsets_of
 from ...core.cost import Cost
 from ...core.plan import Plan
 from ...meter import PaddingMeter
 from ...meter.measurement import Tally
+from .workers import Receipt
 
 _REMEMBERED = 100_000  # batches, as a stream may never end
 
@@ -25,14 +27,14 @@ class StreamMeter(PaddingMeter):
 
     def _start(self) -> None:
         super()._start()
-        self._seen: deque[tuple[int, int, int, Floats]] = deque(maxlen=_REMEMBERED)
+        self._seen: deque[tuple[int, int, int, Receipt]] = deque(maxlen=_REMEMBERED)
         self._rounds = self._optimiser_steps = self._world_size = 0
 
-    def add_round(self, by_rank: list[Floats | None], ends_step: bool) -> None:
-        """Count one batch on each rank, by its items' lengths."""
-        for rank, lengths in enumerate(by_rank):
-            if lengths is not None:
-                self._seen.append((self._rounds, self._optimiser_steps, rank, lengths))
+    def add_round(self, by_rank: list[Receipt | None], ends_step: bool) -> None:
+        """Count one batch on each rank."""
+        for rank, receipt in enumerate(by_rank):
+            if receipt is not None:
+                self._seen.append((self._rounds, self._optimiser_steps, rank, receipt))
         self._rounds, self._world_size = self._rounds + 1, len(by_rank)
         self._optimiser_steps += ends_step
 
@@ -41,11 +43,17 @@ class StreamMeter(PaddingMeter):
             return replace(Tally.of(np.zeros(0), Plan(np.zeros(0, int), offsets_of([]))), plan=None)
         rounds, steps, ranks = np.array([entry[:3] for entry in self._seen]).T
         steps -= steps[0]
-        batches = [entry[3] for entry in self._seen]
+        batches = []
+        row_shapes = RowShapes()
+        for *_, receipt in self._seen:
+            batches.append(receipt.lengths)
+            if receipt.dealing:
+                row_shapes.see(receipt.lengths, receipt.dealing)
         lengths, offsets = np.concatenate(batches), offsets_of(list(map(len, batches)))
-        plan = Plan(np.arange(len(lengths)), offsets).in_steps(1, 1, self._cost)
+        cost = row_shapes.pricing(self._cost, lengths)
+        plan = Plan(np.arange(len(lengths)), offsets).in_steps(1, 1, cost)
         tally, busy = Tally.of(lengths, plan), np.zeros((steps[-1] + 1, self._world_size))
-        np.add.at(busy, (steps, ranks), self._cost.prices(lengths, plan))
+        np.add.at(busy, (steps, ranks), cost.prices(lengths, plan))
         whole_steps = Plan(plan.indices, offsets[steps.searchsorted(np.arange(steps[-1] + 2))])
         return replace(
             tally,

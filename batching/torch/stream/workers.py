@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from ..._adapters.row_cost import Dealing, collate_and_listen
 from ...core.arrays import Floats
 from ...core.checks import as_lengths
 from ...core.random import RandomSource
@@ -25,12 +26,14 @@ class Receipt(NamedTuple):
         position: That worker's, after it.
         lengths: Its items'.
         loss_terms: What its loss is a mean over: its items, or their tokens or frames.
+        dealing: How it was dealt into rows, if it was.
     """
 
     worker: int
     position: Position
     lengths: Floats
     loss_terms: float
+    dealing: Dealing | None
 
 
 class RankPosition(NamedTuple):
@@ -70,9 +73,8 @@ class _Collated(IterableDataset[Any]):
     def _entry(self, worker: int, batch: Batch) -> tuple[Any, _Unpinned]:
         items, lengths, position = batch
         terms = float(sum(map(self._count, items)) if self._count else len(items))
-        return self._collate(items), _Unpinned(
-            Receipt(worker, position, as_lengths(lengths), terms)
-        )
+        collated, dealing = collate_and_listen(self._collate, items)
+        return collated, _Unpinned(Receipt(worker, position, as_lengths(lengths), terms, dealing))
 
 
 class _Unpinned:

@@ -112,7 +112,8 @@ def test_the_states_of_streams_and_loaders_finish_their_epoch_on_the_released_ba
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", cases.PACKINGS)
+# That release ignored a number of rows without a row_length.
+@pytest.mark.parametrize("name", sorted(cases.PACKINGS.keys() - {"rows alone"}))
 def test_items_are_packed_as_released(name):
     need("torch")
     released = json.loads((STORED / "packings.json").read_text())[name]
