@@ -14,6 +14,10 @@ from ..core.arrays import Indices
 # of a fused LSTM on a CPU. Without it, one long row would always be best.
 STEP_COST = 2
 
+# The weight that shuts a gate between two items. Its sigmoid is exactly 0, and it fits float16;
+# minus infinity would give NaN.
+SHUT = -10_000.0
+
 _MOST_TRIALS = 16
 _FEWER_ROWS = 0.92  # each trial has at most this share of the rows of the one before
 

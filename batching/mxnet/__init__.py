@@ -4,5 +4,6 @@ from .._adapters.pack import unpack
 from .buckets import BucketIter
 from .collate import pack_collate, pad_collate
 from .loader import Loader
+from .rnn import run_rnn
 
-__all__ = ["BucketIter", "Loader", "pack_collate", "pad_collate", "unpack"]
+__all__ = ["BucketIter", "Loader", "pack_collate", "pad_collate", "run_rnn", "unpack"]

@@ -1,10 +1,12 @@
 """Batching for PyTorch."""
 
 from .._adapters.pack import unpack
+from .check import check_model
 from .collate import pack_collate, pad_collate
 from .distributed import check_ranks
 from .loader import Loader
 from .resident import ResidentStore
+from .rnn import run_rnn
 from .stateful import StatefulLoader
 from .stream import BatchedStream, EvenSteps
 
@@ -14,8 +16,10 @@ __all__ = [
     "Loader",
     "ResidentStore",
     "StatefulLoader",
+    "check_model",
     "check_ranks",
     "pack_collate",
     "pad_collate",
+    "run_rnn",
     "unpack",
 ]

@@ -1,0 +1,146 @@
+"""Calling a model without its randomness, and leaving it as it was."""
+
+from __future__ import annotations
+
+import inspect
+import random
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.overrides import TorchFunctionMode
+
+
+class Sandbox:
+    """Calls ``forward`` on collated batches, each time from the same buffers and random state.
+
+    The first call is made in the model's own mode. If that draws random numbers, all later ones are
+    made in evaluation mode and without dropout. Batch normalisation always keeps its mode, since
+    that decides whether it reads the other items.
+
+    Attributes:
+        dtypes: The floating-point types that the model computes in.
+        modules: All that are known to take part.
+    """
+
+    def __init__(self, forward: Callable[..., Any], first_batch: Any) -> None:
+        self._forward = forward
+        self._is_random = False
+        self.modules = {each for root in _modules_behind(forward) for each in root.modules()}
+        with _RecordTypes() as recorded:
+            _, self._is_random = self._call(first_batch, seed=0)
+        self.dtypes = recorded.dtypes
+
+    def __call__(self, batch: Any, seed: int = 0) -> Any:
+        """What ``forward`` returns."""
+        return self._call(batch, seed)[0]
+
+    def _call(self, batch: Any, seed: int) -> tuple[Any, bool]:
+        """The output, and whether a random number was drawn for it."""
+        with ExitStack() as undo, torch.no_grad(), seeded(seed):
+            for module in self.modules:
+                self._borrow(module, undo)
+            if not isinstance(self._forward, nn.Module):  # a function may call any module
+                undo.enter_context(register_module_forward_pre_hook(partial(self._meet, undo)))
+            if self._is_random:
+                undo.enter_context(_NoDropout())
+            before = _random_state()
+            if isinstance(batch, Mapping):
+                output = self._forward(**batch)
+            elif isinstance(batch, tuple | list):
+                output = self._forward(*batch)
+            else:
+                output = self._forward(batch)
+            return output, _random_state() != before
+
+    def _meet(self, undo: ExitStack, called: nn.Module, _: Any) -> None:
+        if called not in self.modules:
+            for module in set(called.modules()) - self.modules:
+                self.modules.add(module)
+                self._borrow(module, undo)
+
+    def _borrow(self, module: nn.Module, undo: ExitStack) -> None:
+        """Give the module copies of its buffers, and set its mode, until the call is over."""
+        undo.callback(setattr, module, "training", module.training)
+        if self._is_random and not isinstance(module, _BatchNorm):
+            module.training = False
+        for name, buffer in list(module._buffers.items()):
+            if not nn.parameter.is_lazy(buffer):
+                undo.callback(setattr, module, name, buffer)
+                setattr(module, name, None if buffer is None else buffer.clone())
+
+
+def _modules_behind(forward: Any) -> list[nn.Module]:
+    """The module itself, a method's owner, or the modules that a function names."""
+    if isinstance(forward, nn.Module):
+        return [forward]
+    if inspect.ismethod(forward):
+        return _modules_behind(forward.__self__)
+    named: list[Any] = []
+    if isinstance(forward, partial):
+        named = [*_modules_behind(forward.func), *forward.args, *forward.keywords.values()]
+    elif inspect.isfunction(forward):
+        variables = inspect.getclosurevars(forward)
+        named = [*variables.nonlocals.values(), *variables.globals.values()]
+    return [each for each in named if isinstance(each, nn.Module)]
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the generators of Python, NumPy and PyTorch, and put them back afterwards."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    with torch.random.fork_rng(_gpus_in_use()):
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)
+        for gpu in _gpus_in_use():
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+
+
+def _gpus_in_use() -> list[int]:
+    return [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+
+
+def _random_state() -> list[Any]:
+    states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, _gpus_in_use())]
+    _, keys, position, *_ = np.random.get_state()
+    return [random.getstate(), bytes(keys), position, *(bytes(each.numpy()) for each in states)]
+
+
+class _RecordTypes(TorchFunctionMode):
+    """Notes the type of every result, as under autocast the output's may not be the coarsest."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.dtypes: set[torch.dtype] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        first = result[0] if isinstance(result, tuple) and result else result
+        if isinstance(first, Tensor) and first.is_floating_point():
+            self.dtypes.add(first.dtype)
+        return result
+
+
+class _NoDropout(TorchFunctionMode):
+    """Turns off the functional dropout that does not follow a module's mode."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if "dropout" in getattr(func, "__name__", ""):
+            return args[0] if args else kwargs["input"]
+        if "dropout_p" in kwargs:
+            kwargs = {**kwargs, "dropout_p": 0.0}
+        return func(*args, **kwargs)
