@@ -109,6 +109,31 @@ class FrameworkChecks:
         np.testing.assert_allclose(sum(gradient([row]) for row in range(4)), whole, atol=1e-5)
         np.testing.assert_allclose(gradient([0, 3], [2], [1]), whole, atol=1e-5)
 
+    @pytest.mark.parametrize("model", MODELS)
+    def test_rows_give_the_losses_and_the_gradient_of_the_padded_batch(self, model):
+        padded, packed = (self.recogniser(MODELS[model], clip=1e9) for _ in range(2))
+        random = np.random.RandomState(0)
+        masks = [random.rand(*shape).astype("float32") for shape in ((4, 19, 1), (4, 1, INPUTS))]
+        batch = example_batch()._replace(masks=masks)
+        rows = packed.in_rows(batch)
+        assert len(rows.features) == 2
+        for _ in range(2):  # the second time on changed weights
+            np.testing.assert_allclose(packed.losses(rows), padded.losses(batch), rtol=1e-4)
+            assert packed.step(rows) == pytest.approx(padded.step(batch), rel=1e-4)
+            np.testing.assert_allclose(gradient_of(packed), gradient_of(padded), atol=2e-5)
+
+    @pytest.mark.slow
+    def test_packed_trains_as_padded_does_with_less_padding(self, tmp_path):
+        flags = ["digits", *TINY, *CONVOLUTIONS, "--framework", self.framework]
+        flags += ["--strategy", "random", "--accumulate", 2, "--data", tmp_path / "data"]
+        assert run(*flags, "--output", tmp_path / "padded") == 0
+        assert run(*flags, "--packed", "--output", tmp_path / "packed") == 0
+        padded, packed = results_of(tmp_path / "padded"), results_of(tmp_path / "packed")
+        logs = [step_log(tmp_path / name) for name in ("padded", "packed")]
+        assert [e["loss"] for e in logs[1]] == pytest.approx([e["loss"] for e in logs[0]], rel=1e-4)
+        assert packed["strategy"] == "random+packed"
+        assert 0 < packed["padding"] < 0.6 * padded["padding"]
+
     def test_gradients_are_clipped(self):
         recogniser = self.recogniser(clip=0.5)
         recogniser.step(example_batch(), weight=100)

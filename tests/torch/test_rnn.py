@@ -352,7 +352,8 @@ class Model(nn.Module):
         self.rnn = layer(kind, **options)
 
     def forward(self, batch, lengths):
-        outputs, state = run_rnn(self.rnn, batch.tanh(), lengths, return_state=True)
+        batch = batch.tanh() * 2
+        outputs, state = run_rnn(self.rnn, batch, lengths, return_state=True)
         return outputs.sin(), *parts_of(state)
 
 
@@ -385,6 +386,12 @@ def test_a_trace_takes_other_lengths(kind, path):
         torch.testing.assert_close(traced(*batch), model(*batch))
     with pytest.raises(TypeError, match="as a constant"):
         torch.jit.trace(lambda batch: model(batch, [4, 2]), padded([4, 2])[0])
+
+
+@pytest.mark.slow
+def test_torch_export_is_refused():
+    with pytest.raises(RuntimeError, match="dynamo=False"):
+        torch.export.export(Model(), padded([4, 2]))
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     add("--budget", metavar="X", help="padded seconds a batch; replaces the recipe's limit")
     add("--step-size", type=positive, metavar="N", help="items an optimiser step, over all ranks")
     add("--accumulate", type=positive, metavar="N", help="batches a step, in each process")
+    add("--packed", action="store_true", help="lay each batch end to end in rows, as +packed does")
     add("--init", type=Path, metavar="MODEL", help="start from this model or output folder")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as model.layers=3")
     add("--output", type=Path, metavar="DIR", help="default: a folder under exp/NAME")
@@ -140,6 +141,13 @@ def _greedy_if_need_be(config: Config, changes: list[str]) -> Config:
         return config
     print(f"Decoding greedily, with more errors: {beam.INSTALL}", file=sys.stderr)
     return replace(config, decoding=Decoding())
+
+
+def named_strategy(arguments: argparse.Namespace, strategy: str) -> str:
+    """A strategy's text, with the suffix that ``--packed`` stands for."""
+    if arguments.packed and not Strategy.parse(strategy).packed:
+        return f"{strategy}+packed"
+    return strategy
 
 
 def varied(config: Config, strategy: str | None, seed: int | None) -> Config:

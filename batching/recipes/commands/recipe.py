@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..data.sampling import Strategy
 from ..models import load_framework, require_framework
 from ..stages.prepare import Preparation
 from ..stages.probe import report_budget, save_cost_model
@@ -28,7 +29,11 @@ def recipe(words: Sequence[str], program: str) -> None:
     add("--calibrate", type=Path, metavar="FILE", help="time it, and save a cost model")
     add("--find-budget", type=shared.positive, metavar="BYTES", help="the largest that fits")
     arguments = parser.parse_args(words)
-    config = shared.varied(shared.config_of(arguments), arguments.strategy, arguments.seed)
+    config = shared.config_of(arguments)
+    strategy = config.training.strategy if arguments.strategy is None else arguments.strategy
+    config = shared.varied(config, shared.named_strategy(arguments, strategy), arguments.seed)
+    if arguments.calibrate and Strategy.parse(config.training.strategy).packed:
+        raise ValueError("a cost model is one of padded batches: calibrate without --packed")
     if arguments.show_config:
         print("\n".join(f"{key}={value}" for key, value in config.settings().items()))
         return

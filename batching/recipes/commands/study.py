@@ -32,7 +32,8 @@ def study(words: Sequence[str], program: str) -> None:
     # Under torchrun the ranks share out the runs, and each run sees itself as the only process.
     rank, ranks = int(os.environ.pop("RANK", 0)), int(os.environ.pop("WORLD_SIZE", 1))
     base = shared.config_of(arguments)
-    strategies = list(dict.fromkeys(arguments.strategy or _default_strategies(base)))
+    asked = arguments.strategy or _default_strategies(base)
+    strategies = list(dict.fromkeys(shared.named_strategy(arguments, each) for each in asked))
     configs = interleaved(base, strategies, arguments.seeds)
     if arguments.list:
         print("\n".join(f"{job}\t{each.run_name}" for job, each in enumerate(configs)))

@@ -11,16 +11,18 @@ from ..config import Training
 
 
 class Strategy(NamedTuple):
-    """A value of ``--strategy``: a spec for `batching.create`, then any of two suffixes.
+    """A value of ``--strategy``: a spec for `batching.create`, then any of three suffixes.
 
     Attributes:
         spread: ``+spread`` makes each optimiser step a cross-section of the lengths.
         replayed_ranks: ``+ranks=8`` has one process train on the batches of eight ranks.
+        packed: ``+packed`` lays each batch's utterances end to end in rows, instead of padding.
     """
 
     spec: str
     spread: bool = False
     replayed_ranks: int = 1
+    packed: bool = False
 
     @classmethod
     def parse(cls, text: str) -> Strategy:
@@ -30,10 +32,14 @@ class Strategy(NamedTuple):
         for suffix in suffixes:
             if suffix == "spread":
                 strategy = strategy._replace(spread=True)
+            elif suffix == "packed":
+                strategy = strategy._replace(packed=True)
             elif ranks := re.fullmatch(r"ranks=([1-9]\d*)", suffix):
                 strategy = strategy._replace(replayed_ranks=int(ranks[1]))
             else:
-                raise ValueError(f"a strategy may end in +spread or +ranks=N, got +{suffix}")
+                raise ValueError(
+                    f"a strategy may end in +spread, +packed or +ranks=N, got +{suffix}"
+                )
         return strategy
 
     @property

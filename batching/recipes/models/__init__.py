@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     """Padded features (items, frames, inputs) and labels (items, labels), with their lengths.
 
     Each is an array of NumPy or of the framework. The features are multiplied by the masks.
+    With a ``packing``, they are the rows of ``pack_collate`` instead.
     """
 
     features: Any
@@ -33,6 +34,7 @@ class Batch(NamedTuple):
     labels: Any
     label_counts: Any
     masks: Sequence[np.ndarray] = ()
+    packing: Any = None
 
 
 class Recogniser(Protocol):
@@ -50,6 +52,9 @@ class Recogniser(Protocol):
 
         ``seed`` decides the dropout.
         """
+
+    def in_rows(self, batch: Batch) -> Batch:
+        """A padded batch laid end to end in rows, with its masks applied. The loss is the same."""
 
     def losses(self, batch: Batch) -> np.ndarray:
         """Each utterance's negative log-likelihood."""

@@ -10,7 +10,7 @@ import mxnet as mx
 import numpy as np
 from mxnet import autograd, nd
 
-from batching.mxnet import Loader
+from batching.mxnet import Loader, pack_collate
 
 from . import Batch
 from .mxnet_network import Network
@@ -117,6 +117,13 @@ class Recogniser:
         nd.waitall()
         return loss
 
+    def in_rows(self, batch: Batch) -> Batch:
+        """A padded batch laid end to end in rows, with its masks applied."""
+        pairs = zip(self._masked_features(batch).asnumpy(), batch.frames.tolist(), strict=True)
+        items = [features[:frames] for features, frames in pairs]
+        rows, packing = pack_collate(items, rows="auto", gap=self.network.architecture.gap)
+        return batch._replace(features=rows, masks=(), packing=packing)
+
     def losses(self, batch: Batch) -> np.ndarray:
         """Each utterance's negative log-likelihood."""
         return self._losses(batch).asnumpy()
@@ -152,11 +159,19 @@ class Recogniser:
         """None: MXNet does not keep the peak."""
         return None
 
-    def _losses(self, batch: Batch) -> Any:
-        features, frames, labels, label_counts = map(self._floats, batch[:4])
+    def _masked_features(self, batch: Batch) -> Any:
+        features = self._floats(batch.features)
         for mask in batch.masks:
             features = features * self._floats(mask)
-        logits = self.network(features, frames)
+        return features
+
+    def _losses(self, batch: Batch) -> Any:
+        frames, labels, label_counts = map(self._floats, batch[1:4])
+        features = self._masked_features(batch)
+        if batch.packing is None:
+            logits = self.network(features, frames)
+        else:
+            logits = self.network.in_rows(features, batch.packing)
         if label_counts.max().asscalar():
             return ctc_losses(nd, logits, frames, labels, label_counts)
         # Without any label, CTCLoss returns uninitialised memory. The only path is all blanks.

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import distributed, nn
 
-from batching.torch import Loader
+from batching.torch import Loader, pack_collate
 
 from . import Batch
 from .torch_network import Network
@@ -77,6 +77,13 @@ class Recogniser:
         self.optimiser.zero_grad()
         return loss.item()
 
+    def in_rows(self, batch: Batch) -> Batch:
+        """A padded batch laid end to end in rows, with its masks applied."""
+        pairs = zip(self._masked_features(batch), batch.frames.tolist(), strict=True)
+        items = [features[:frames] for features, frames in pairs]
+        rows, packing = pack_collate(items, rows="auto", gap=self.network.architecture.gap)
+        return batch._replace(features=rows, masks=(), packing=packing)
+
     def losses(self, batch: Batch) -> np.ndarray:
         """Each utterance's negative log-likelihood."""
         with torch.no_grad():
@@ -140,13 +147,18 @@ class Recogniser:
         self.scaler.scale(loss * weight).backward()
         return loss
 
-    def _losses(self, network: nn.Module, batch: Batch) -> torch.Tensor:
-        features, frames, labels, label_counts = map(self._tensor, batch[:4])
+    def _masked_features(self, batch: Batch) -> torch.Tensor:
+        features = self._tensor(batch.features)
         for mask in batch.masks:
             features = features * self._tensor(mask)
+        return features
+
+    def _losses(self, network: nn.Module, batch: Batch) -> torch.Tensor:
+        features = self._masked_features(batch)
+        frames, labels, label_counts = map(self._tensor, batch[1:4])
         mixed = self.precision != torch.float32
         with torch.autocast(self.device.type, self.precision) if mixed else nullcontext():
-            logits = network(features, frames)
+            logits = network(features, frames, batch.packing)
         scores = logits.float().log_softmax(dim=2)
         return nn.functional.ctc_loss(scores, labels.long(), frames, label_counts, BLANK, "none")
 

@@ -57,6 +57,13 @@ class Architecture:
         """Whether this is a BLSTM and an output layer alone."""
         return self.projection is None
 
+    @property
+    def gap(self) -> int:
+        """The steps between two utterances of a row that no convolution reaches across."""
+        if self.blocks:
+            return BLOCK_KERNEL // 2
+        return 1
+
 
 def initial_weights(model: Model, inputs: int, outputs: int, seed: int = 0) -> Arrays:
     """Random weights, so that a seed starts both frameworks alike.

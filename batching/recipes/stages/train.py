@@ -13,11 +13,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
 import batching
 from batching.timing import StallMeter
 
+from ...core.checks import as_array
 from ..config import Config, Runtime, Training
 from ..data.inputs import Inputs
 from ..data.sampling import Strategy, build_samplers
@@ -56,6 +58,12 @@ class Arrival(NamedTuple):
     items: list[int]
     ends_step: bool
 
+    def row_fills(self) -> Any:
+        """The real frames in each row of the features."""
+        if self.batch.packing is None:
+            return self.batch.frames
+        return np.count_nonzero(as_array("rows", self.batch.packing["segment_ids"]), axis=1)
+
 
 def learning_rate(training: Training, done: float) -> float:
     """A linear rise and a cosine fall. ``done`` is the share of the run, not a count of steps,
@@ -86,6 +94,7 @@ class Trainer:
             config.training, self.data.seconds, ranks.rank, ranks.world_size
         )
         self.sampler = self.samplers[0]  # its state is that of all ranks
+        self.packed = Strategy.parse(config.training.strategy).packed
         self.recogniser = self.data.recogniser()
         self.loaders = self.data.loaders(self.recogniser, self.samplers, runtime)
         self.steps = len(self.sampler) // self.sampler.accumulate
@@ -131,7 +140,7 @@ class Trainer:
         """Run out of memory in the first minute, if at all."""
         start, batches = self.recogniser.state(), self.sampler.worst_batches()
         for items in batches:
-            self.recogniser.step(self.data.load(0, items))
+            self.recogniser.step(self._laid_out(self.data.load(0, items)))
         self.recogniser.load_state(start)
 
     def _resume(self) -> None:
@@ -145,12 +154,15 @@ class Trainer:
             self.say(f"train: resuming after {epochs} epochs and {steps} steps")
         self.ranks.sum(0)  # no rank writes a checkpoint before all have read this one
 
+    def _laid_out(self, padded: Batch) -> Batch:
+        return self.recogniser.in_rows(padded) if self.packed else padded
+
     def _arrivals(self, epoch: int) -> Iterator[Arrival]:
         plans = [sampler.upcoming() for sampler in self.samplers]
         for number, loaded in enumerate(zip(*self.loaders, strict=True)):
             for plan, (features, _) in zip(plans, loaded, strict=True):
                 last = (number + 1) % self.sampler.accumulate == 0 or number + 1 == len(plan)
-                batch = self.data.batch(epoch, plan[number], features)
+                batch = self._laid_out(self.data.batch(epoch, plan[number], features))
                 yield Arrival(batch, plan[number], last and plan is plans[-1])
 
     def _train_epoch(self, epoch: int) -> None:
@@ -159,7 +171,7 @@ class Trainer:
         leading, progress, training = self.ranks.rank == 0, self.progress, self.config.training
         log = StepLog(self.folder / "steps.jsonl", progress.log_size) if leading else None
         earlier, saved, started = dict(progress.sums), time.monotonic(), time.process_time()
-        meter = StallMeter(self._arrivals(epoch), lengths=lambda arrival: arrival.batch.frames)
+        meter = StallMeter(self._arrivals(epoch), lengths=Arrival.row_fills)
 
         def count_time() -> None:
             times = meter.result().as_dict() | {"cpu_seconds": time.process_time() - started}
@@ -172,13 +184,17 @@ class Trainer:
         bar = tqdm(None, f"epoch {epoch + 1}", steps, False, initial=step, disable=quiet)
         items: list[int] = []
         loss, batches = 0.0, 0
+        volume = 0
         for arrival in meter:
             rate = learning_rate(training, (epoch + (step + 0.5) / steps) / training.epochs)
             loss += self._step(arrival, rate, f"{epoch} {step + 1} {self.ranks.rank}", batches)
             items, batches = items + arrival.items, batches + 1
+            volume += math.prod(arrival.batch.features.shape[:2])
             if not arrival.ends_step:
                 continue
-            totals = self._step_totals(loss, items, epoch)
+            totals = self._step_totals(loss, items, volume, epoch)
+            progress.add(volume=totals.pop("volume"), speech=totals["seconds"])
+            volume = 0
             step, loss, items, batches = step + 1, 0.0, [], 0
             progress.add(steps=1, loss=totals["loss"], labels=totals["labels"])
             bar.update()
@@ -202,26 +218,40 @@ class Trainer:
             return self.recogniser.step(arrival.batch, self.weight, rate, seed)
         return self.recogniser.accumulate(arrival.batch, self.weight, seed)
 
-    def _step_totals(self, loss: float, items: list[int], epoch: int) -> dict[str, float]:
+    def _step_totals(
+        self, loss: float, items: list[int], volume: int, epoch: int
+    ) -> dict[str, float]:
         """A step's sums over all ranks. If the loss is not finite, all ranks stop."""
-        own = sum(len(self.data.labels[item]) for item in items), self.data.seconds[items].sum()
-        total, count, labels, seconds = self.ranks.sum(loss, len(items), *map(float, own))
+        total, count, labels, seconds, all_volume = self.ranks.sum(
+            loss,
+            len(items),
+            sum(len(self.data.labels[item]) for item in items),
+            float(self.data.seconds[items].sum()),
+            volume * self.config.features.hop * self.config.model.stack,
+        )
         if not math.isfinite(total):
             names = ", ".join(self.data.ids[item] for item in items)
             place = "another rank" if math.isfinite(loss) else names
             raise ValueError(f"the loss is {total} in epoch {epoch + 1}, on {place}")
-        return {"loss": total, "labels": int(labels), "items": int(count), "seconds": seconds}
+        logged = {"loss": total, "labels": int(labels), "items": int(count), "seconds": seconds}
+        return logged | {"volume": all_volume}
+
+    def _padding(self, epoch: int) -> float:
+        """That of the epoch's plan, or of the rows that were trained on in its place."""
+        if self.packed:
+            return max(0.0, 1 - self.progress.sums["speech"] / self.progress.sums["volume"])
+        plan = self.sampler.plan(epoch, all_ranks=True)
+        return batching.measure(self.sampler.lengths, plan).padding
 
     def _finish_epoch(self, epoch: int) -> None:
         sums, history = self.progress.sums, self.progress.history
         seconds = sum(sums[name] for name in TIME_SHARES)
-        plan = self.sampler.plan(epoch, all_ranks=True)
         metrics = {
             "epoch": epoch + 1,
             "steps": sums["steps"],
             "loss": sums["loss"] / max(1, sums["labels"]),
             "dev_wer": self._dev_wer(),
-            "padding": batching.measure(self.sampler.lengths, plan).padding,
+            "padding": self._padding(epoch),
             "seconds": seconds,
             "elapsed": seconds + (history[-1]["elapsed"] if history else 0),
             **{name: sums[name] for name in (*TIME_SHARES, "cpu_seconds")},

@@ -72,8 +72,8 @@ def _split(runs: list[Run], values: list[Any], name: str) -> Iterator[tuple[str,
         if all(len(value) == run.count for run, value in zip(runs, values, strict=True)):
             yield name, [list(value) for value in values]
         else:
-            for number, inner in enumerate(zip(*values, strict=True)):
-                yield from _split(runs, list(inner), f"{name}[{number}]")
+            for number, entries in enumerate(zip(*values, strict=True)):
+                yield from _split(runs, list(entries), f"{name}[{number}]")
 
 
 def _split_tensors(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import pickle
 import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -71,7 +72,7 @@ class Sandbox:
         if self._is_random and not isinstance(module, _BatchNorm):
             module.training = False
         for name, buffer in list(module._buffers.items()):
-            if not nn.parameter.is_lazy(buffer):
+            if not isinstance(buffer, nn.UninitializedBuffer):
                 undo.callback(setattr, module, name, buffer)
                 setattr(module, name, None if buffer is None else buffer.clone())
 
@@ -115,8 +116,8 @@ def _gpus_in_use() -> list[int]:
 
 def _random_state() -> list[Any]:
     states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, _gpus_in_use())]
-    _, keys, position, *_ = np.random.get_state()
-    return [random.getstate(), bytes(keys), position, *(bytes(each.numpy()) for each in states)]
+    numpy_state = pickle.dumps(np.random.get_state())
+    return [random.getstate(), numpy_state, *(each.numpy().tobytes() for each in states)]
 
 
 class _RecordTypes(TorchFunctionMode):

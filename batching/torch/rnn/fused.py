@@ -65,7 +65,9 @@ def _widen_lstm(
 
     With the input and forget gates shut the cell is zero, and so is the output.
     """
-    return [gaps], [own._replace(weight_ih=_with_reset(own.weight_ih, rnn)) for own in weights]
+    shut = _shutting_column(rnn, weights[0].weight_ih)
+    widened = [own._replace(weight_ih=torch.cat([own.weight_ih, shut], dim=1)) for own in weights]
+    return [gaps], widened
 
 
 def _widen_gru(
@@ -77,22 +79,21 @@ def _widen_gru(
     moves to a second channel, which is 1 on real frames only. Subtracting it in the gaps instead
     would leave a rounding error in the state.
     """
+    if not rnn.bias:
+        return _widen_lstm(rnn, weights, gaps)
+    shut = _shutting_column(rnn, weights[0].weight_ih)
     widened = []
     for own in weights:
-        own = own._replace(weight_ih=_with_reset(own.weight_ih, rnn))
-        if rnn.bias:
-            weight_ih = torch.cat([own.weight_ih, own.bias_ih[:, None]], dim=1)
-            own = own._replace(weight_ih=weight_ih, bias_ih=torch.zeros_like(own.bias_ih))
-        widened.append(own)
-    channels = [gaps, 1 - gaps] if rnn.bias else [gaps]
-    return channels, widened
+        weight_ih = torch.cat([own.weight_ih, shut, own.bias_ih[:, None]], dim=1)
+        widened.append(own._replace(weight_ih=weight_ih, bias_ih=torch.zeros_like(own.bias_ih)))
+    return [gaps, 1 - gaps], widened
 
 
-def _with_reset(weight_ih: Tensor, rnn: nn.RNNBase) -> Tensor:
-    """The input weights with a column that shuts the first two gates."""
-    column = weight_ih.new_zeros(len(weight_ih), 1)
+def _shutting_column(rnn: nn.RNNBase, weight_ih: Tensor) -> Tensor:
+    """The input weights of a channel that shuts the first two gates."""
+    column = weight_ih.new_zeros(weight_ih.shape[0], 1)
     column[: 2 * rnn.hidden_size] = SHUT
-    return torch.cat([weight_ih, column], dim=1)
+    return column
 
 
 def _final_output(outputs: Tensor, frames: Frames, reverse: bool) -> Tensor:

@@ -70,6 +70,11 @@ def _run(rnn: nn.Module, inputs: Any, lengths: Any, return_state: bool) -> tuple
         raise TypeError(f"inputs must be a tensor or a PackedSequence, got {type(inputs).__name__}")
     if torch.jit.is_tracing():
         return _run_traced(rnn, inputs, lengths, layer.batch_first)
+    if torch.compiler.is_compiling():  # only torch.export gets in here
+        raise RuntimeError(
+            "torch.export cannot follow lengths that decide shapes, here or in a PackedSequence: "
+            "use torch.onnx.export(..., dynamo=False) or torch.jit.trace"
+        )
 
     # The kernel checks nothing itself, and can crash the process.
     check_features(data.shape, 2 if is_packed else 3, layer.input_size)
