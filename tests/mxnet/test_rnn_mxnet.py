@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from tests.adapters.support import example
 from tests.support import need
 
 mx = need("mxnet")
@@ -190,3 +191,7 @@ def test_numpy_arrays_of_mxnet(kind):
 def test_bad_input_is_refused(inputs, lengths, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         run_rnn(layer(layout="TNC"), inputs, lengths)
+
+
+def test_the_guides_example():
+    assert example("recurrent.md", "MXNet")["outputs"].shape == (3, 90, 64)

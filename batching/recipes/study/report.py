@@ -38,7 +38,7 @@ def write_report(
         own, first = errors[row["strategy"]], errors[rows[0]["strategy"]]
         row["wer_interval"] = bootstrap.interval(own)
         row["wer_difference"] = None if own is first else bootstrap.difference(own, first)
-    parts = [_errors(rows, target), _costs(rows), _verdicts(rows)]
+    parts = [_errors(rows, target), _costs(rows), _verdicts(rows), _in_short(rows)]
     if missing:
         parts.insert(0, f"Incomplete: jobs {', '.join(map(str, missing))} have not finished.")
     text = "\n\n".join(filter(None, parts))
@@ -48,6 +48,19 @@ def write_report(
     plot(rows, target, output / "study.png")
     write_text(output / "study.md", f"{text}\n\n![Error against time](study.png)\n")
     return f"{text}\n\nreport: {output / 'study.md'}"
+
+
+def _in_short(rows: Sequence[Row]) -> str:
+    """Time and errors side by side, narrow enough for any terminal."""
+    cells = [
+        [
+            _figure(row["padding"], 100, spread=False),
+            _figure(row["seconds_per_epoch"], spread=False),
+            _figure(row["wer"], 100, spread=False),
+        ]
+        for row in rows
+    ]
+    return "In short:\n\n" + _table(["Padding, %", "Seconds an epoch", "Test WER, %"], rows, cells)
 
 
 def _errors(rows: Sequence[Row], target: float) -> str:
