@@ -10,7 +10,11 @@ from typing import Any
 import numpy as np
 
 from .core.arrays import offsets_of, ranks_in_runs
-from .core.checks import as_lengths, check_count, check_number
+from .core.checks import as_lengths, check_count, check_number, warn_user
+
+_ROUNDED_UP = 1  # the most frames that a piece's output may have beyond its length times the rate
+_LOST_AT_EDGES = 2.5  # and the most that it may lack
+_FRACTIONS = (1, 1 / 2, 1 / 4)  # of the usual rates, such as 50, 12.5 and 31.25 frames a second
 
 
 class Windows:
@@ -77,7 +81,8 @@ class Windows:
 
         Where two pieces overlap, each gives the half that is nearer its middle. `OrderedResults`
         puts the outputs of sorted batches in the order needed here. ``per_unit``, the frames in
-        one unit of the lengths, is by default worked out from the outputs' sizes.
+        one unit of the lengths, is by default worked out from the outputs' sizes, with a warning
+        if they leave it in doubt.
         """
         if len(outputs) != len(self):
             raise ValueError(f"there are {len(self):,} pieces, but {len(outputs):,} outputs")
@@ -101,12 +106,38 @@ class Windows:
 
 
 def _plain_rate(sizes: Any, starts: Any, stops: Any) -> float:
-    """Frames in a unit of length: a whole number if one explains the sizes."""
-    rate = float(sizes.sum() / (stops - starts).sum())
+    """Frames in a unit of length: a plain number if one explains the sizes, or else their mean."""
+    lengths = stops - starts
+    rate = float(sizes.sum() / lengths.sum())
     for plain in round(rate), round(rate) - 1, round(rate) + 1:
         if plain > 0 and (np.rint(stops * plain) - np.rint(starts * plain) == sizes)[:-1].all():
             return plain
+    if not rate or (stops[:-1] <= starts[1:]).all():  # without overlap, no frame is trimmed
+        return rate
+
+    # A convolution without padding loses a frame or two of every piece, so the mean is too low.
+    # Look for a rate that allows for that: whole first, then in halves and so on.
+    lowest = ((sizes - _ROUNDED_UP) / lengths).max()
+    highest = ((sizes + _LOST_AT_EDGES) / lengths).min()
+    for fraction in _FRACTIONS:
+        if rate >= 1:  # frames a second
+            plains = _multiples(fraction, lowest, highest)
+        else:  # samples a frame
+            plains = 1 / _multiples(fraction, 1 / highest, 1 / max(lowest, rate / 2))
+        if len(plains) == 1:
+            return float(plains[0])
+        if len(plains):
+            break
+    warn_user(
+        "the outputs' sizes do not tell their frame rate exactly, so join may lose or repeat a "
+        "frame wherever two pieces meet: give per_unit, the frames in one unit of the lengths"
+    )
     return rate
+
+
+def _multiples(step: float, low: float, high: float) -> Any:
+    """The multiples of ``step`` from ``low`` to ``high``."""
+    return np.arange(max(1, np.ceil(low / step)), np.floor(high / step) + 1) * step
 
 
 def _concatenate(parts: list[Any]) -> Any:
