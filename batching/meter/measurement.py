@@ -30,7 +30,7 @@ class Measurement:
         padded: The size of all the batches' tensors: items times the longest, rounded or unpadded
             as the `Budget` says.
         batches: The number of batches, over all ranks.
-        steps: The number of batches on one rank.
+        steps: The number of batches on one rank. With accumulation, see ``optimizer_steps``.
         items: The number of items drawn.
         min_size: The fewest items in a batch.
         mean_size: The mean number of items in a batch.
@@ -48,6 +48,7 @@ class Measurement:
             about 1 for random steps, near 0 where each is a miniature of the corpus, and up to
             the number of items in a step where each holds one length only.
         shapes: The number of distinct batch shapes, each of which a compiler builds once.
+        optimizer_steps: The number of updates: ``steps`` over the accumulation, rounded up.
     """
 
     padding: float
@@ -69,6 +70,7 @@ class Measurement:
     efficiency: float = 1.0
     step_skew: float = 0.0
     shapes: int = 0
+    optimizer_steps: float = 0
 
     def as_dict(self, prefix: str = "") -> dict[str, float]:
         """The figures that are known, as a flat dict of numbers for any logger."""
@@ -104,6 +106,7 @@ class Tally:
     volumes: Floats  # a row a batch, and a column for each of the lengths
     shapes: NDArray[np.complex128]  # rows and volume as one number, which sorts fast
     rounds: int  # batches on one rank
+    optimizer_steps: int
     work: Floats  # the cost of the data, of the batches, and of the steps' slowest ranks
     skew: float
     plan: Plan | None  # where the items' indices are known
@@ -135,7 +138,9 @@ class Tally:
             np.unique(cost.rows(plan, longest[0]) + 1j * volumes[:, 0]),
             np.sum(real, axis=1),
         )
-        return cls(plan.sizes, sums, volumes, shapes, rounds, work, _skew(first, plan), plan)
+        skew = _skew(first, plan)
+        steps = -(-len(plan) // (plan.world_size * plan.accumulate))
+        return cls(plan.sizes, sums, volumes, shapes, rounds, steps, work, skew, plan)
 
 
 def step_means(lengths: Floats, plan: Plan) -> tuple[Floats, Floats]:
@@ -217,6 +222,7 @@ def summarise(
         by_source=sources.drawn(plans) if sources and plans else {},
         efficiency=1 - _unused(useful, elapsed),
         step_skew=float(np.mean([epoch.skew for epoch in epochs])),
+        optimizer_steps=mean(sum(epoch.optimizer_steps for epoch in epochs)),
         shapes=len(np.unique(np.concatenate([epoch.shapes for epoch in epochs]))),
     )
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, offsets_of
-from ..core.checks import as_array, as_lengths, check_int
+from ..core.checks import NotGiven, as_array, as_lengths, check_int
 from ..core.cost import Cost
 from ..core.options import Budgets
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from .measurement import Measurement, Sources, Tally, summarise
+
+_ONE = NotGiven(1)
 
 
 def measure(
@@ -22,7 +24,7 @@ def measure(
     batches: Iterable[Any],
     *,
     epochs: int = 1,
-    world_size: int = 1,
+    world_size: int = _ONE,
     sources: Any = None,
     budget: Budgets = None,
     accumulate: int | None = None,
@@ -34,7 +36,8 @@ def measure(
         batches: A sampler from any library, or a list of batches.
         epochs: How many passes to make. Two or more give the repeat rate.
         world_size: Take the batches as those of all ranks, step by step and rank by rank. A
-            sampler of ours supplies the other ranks' batches itself.
+            sampler of ours supplies the other ranks' batches itself. By default, a `Plan` has the
+            ranks that it was made for.
         sources: One label per item, to get the volume drawn from each.
         budget: A `Budget` that says how batches are priced: rounded, unpadded or quadratic.
             By default that of our sampler or its plan, and otherwise items times the longest.
@@ -46,7 +49,9 @@ def measure(
     """
     ours = isinstance(batches, BatchSampler)
     table = lengths if ours and lengths is batches.lengths else as_lengths(lengths)  # type: ignore[attr-defined]
-    world_size = check_int("world_size", world_size)
+    if isinstance(world_size, NotGiven) and isinstance(batches, Plan):
+        world_size = batches.world_size
+    world_size = int(check_int("world_size", world_size))
     plans = passes_of(batches, check_int("epochs", epochs), world_size, len(table))
     cost = None if budget is None else Cost.pricing(budget, table)
     return measure_plans(table, (as_steps(p, world_size, accumulate, cost) for p in plans), sources)

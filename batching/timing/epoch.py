@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.checks import check_int, check_number
 from ..core.options import Budgets
+from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from .cost import CostModel, beyond_reach, lengths_and_plan, seconds_of, terms_of
 
@@ -116,7 +117,7 @@ def predict_epoch(
         model: What a step costs.
         lengths: The corpus's lengths, in the model's unit.
         batches: A sampler, or the batches of all ranks, step by step and rank by rank.
-        world_size: The number of ranks. A sampler of ours supplies its own, and their batches.
+        world_size: The number of ranks. A sampler of ours, or its plan, supplies its own.
         all_reduce: The gradient and the network; without it, exchanging is free.
         accumulate: The number of batches that a rank computes between two exchanges. By default
             that of our sampler, and otherwise 1.
@@ -129,7 +130,7 @@ def predict_epoch(
     if not isinstance(model, CostModel):
         raise TypeError(f"model must be a CostModel (see CostModel.load), got {model!r}")
     if world_size is None:
-        world_size = batches.world_size if isinstance(batches, BatchSampler) else 1
+        world_size = batches.world_size if isinstance(batches, BatchSampler | Plan) else 1
     world_size = check_int("world_size", world_size)
     lengths, plan = lengths_and_plan(lengths, batches, world_size, accumulate, budget)
     if not plan:

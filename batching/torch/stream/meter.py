@@ -58,6 +58,7 @@ class StreamMeter(PaddingMeter):
         return replace(
             tally,
             rounds=int(rounds[-1] - rounds[0] + 1),
+            optimizer_steps=int(steps[-1] + 1),
             work=np.array([tally.work[0], busy.sum(), busy.max(axis=1).sum() * self._world_size]),
             skew=Tally.of(lengths, whole_steps).skew,
             plan=None,
