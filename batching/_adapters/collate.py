@@ -17,6 +17,10 @@ PerField = float | str | Mapping[Any, Any] | Sequence[Any] | None
 _OBJECT = "an object"
 
 
+class FixedWidth(int):
+    """As ``pad_to_multiple``, it also pads a batch whose items are all empty."""
+
+
 @dataclass(frozen=True)
 class Padding:
     """The options of ``pad_collate``, for one field of the items."""
@@ -133,6 +137,8 @@ class Collator:
                 )
         step = 1 if multiple is None else check_int(f"pad_to_multiple{field}", multiple)
         width = -(-int(lengths[longest]) // step) * step
+        if isinstance(multiple, FixedWidth):
+            width = max(width, step)
         return self.join(arrays, (len(arrays), *before, width, *after), padding), self.wrap(lengths)
 
 

@@ -17,6 +17,7 @@ from ..core.sampler import BatchSampler
 from ..strategies.bucket.shapes import FixedShapes
 from ..strategies.packed.rows import PackedRows
 from ..windows import map_fields
+from .collate import FixedWidth
 from .sizes import Field, shapes_of
 
 Collate = Callable[..., Any]
@@ -98,7 +99,8 @@ class _ToShapes:
         for height, width in zip(self.heights, self.widths, strict=True):
             if len(items) <= height and longest <= width:
                 filled = [*items, *[emptied(items[0])] * (height - len(items))]
-                return self.pad(filled, pad_to_multiple=_nested(dict.fromkeys(self.fields, width)))
+                widths = dict.fromkeys(self.fields, FixedWidth(width))
+                return self.pad(filled, pad_to_multiple=_nested(widths))
         if not longest:  # a state of planning method 2 may hold all empty items in one batch
             return self.pad(items)
         raise ValueError(

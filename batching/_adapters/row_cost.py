@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, Indices, columns, total
-from ..core.cost import Cost
-from ..core.plan import Plan
+from ..core.cost import Batched, Cost
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class RowShapes:
         """The cost of rows of these items, once any have been seen; until then ``cost`` itself."""
         return _InRows(cost.batch_size, cost.budgets, self, lengths) if self._known else cost
 
-    def of(self, lengths: Floats, plan: Plan) -> Indices:
+    def of(self, lengths: Floats, plan: Batched) -> Indices:
         """The rows and the width of each batch."""
         drawn = columns(lengths)[0][plan.indices]
         shapes = [self._of_batch(drawn[start:end]) for start, end in pairwise(plan.offsets)]
@@ -96,13 +95,13 @@ class _InRows(Cost):
     shapes: RowShapes
     lengths: Floats
 
-    def rows(self, plan: Plan, longest: Floats) -> Indices:
+    def rows(self, plan: Batched, longest: Floats) -> Indices:
         return self.shapes.of(self.lengths, plan)[:, 0]
 
     def total(
         self,
         lengths: Floats,
-        plan: Plan,
+        plan: Batched,
         column: int = 0,
         of: Callable[[Floats], Floats] = np.asarray,
         longest: Floats | None = None,

@@ -42,7 +42,8 @@ def sort_by(values: Floats, order: Indices | None = None) -> Indices:
     becomes a unique integer, and those sort many times faster than ``argsort`` and alike on
     every CPU. Values that differ only in the overwritten bits are put right afterwards.
     """
-    count, values = len(values if order is None else order), np.ascontiguousarray(values)
+    count = len(values if order is None else order)
+    values = np.ascontiguousarray(values)
     mask = low_bits(count)
     keys = np.empty(count, np.uint64)
     for block in blocks(count):
@@ -65,7 +66,8 @@ def sort_by(values: Floats, order: Indices | None = None) -> Indices:
 
 def sort_rows_by(values: Floats, rows: Indices) -> None:
     """Do what `sort_by` does to each row of a table of indices, in place."""
-    width, values = rows.shape[1], np.ascontiguousarray(values)
+    width = rows.shape[1]
+    values = np.ascontiguousarray(values)
     if width > BLOCK:
         for row in rows:
             row[:] = sort_by(values, row)

@@ -29,11 +29,13 @@ def short_repr(options: Any) -> str:
 
 def warn_user(message: str) -> None:
     """Warn, pointing at the nearest line outside this package."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(
         ("batching.", "functools")
     ):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, stacklevel=level)
 
 

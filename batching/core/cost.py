@@ -3,17 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from .arrays import Floats, Indices, blocks, columns
 from .checks import check_bool, check_int, check_number, short_repr
+from .errors import Refusal
 
-if TYPE_CHECKING:
-    from .plan import Plan
+_UNLIMITED = 1 << 30  # items in a batch
+
+
+class Batched(Protocol):
+    """What a cost needs to know of a `Plan`, which itself carries a cost."""
+
+    indices: Indices
+    offsets: Indices
+
+    def __len__(self) -> int: ...
+
+    @property
+    def sizes(self) -> Indices:
+        """The number of items in each batch."""
+
+    def reduce(self, operation: np.ufunc, values: Any) -> Any:
+        """Per batch, such as the maximum or the sum of its items' ``values``."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +78,8 @@ class Budget:
         return self._work(self._rounded(lengths))
 
     def _rounded(self, lengths: Floats) -> Floats:
-        if not (multiple := self.pad_to_multiple):
+        multiple = self.pad_to_multiple
+        if not multiple:
             return lengths
         slack = 1e-9 if multiple % 1 else 0  # 0.56 / 0.08 is 7.000000000000001
         return np.maximum(np.ceil(lengths / multiple - slack) * multiple, lengths)
@@ -84,7 +101,7 @@ class Cost:
     def of(cls, batch_size: Any, budget: Any, column_count: int) -> Cost:
         """Check what a user gave, or what `to_json` made of it."""
         budget = [None] * column_count if budget is None else budget
-        given = list(budget) if isinstance(budget, tuple | list) else [budget]
+        given = list(budget) if _is_listed(budget) else [budget]
         if len(given) != column_count:
             raise ValueError(
                 f"lengths has {column_count} column(s), so budget needs as many entries "
@@ -96,12 +113,12 @@ class Cost:
     @classmethod
     def pricing(cls, budget: Any, lengths: Floats | None) -> Cost:
         """The cost that a meter is given, which may not know the lengths yet."""
-        count = len(budget) if isinstance(budget, tuple | list) else 1
+        count = len(budget) if _is_listed(budget) else 1
         return cls.of(None, budget, count if lengths is None else len(columns(lengths)))
 
     def to_json(self) -> dict[str, Any]:
         """Both limits as plain values."""
-        plain = [b and (b.limit if b == Budget(b.limit) else _settings(b)) for b in self.budgets]
+        plain = [budget and _plain(budget) for budget in self.budgets]
         return {"batch_size": self.batch_size, "budget": plain[0] if len(plain) == 1 else plain}
 
     @property
@@ -130,14 +147,14 @@ class Cost:
         """What a row of each width costs: the width, plus any quadratic part."""
         return self.budget(column)._work(widths)
 
-    def rows(self, plan: Plan, longest: Floats) -> Indices:
+    def rows(self, plan: Batched, longest: Floats) -> Indices:
         """For each batch, the number of rows of its tensor."""
         return plan.sizes if self.budget().padded else np.ones(len(plan), np.int64)
 
     def total(
         self,
         lengths: Floats,
-        plan: Plan,
+        plan: Batched,
         column: int = 0,
         of: Callable[[Floats], Floats] = np.asarray,
         longest: Floats | None = None,
@@ -154,23 +171,23 @@ class Cost:
         return rows * of(self.widths(longest, column))
 
     def prices(
-        self, lengths: Floats, plan: Plan, column: int = 0, longest: Floats | None = None
+        self, lengths: Floats, plan: Batched, column: int = 0, longest: Floats | None = None
     ) -> Floats:
         """For each batch, what counts against the budget: its size, plus any quadratic part."""
         return self.total(lengths, plan, column, self.budget(column)._work, longest)
 
-    def worst_batches(self, lengths: Floats, plan: Plan) -> list[list[int]]:
-        """For each column, the costliest batch and that with the longest item; then the fullest."""
+    def worst_batches(self, lengths: Floats, plan: Batched) -> list[int]:
+        """The numbers of each column's costliest and longest batch, and of the fullest one."""
         worst = []
         for column, values in enumerate(columns(lengths)):
             prices = self.prices(lengths, plan, column)
             worst += [prices.argmax(), np.lexsort((prices, plan.reduce(np.maximum, values)))[-1]]
         worst.append(np.lexsort((prices, plan.sizes))[-1])
-        return [plan[int(number)] for number in dict.fromkeys(worst)]
+        return [int(number) for number in dict.fromkeys(worst)]
 
     def capacity(self, lengths: Floats, *, padded_only: bool = False) -> Indices:
         """For each item, how many of its length fit in one batch."""
-        most = min(self.batch_size or 1 << 30, 1 << 30)
+        most = min(self.batch_size or _UNLIMITED, _UNLIMITED)
         parts = []
         for block in blocks(len(lengths)):
             fit = np.full(block.stop - block.start, float(most))
@@ -196,24 +213,31 @@ class Cost:
                 continue
             over = np.flatnonzero(budget.cost(column) > budget.limit)
             hint = "; most do not, so check that lengths and budget have the same unit"
-            raise ValueError(
+            raise Refusal(
                 f"item {over[0] if ids is None else ids[over[0]]} of length {column[over[0]]:.15g} "
                 f"does not fit the budget of {budget.limit:.15g} even alone ({len(over):,} of "
-                f"{len(column):,} items do not fit{hint if 2 * len(over) > len(column) else ''}): "
+                f"{len(column):,} items do not fit{hint if 2 * len(over) > len(column) else ''})",
                 f"raise the budget to {needed!r}, cut them with Windows, leave them out with "
-                "Keep(max_length=...), or batch them alone with Budget(..., allow_oversize=True)"
+                "Keep(max_length=...), or batch them alone with Budget(..., allow_oversize=True)",
             )
 
 
 _PLAIN = Budget(1)
 
 
+def _is_listed(budget: Any) -> bool:
+    """Whether it has an entry for each column. Configuration libraries have lists of their own."""
+    return isinstance(budget, Sequence) and not isinstance(budget, str | bytes)
+
+
 def _as_budget(value: Any) -> Budget | None:
     if value is None or isinstance(value, Budget):
         return value
-    return Budget(**value) if isinstance(value, dict) else Budget(value)
+    return Budget(**value) if isinstance(value, Mapping) else Budget(value)
 
 
-def _settings(budget: Budget) -> dict[str, Any]:
+def _plain(budget: Budget) -> float | dict[str, Any]:
+    if budget == Budget(budget.limit):
+        return budget.limit
     # Keyword-only options appear only when set, so that older states still match.
     return {k: v for k, v in asdict(budget).items() if v or k in Budget.__match_args__}

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from .build import build
 from .cost import Cost
 from .items import Items
+from .methods import STREAM_METHOD
 from .options import DataOptions, HardwareOptions, features_of
-from .parts import build
 from .plan import Plan
 from .sampler import BatchSampler
 from .state import Position, Stretch
-
-STREAM_METHOD = 2
 
 
 def options(sampler: BatchSampler) -> tuple[DataOptions, HardwareOptions, int]:

@@ -8,13 +8,63 @@ from typing import Any
 
 import numpy as np
 
-from .apart import clashes, dealt_by_label, swap_apart
-from .arrays import Floats, Indices, columns, ranks_in_runs, sort_by, total
-from .batches import NO_TRADING, Batches
+from .arrays import Floats, Indices, columns, sort_by, total
+from .batches import Batches
 from .cost import Cost
 from .cut import Cutter
+from .epoch import Epoch
+from .methods import EXACT_PAIRS, Rules
 from .plan import Plan
 from .random import RandomSource
+
+_PRESAMPLE = 16  # a sample of a large corpus comes from this many times as many random items
+
+
+class Separation:
+    """Keeps some items out of one another's batches. This base class keeps none apart.
+
+    A piece puts a subclass on the items, and both schedulers call it.
+
+    Attributes:
+        active: Whether it may change batches.
+        strict: Whether it is a promise, which is kept even if that takes more batches.
+    """
+
+    active = False
+    strict = False
+
+    def take(self, positions: Indices | slice, ids: Indices) -> Separation:
+        """The same for the items at these positions, whose indices in the corpus are ``ids``."""
+        return self
+
+    def separate(self, items: Items, batches: Batches) -> Batches:
+        """Freshly cut batches of the ``items``, rearranged. Their number may change."""
+        return batches
+
+    def sweep(self, items: Items, order: Indices, edges: Any = ()) -> Batches:
+        """Cut ``order`` and separate in one pass, which moves no item far from its place."""
+        return items.cut(order, edges)
+
+    def separate_steps(self, steps: Plan, order: Indices, bands: Indices, epoch: Epoch) -> Plan:
+        """Optimiser steps, rearranged. Items stay between the same two ``bands`` of ``order``."""
+        return steps
+
+    def enforce(self, items: Items, batches: Batches, epoch: Epoch) -> Batches:
+        """An epoch's final batches, which hold ids of the ``items``, as many and all separated."""
+        return batches
+
+    def share_out(self, draws: Indices, count: int) -> Indices | None:
+        """Other ``draws``, if an epoch's could not be separated into ``count`` batches.
+
+        There is a row for each slot and a column for each epoch. Items stay in their rows.
+        """
+        return None
+
+    def check_room(self, items: Items, count: int, of: str) -> None:
+        """Refuse the ``items`` if ``count`` batches or steps are too few to separate them."""
+
+
+TOGETHER = Separation()
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,26 +75,22 @@ class Items:
         lengths: One length, or one row of lengths, an item.
         key: What to sort by: the length itself, or a place on a path through the columns.
         cost: What a batch may hold.
-        fill_up: Whether batches must be full, even across a bucket's edge (``drop_last``).
-        method: The version of the planning method to follow.
+        drop_last: Whether batches must be full, even across a bucket's edge.
+        rules: The planning method to follow.
         ids: Each item's index in the corpus, unless that is its position.
-        groups: The group that each item must stay in, if there are any. A place that items
-            of several groups can take has a negative one of its own.
-        labels: Items with equal ones should not share a batch.
-        strict: Whether they must not, even if that takes more batches.
-        repeats: Whether `take` may be asked for an item several times.
+        groups: The group that each item must stay in, if there are any. A slot that items of
+            several groups can take has a negative number, so that it joins no real group.
+        apart: What keeps some of them out of one another's batches.
     """
 
     lengths: Floats
     key: Floats
     cost: Cost
-    fill_up: bool
-    method: int
+    drop_last: bool
+    rules: Rules
     ids: Indices | None = None
     groups: Indices | None = None
-    labels: Indices | None = None
-    strict: bool = False
-    repeats: bool = False
+    apart: Separation = TOGETHER
 
     def __len__(self) -> int:
         return len(self.key)
@@ -54,17 +100,12 @@ class Items:
         lengths = self.lengths[positions]
         key = lengths if self.key is self.lengths else self.key[positions]
         groups = None if self.groups is None else self.groups[positions]
-        ids = self.ids_at(
-            np.arange(len(self))[positions]
-            if isinstance(positions, slice) and self.ids is None
-            else positions
-        )
-        labels = None if self.labels is None else self.labels[positions]
-        if self.repeats:
-            labels = ids  # so that the copies of an item clash
-        return replace(
-            self, lengths=lengths, key=key, ids=ids, groups=groups, labels=labels, repeats=False
-        )
+        if self.ids is None and isinstance(positions, slice):
+            ids = np.arange(len(self))[positions]
+        else:
+            ids = self.ids_at(positions)
+        apart = self.apart.take(positions, ids)
+        return replace(self, lengths=lengths, key=key, ids=ids, groups=groups, apart=apart)
 
     def ids_at(self, positions: Any) -> Any:
         """The corpus's indices of the items at these positions."""
@@ -74,62 +115,38 @@ class Items:
         """Those with the given indices in the corpus. These items must be in corpus order."""
         return self.take(ids if self.ids is None else self.ids.searchsorted(ids))
 
+    def look_up(self, values: Indices) -> Indices:
+        """These items' entries in an array that has one for each item of the corpus."""
+        return values if self.ids is None else values[self.ids]
+
+    def unseparated(self) -> Items:
+        """The same items, of which any may share a batch."""
+        return replace(self, apart=TOGETHER) if self.apart.active else self
+
     def by_group(self) -> dict[int, Items]:
         """The items of each group, in their present order."""
         if self.groups is None:
             return {0: self}
-        order = self.groups.argsort(kind="stable")
-        parts = np.split(order, np.flatnonzero(np.diff(self.groups[order])) + 1)
-        return {int(self.groups[part[0]]): self.take(part) for part in parts if len(part)}
+        return {group: self.take(members) for group, members in split_by(self.groups).items()}
 
     def sample(self, count: int) -> Items:
         """At most ``count`` items, from short to long, that stand for all."""
         count = min(count, len(self))
-        if len(self) > 32 * count:  # too many to sort just for this
-            picks = RandomSource(0).uniform(16 * count) * len(self)
+        if len(self) > 2 * _PRESAMPLE * count:  # too many to sort just for this
+            picks = RandomSource(0).uniform(_PRESAMPLE * count) * len(self)
             return self.take(picks.astype(np.int64)).sample(count)
-        return self.take(self.ascending[(2 * np.arange(count) + 1) * len(self) // (2 * count)])
+        middles = (2 * np.arange(count) + 1) * len(self) // (2 * count)
+        return self.take(self.ascending[middles])
 
     def cut(self, order: Indices, edges: Any = ()) -> Batches:
         """Fill one batch after another from ``order``, never across the positions ``edges``."""
-        batches = self.cutter.cut(order, () if self.fill_up else edges)
-        return batches if self.labels is None else self._apart(batches, self.labels)
-
-    def _apart(self, batches: Batches, labels: Indices) -> Batches:
-        """The batches after swaps; and new ones for the items whose labels still clash."""
-        if not len(clashes(batches.plan, labels)[1]):
-            return replace(batches, runs=np.full(len(batches), NO_TRADING))
-        ranked, zones = self.by_group_and_length
-        fixed = self.cutter.fixed_size
-        fits = None if fixed else self.cutter.fits
-        plan = swap_apart(batches.plan, labels, ranked, zones, fits, self.strict and bool(fixed))
-        places = clashes(plan, labels)[1]
-        if len(places) and self.fill_up:
-            plan = dealt_by_label(plan, labels) if self.strict and len(zones) == 2 else plan
-        elif len(places) and (self.strict or not fixed):
-            stays = np.ones(len(self), bool)
-            stays[plan.indices[places]] = False
-            rest = replace(batches, plan=plan).only(stays).plan
-            parted = Plan.join([rest, self._layered(plan.indices[places], labels)])
-            if len(parted) > 1.1 * len(plan):  # too many holes
-                parted = min(parted, self._layered(plan.indices, labels), key=len)
-            if self.strict or len(parted) <= 1.25 * len(plan) + 1:
-                return Batches.like(batches, parted)
-        return Batches(plan, np.full(len(plan), NO_TRADING), batches.when)
-
-    def _layered(self, positions: Indices, labels: Indices) -> Plan:
-        """Batches of each label's first item among these, then of each one's second, and so on."""
-        positions = positions[np.lexsort((self.key[positions], labels[positions]))]
-        layers = ranks_in_runs(labels[positions])
-        if self.groups is not None:
-            layers += self.groups[positions].astype(np.int64) * len(positions)
-        order = np.lexsort((self.key[positions], layers))
-        return self.cutter.cut(positions[order], np.flatnonzero(np.diff(layers[order])) + 1).plan
+        batches = self.cutter.cut(order, () if self.drop_last else edges)
+        return self.apart.separate(self, batches)
 
     @cached_property
     def cutter(self) -> Cutter:
         """The cost, applied to these items."""
-        return Cutter(self.cost, self.lengths, self.method)
+        return Cutter(self.cost, self.lengths, exact_pairs=self.rules.allows(EXACT_PAIRS))
 
     @cached_property
     def by_first_column(self) -> Items:
@@ -163,3 +180,10 @@ class Items:
             return self.ascending, np.array([0, len(self)])
         order = self.ascending[self.groups[self.ascending].argsort(kind="stable")]
         return order, np.r_[0, np.flatnonzero(np.diff(self.groups[order])) + 1, len(self)]
+
+
+def split_by(numbers: Indices) -> dict[int, Indices]:
+    """For each distinct number, in rising order, the positions that have it."""
+    order = numbers.argsort(kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    return {int(numbers[part[0]]): part for part in parts if len(part)}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import pairs
 from .arrays import Floats, columns
@@ -14,11 +15,24 @@ from .selection import Piece
 from .steps import Steps
 from .strategy import Strategy
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack as Unpack
+elif sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
+
+    class Unpack:
+        """Stands in for `typing.Unpack`, so that `typing.get_type_hints` works."""
+
+        def __class_getitem__(cls, options: Any) -> Any:
+            return Any
+
+
 Budgets = float | Budget | Sequence[float | Budget | None] | None
 
 
-class Options(TypedDict, total=False):
-    """The keywords that every sampler takes."""
+class OptionsButAccumulate(TypedDict, total=False):
+    """`Options` for a sampler that names ``accumulate`` itself."""
 
     batch_size: int | None
     budget: Budgets
@@ -26,7 +40,14 @@ class Options(TypedDict, total=False):
     drop_last: bool
     rank: int
     world_size: int
+    spread: bool | None
     using: Iterable[Piece | Steps]
+
+
+class Options(OptionsButAccumulate, total=False):
+    """The keywords that every sampler takes."""
+
+    accumulate: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +66,8 @@ class DataOptions:
     ) -> DataOptions:
         """Check what a user gave."""
         pieces = sorted((p for p in using if isinstance(p, Piece)), key=lambda p: p.stage)
-        seed, drop_last = check_int("seed", seed, 0), check_bool("drop_last", drop_last)
+        seed = check_int("seed", seed, 0)
+        drop_last = check_bool("drop_last", drop_last)
         return cls(as_lengths(lengths), strategy, seed, drop_last, tuple(pieces))
 
 
@@ -95,7 +117,8 @@ def features_of(data: DataOptions, hardware: HardwareOptions) -> set[str]:
 
 def check_pieces(using: Any) -> list[Piece | Steps]:
     """What ``using`` holds, as a list with at most one piece of each kind."""
-    pieces = list(using) if isinstance(using, Iterable) else [using]
+    listed = isinstance(using, Iterable) and not isinstance(using, Mapping)
+    pieces = [_from_hydra(piece) for piece in (using if listed else [using])]
     kinds = [type(piece) for piece in pieces]
     for piece in pieces:
         if not isinstance(piece, Piece | Steps):
@@ -103,6 +126,14 @@ def check_pieces(using: Any) -> list[Piece | Steps]:
         if kinds.count(type(piece)) > 1:
             raise ValueError(f"using has {type(piece).__name__} twice: combine them into one")
     return pieces
+
+
+def _from_hydra(piece: Any) -> Any:
+    """Hydra turns a dataclass in a list back into a configuration; this undoes that."""
+    omegaconf = sys.modules.get("omegaconf")
+    if omegaconf and isinstance(piece, omegaconf.DictConfig):
+        return omegaconf.OmegaConf.to_object(piece)
+    return piece
 
 
 def steps_in(pieces: Iterable[Piece | Steps]) -> Steps:
@@ -116,17 +147,52 @@ def with_steps(pieces: Sequence[Piece | Steps], **changes: Any) -> list[Piece | 
     return [*others, replace(steps_in(pieces), **changes)]
 
 
+def with_keywords(
+    pieces: list[Piece | Steps], accumulate: int | None, spread: bool | None
+) -> list[Piece | Steps]:
+    """These pieces, with a sampler's keywords moved into their `Steps`."""
+    steps = steps_in(pieces)
+    if accumulate is not None:
+        if not isinstance(steps.accumulate, NotGiven):
+            raise ValueError("give accumulate to the sampler or to Steps, not both")
+        pieces = with_steps(pieces, accumulate=accumulate)
+    if spread is not None:
+        if steps.spread and not check_bool("spread", spread):
+            raise ValueError("give spread to the sampler or to Steps, not both")
+        pieces = with_steps(pieces, spread=spread)
+    return pieces
+
+
 def as_keywords(data: DataOptions, hardware: HardwareOptions, rank: int) -> dict[str, Any]:
     """The `Options` that build the same sampler again."""
-    cost, steps = hardware.cost, hardware.steps
-    budgets = [b.limit if b and b == Budget(b.limit) else b for b in cost.budgets]
-    default_steps = steps == Steps() and isinstance(steps.accumulate, NotGiven)
+    using: tuple[Piece | Steps, ...] = data.pieces
+    if hardware.steps != Steps() or not isinstance(hardware.steps.accumulate, NotGiven):
+        using += (hardware.steps,)
     return {
-        "batch_size": cost.batch_size,
-        "budget": None if not any(budgets) else tuple(budgets) if budgets[1:] else budgets[0],
+        "batch_size": hardware.cost.batch_size,
+        "budget": _as_given(hardware.cost.budgets),
         "seed": data.seed,
         "drop_last": data.drop_last,
         "rank": rank,
         "world_size": hardware.world_size,
-        "using": data.pieces if default_steps else (*data.pieces, steps),
+        "using": using,
     }
+
+
+def changed_keywords(keywords: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """What `as_keywords` gave, with the ``changes`` of `BatchSampler.replace`."""
+    old = steps_in(keywords["using"])
+    using = check_pieces(changes.get("using", keywords["using"]))
+    if not any(isinstance(piece, Steps) for piece in using):
+        using.append(Steps(accumulate=old.accumulate, spread=old.spread))
+    for name in {"accumulate", "spread"} & changes.keys():  # the keyword takes over
+        using = with_steps(using, **{name: getattr(Steps, name)})
+    return keywords | changes | {"using": using}
+
+
+def _as_given(budgets: tuple[Budget | None, ...]) -> Budgets:
+    """The shortest way to write these budgets."""
+    if not any(budgets):
+        return None
+    plain = tuple(b.limit if b and b == Budget(b.limit) else b for b in budgets)
+    return plain[0] if len(plain) == 1 else plain

@@ -26,7 +26,8 @@ class Plan(Sequence[list[int]]):
     cost = Cost(None, ())
 
     def __init__(self, indices: Indices, offsets: Indices) -> None:
-        self.indices, self.offsets = indices.view(), offsets.view()
+        self.indices = indices.view()
+        self.offsets = offsets.view()
         self.indices.flags.writeable = self.offsets.flags.writeable = False
 
     @staticmethod
@@ -38,7 +39,9 @@ class Plan(Sequence[list[int]]):
     def in_steps(self, world_size: int, accumulate: int, cost: Cost | None = None) -> Plan:
         """The same batches as such steps, and under ``cost`` if one is given."""
         plan = Plan(self.indices, self.offsets)
-        plan.world_size, plan.accumulate, plan.cost = world_size, accumulate, cost or self.cost
+        plan.world_size = world_size
+        plan.accumulate = accumulate
+        plan.cost = cost or self.cost
         return plan
 
     def by_step(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -83,7 +86,8 @@ class Plan(Sequence[list[int]]):
         return len(self.offsets) - 1
 
     def __iter__(self) -> Iterator[list[int]]:
-        indices, start = self.indices, 0
+        indices = self.indices
+        start = 0
         for block in blocks(len(self)):
             for end in self.offsets[1:][block].tolist():
                 yield indices[start:end].tolist()

@@ -5,28 +5,37 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from . import state as states
 from .arrays import Floats
 from .batches_first import BatchesFirst
+from .build import build
 from .checks import NotGiven, as_counts, check_int
 from .compat import upgrade
 from .guard import check_caller
-from .options import Budgets, DataOptions, HardwareOptions, as_keywords, check_pieces
+from .options import (
+    Budgets,
+    DataOptions,
+    HardwareOptions,
+    as_keywords,
+    changed_keywords,
+    check_pieces,
+    with_keywords,
+)
 from .options import Options as Options
-from .parts import build
 from .plan import Plan
 from .scheduler import Schedule, Scheduler
 from .selection import Piece
 from .state import Position
 from .steps import Steps
-from .strategy import Strategy
+from .strategy import Strategy, as_spec
 
 Self = TypeVar("Self", bound="BatchSampler")
-_ZERO, _ONE = NotGiven(0), NotGiven(1)
+_ZERO = NotGiven(0)
+_ONE = NotGiven(1)
 _PICKLE_VERSION = 2
 
 
@@ -35,6 +44,9 @@ class _Pass:
     start: Position
     drawn: int = 0
     finished: bool = False
+
+    def after(self, batches: int) -> Position:
+        return replace(self.start, consumed=self.start.consumed + batches)
 
 
 class BatchSampler:
@@ -52,6 +64,9 @@ class BatchSampler:
         drop_last: Leave out a few random items each epoch, so that every batch is full.
         rank: This process's number in data-parallel training (DDP), from 0.
         world_size: The number of such processes. A `Loader` sets both if they are not given.
+        accumulate: The number of batches on each rank in an optimiser step (gradient
+            accumulation). ``len()`` becomes a multiple of it.
+        spread: Give every optimiser step batches of all lengths, as `Steps` describes.
         using: Pieces for rarer needs: `Steps`, `Keep`, `Mix`, `SubEpochs`, `Groups`,
             `Apart`, `SortFirst`, `Local`.
     """
@@ -70,9 +85,11 @@ class BatchSampler:
         drop_last: bool = False,
         rank: int = _ZERO,
         world_size: int = _ONE,
+        accumulate: int | None = None,
+        spread: bool | None = None,
         using: Iterable[Piece | Steps] = (),
     ) -> None:
-        using = check_pieces(using)
+        using = with_keywords(check_pieces(using), accumulate, spread)
         self._data = DataOptions.of(lengths, strategy, seed, drop_last, using)
         self._hardware = HardwareOptions.of(self.lengths, batch_size, budget, world_size, using)
         self._rank = check_int("rank", rank, 0)
@@ -115,8 +132,10 @@ class BatchSampler:
 
     @property
     def spec(self) -> str:
-        """The strategy as `create` takes it, with the defaults that were derived from the data."""
-        return self._scheduler.spec
+        """The strategy and its `Steps` as `create` takes them, with defaults from the data."""
+        steps = asdict(self._hardware.steps)
+        given = {name: value for name, value in steps.items() if value != getattr(Steps, name)}
+        return as_spec(self._scheduler.spec, given)
 
     @property
     def left_out(self) -> int:
@@ -131,9 +150,12 @@ class BatchSampler:
         wrapped = type(self).__iter__ is not BatchSampler.__iter__
         check_caller(sys._getframe(1), self._hardware.world_size, self if wrapped else None)
         plan = self.upcoming()
-        self._pass = self._previous = current = _Pass(self._next)
-        self._next, self._planned = Position(self.epoch + 1), None
-        for current.drawn, batch in enumerate(plan, 1):
+        current = _Pass(replace(self._next, method=self._schedule(self._next).method))
+        self._pass = self._previous = current
+        self._next = Position(self.epoch + 1)
+        self._planned = None
+        for batch in plan:
+            current.drawn += 1
             yield batch
         current.finished = True
 
@@ -163,17 +185,7 @@ class BatchSampler:
         ``consumed`` is the number of batches trained on in this pass. The default, those drawn,
         is too high where a loader's workers draw ahead.
         """
-        current, position = self._pass, self._next
-        if consumed is None:
-            consumed = current.drawn if current and not current.finished else 0
-            current = current if consumed else None
-        elif check_int("consumed", consumed, 0):
-            current = self._previous
-            if consumed > (drawn := current.drawn if current else 0):
-                raise ValueError(f"consumed is {consumed}, but this pass has drawn {drawn} batches")
-        if current:
-            position = replace(current.start, consumed=current.start.consumed + int(consumed))
-        return states.save(self._identity, position, self._scheduler)
+        return states.save(self._identity, self._position_after(consumed), self._scheduler)
 
     def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
         """Make the next pass continue where `state_dict` was called.
@@ -199,13 +211,16 @@ class BatchSampler:
         lengths, and the batch with the most items.
         """
         plan = self.plan(epoch, all_ranks=True)
-        return plan.cost.worst_batches(self.lengths, plan)
+        return [plan[number] for number in plan.cost.worst_batches(self.lengths, plan)]
 
     def replace(self: Self, **options: Any) -> Self:
-        """A new sampler, at its start, with some of the options of `BatchSampler` changed."""
+        """A new sampler, at its start, with some of the options of `BatchSampler` changed.
+
+        New pieces in ``using`` keep ``accumulate`` and ``spread``, unless a `Steps` is among them.
+        """
         other = object.__new__(type(self))
         vars(other).update(self._lasting())  # a subclass's own attributes
-        options = as_keywords(self._data, self._hardware, self._rank) | options
+        options = changed_keywords(as_keywords(self._data, self._hardware, self._rank), options)
         BatchSampler.__init__(other, self.lengths, self._data.strategy, **options)
         return other
 
@@ -216,17 +231,34 @@ class BatchSampler:
         arguments = "".join(f", {key}={value!r}" for key, value in options.items())
         return f"{type(self).__name__}(lengths{arguments})"
 
+    if not TYPE_CHECKING:  # or type checkers would accept any attribute
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            # Users' subclasses may keep attributes of their own under these names.
+            is_built_in = type(self).__module__.startswith("batching.")
+            if is_built_in and not name.startswith("_"):
+                self._refuse_option(name)
+            super().__setattr__(name, value)
+
+    def _refuse_option(self, name: str) -> None:
+        own = [option.name for option in fields(self._data.strategy) if option.repr]
+        if name in Options.__annotations__:
+            raise AttributeError(f"{name} is fixed at construction: use replace({name}=...)")
+        if name in own:
+            raise AttributeError(f"{name} is fixed at construction: build another sampler")
+
     def __getstate__(self) -> dict[str, Any]:
         # Plans are large and follow from the rest. A copy must not share the running pass.
         passes = {key: copy.copy(vars(self)[key]) for key in ("_pass", "_previous")}
         return self._lasting() | passes | {"_planned": None, "_version": _PICKLE_VERSION}
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        if fields.setdefault("_version", 1) > _PICKLE_VERSION:
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        version = attributes.setdefault("_version", 1)
+        if version > _PICKLE_VERSION:
             raise ValueError("a newer release pickled this sampler: upgrade sequence-batching")
-        if fields["_version"] == 1:
-            upgrade(fields)
-        vars(self).update(fields)
+        if version == 1:
+            upgrade(attributes)
+        vars(self).update(attributes)
 
     def _lasting(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_scheduler", "_identity")}
@@ -239,12 +271,30 @@ class BatchSampler:
     def _identity(self) -> dict[str, Any]:
         return states.identify(self._data)
 
+    def _position_after(self, consumed: int | None) -> Position:
+        """Where the run stands after ``consumed`` batches of this pass, or after those drawn."""
+        if consumed is None:
+            running = self._pass
+            if running and running.drawn and not running.finished:
+                return running.after(running.drawn)
+            return self._next
+        if not check_int("consumed", consumed, 0):
+            return self._pass.start if self._pass else self._next
+        # A trainer may select the next epoch before it saves the end of this one.
+        latest = self._previous or _Pass(self._next)
+        if consumed > latest.drawn:
+            raise ValueError(
+                f"consumed is {consumed}, but this pass has drawn {latest.drawn} batches"
+            )
+        return latest.after(int(consumed))
+
     def _move(self, position: Position) -> None:
         schedule = self._schedule(position)
         schedule.plan(position.consumed, self.rank)  # an impossible position fails here
         position = replace(position, method=schedule.method)
         self._planned = replace(position, consumed=0), schedule
-        self._next, self._pass, self._previous = position, None, None
+        self._next = position
+        self._pass = self._previous = None
 
     def _schedule(self, position: Position) -> Schedule:
         start = replace(position, consumed=0)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from .arrays import Indices
-from .checks import check_count
-from .cost import Cost
-from .curve import sort_key
+from .epoch import Epoch
 from .items import Items
+from .methods import FIRST_METHOD, LABELS_SHARED_OUT, Rules
 from .options import DataOptions, HardwareOptions
 from .plan import Plan
 from .random import RandomSource
-from .selection import Selection
+from .selection import EMPTY, Selection
 
-# The newest planning method. A version is added only to correct wrong plans: all others stay the
-# same, and saved states name the oldest version that gives their batches.
-METHOD = 2
+_CHECKED_EPOCHS = 16  # where the items vary, construction looks for room in this many epochs
 
 
 @dataclass(frozen=True)
@@ -27,22 +26,26 @@ class Schedule:
         batches: In any order, with the cost that prices them.
         order: Their numbers, step by step and rank by rank, unless they stand in that order.
         hardware: What they were planned for.
-        method: The oldest planning method that gives them.
+        method: The oldest planning method that gives them. `state.replay` fills it in.
     """
 
     batches: Plan
     order: Indices | None
     hardware: HardwareOptions
-    method: int
+    method: int = FIRST_METHOD
 
     def plan(self, consumed: int = 0, rank: int | None = None) -> Plan:
         """What is left after ``consumed`` batches on each rank: for one rank, or for all."""
         ranks = self.hardware.world_size
-        if consumed > (most := len(self.batches) // ranks):
+        most = len(self.batches) // ranks
+        if consumed > most:
             raise ValueError(f"consumed is {consumed}, but the epoch has {most} batches a rank")
-        which = slice(consumed * ranks + (rank or 0), None, 1 if rank is None else ranks)
+        if rank is None:
+            return self._part(slice(consumed * ranks, None), ranks)
+        return self._part(slice(consumed * ranks + rank, None, ranks), 1)
+
+    def _part(self, which: slice, ranks: int) -> Plan:
         plan = self.batches[which] if self.order is None else self.batches.take(self.order[which])
-        ranks = ranks if rank is None else 1
         return plan.in_steps(ranks, self.hardware.steps.accumulate)
 
 
@@ -53,16 +56,21 @@ class Scheduler:
         selection: The items of each epoch, after the pieces.
         strategies: The strategy of each group, with what it derived from the data.
         count: The number of batches in an epoch, over all ranks.
-        method: The oldest planning method that gives the same epochs as the one asked for.
+        method: The oldest planning method that builds the same scheduler. `build` fills it in.
+        needs_accumulation: Whether the batches are wrong under another accumulation.
+        keeps_steps: Whether a resume on other hardware goes on with the same optimiser steps.
     """
 
     count: int
-    needs_accumulation = False  # whether the batches are wrong under another accumulation
-    keeps_steps = False  # whether a resume on other hardware goes on with the same steps
+    method: int
+    needs_accumulation = False
+    keeps_steps = False
 
     def __init__(self, data: DataOptions, hardware: HardwareOptions, selection: Selection) -> None:
-        self.data, self.hardware, self.selection = data, hardware, selection
-        self.strategies, self.method = {0: data.strategy}, selection.method
+        self.data = data
+        self.hardware = hardware
+        self.selection = selection
+        self.strategies = {0: data.strategy}
 
     @property
     def spec(self) -> str:
@@ -70,34 +78,55 @@ class Scheduler:
         specs = {strategy.spec for strategy in self.strategies.values()}
         return specs.pop() if len(specs) == 1 else self.data.strategy.spec
 
-    def sorts(self, epoch: int) -> bool:
-        """Whether this epoch goes from short to long."""
-        return any(epoch < piece.sorted_epochs for piece in self.data.pieces)
+    def describe(self, number: int, method: int, restart: int = 0) -> Epoch:
+        """The epoch with this number, to be planned under this method."""
+        is_sorted = any(number < piece.sorted_epochs for piece in self.data.pieces)
+        return Epoch(number, is_sorted, Rules(method), restart)
 
-    def epoch(self, number: int) -> Schedule:
+    def epoch(self, epoch: Epoch) -> Schedule:
         """The whole of an epoch."""
         raise NotImplementedError
 
-    def rest(self, number: int, restart: int, left: Plan, method: int) -> Schedule:
-        """New batches for those ``left`` in an epoch that resumes on other hardware.
-
-        ``restart`` counts, from 1, how often that has happened in this epoch. ``method`` is the
-        planning method to follow, which is no older than `method`.
-        """
+    def rest(self, epoch: Epoch, left: Plan) -> Schedule:
+        """New batches for the items ``left`` in an epoch that resumes on other hardware."""
         raise NotImplementedError
+
+    def _trial(self, number: int) -> Epoch:
+        """An epoch to plan during construction."""
+        rules = self.selection.items.rules  # a fork that it takes counts for the scheduler
+        return replace(self.describe(number, rules.method), rules=rules, is_trial=True)
 
     def _random(self, number: int, *stream: int) -> RandomSource:
         return RandomSource(self.data.seed, *stream, number)
 
+    def _items_of(self, epoch: Epoch, room: int) -> Items:
+        """The items of an epoch that has ``room`` batches or steps to separate them into."""
+        if not self.selection.varies:
+            return self.selection.items
+        drawn = self._fill_slots(epoch, room)
+        return self.selection.items.take(drawn[drawn != EMPTY])
 
-def select(data: DataOptions, cost: Cost, method: int) -> Selection:
-    """The items of each epoch, under the strategy's cost, once every piece has been applied."""
-    selection = Selection(Items(data.lengths, sort_key(data.lengths), cost, data.drop_last, method))
-    for piece in data.pieces:
-        for name, values in piece.per_item().items():
-            check_count(name, values, len(data.lengths))
-        selection = piece.select(selection, data.seed)
-    if not cost.fixes_shapes and (own := data.strategy.cost_for(selection.drawable)) is not cost:
-        return select(data, own, method)
-    cost.check_fit(selection.drawable.lengths, selection.drawable.ids)
-    return selection
+    def _fill_slots(self, epoch: Epoch, room: int) -> Indices:
+        """The selection's draw, unless this epoch must trade items with others of its cycle."""
+        selection = self.selection
+        apart = selection.items.apart
+        if selection.cycle == 1 or not apart.strict:
+            return selection.draw(epoch.number)
+        column = epoch.number % selection.cycle
+        first = epoch.number - column
+        draws = np.stack([selection.draw(first + n) for n in range(selection.cycle)], axis=1)
+        traded = apart.share_out(draws, room)
+        if traded is not None and epoch.rules.take(LABELS_SHARED_OUT):
+            return traded[:, column]
+        return draws[:, column]
+
+    def _check_room_ahead(self, room: int, of: str) -> None:
+        """Refuse items that vary, if one of the first epochs has more than can be separated."""
+        varies = self.selection.varies or self.data.drop_last
+        if not varies or not self.selection.items.apart.strict:
+            return
+        if not self.selection.items.rules.allows(LABELS_SHARED_OUT):
+            return  # an older state needs only its own epoch, which has worked
+        for number in range(_CHECKED_EPOCHS):
+            items = self._items_of(self._trial(number), room)
+            items.apart.check_room(items, room, f"{of} in epoch {number}")

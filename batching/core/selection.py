@@ -8,64 +8,74 @@ from functools import lru_cache
 from typing import Any, ClassVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .arrays import Indices, offsets_of
-from .items import Items
+from .items import Items, split_by
 
-EMPTY = -1  # in place of an item
+EMPTY = -1  # in a slot that has no item in this epoch
+
+Owners = Callable[[Indices], Indices]  # from groups' numbers to the parts that they belong to
 
 
 class Selection:
-    """The same items in every epoch.
+    """The same items in every epoch. Subclasses change them from epoch to epoch.
 
-    An epoch is a fixed row of places, each of which holds one item. Batches that fit the longest
-    item of every place fit every epoch, which keeps ``len()`` exact where the items change.
+    An epoch is a fixed row of *slots*, each of which holds one item or none. Batches that fit the
+    longest item that each slot can hold fit every epoch, which keeps ``len()`` exact.
 
     Attributes:
-        items: What the places are filled from.
+        items: What the slots are filled from.
         drawable: Those of them that some epoch draws.
-        ceilings: For each place, the longest that its item can be.
-        certain: The ceilings of the places that are never empty.
-        method: The oldest planning method that selects the same.
+        slots: For each slot, an upper bound on the lengths of its item, and its group.
+        always_filled: For each slot, whether it holds an item in every epoch.
+        varies: Whether the items change from epoch to epoch.
+        cycle: How many epochs in a row share out one set of items, and so may trade them.
     """
 
     varies = False
-    method = 1
+    cycle = 1
 
     def __init__(self, items: Items) -> None:
-        self.items = self.drawable = self.ceilings = self.certain = items
+        self.items = self.drawable = self.slots = items
+        self.always_filled: NDArray[np.bool_] = np.broadcast_to(True, len(items))
+
+    @property
+    def fewest(self) -> int:
+        """The number of items that every epoch has at least."""
+        return int(np.count_nonzero(self.always_filled)) if self.varies else len(self.items)
 
     def draw(self, epoch: int) -> Indices:
-        """For each place, the position of its item in `items`, or `EMPTY`."""
+        """For each slot, the position of its item in `items`, or `EMPTY`."""
         return np.arange(len(self.items))
 
-    def of_epoch(self, epoch: int) -> Items:
-        """The items of an epoch."""
+    def take(self, slots: Indices) -> Selection:
+        """A selection of only these slots, given in rising order."""
         if not self.varies:
-            return self.items
-        drawn = self.draw(epoch)
-        return self.items.take(drawn[drawn != EMPTY])
+            return Selection(self.items.take(slots))
+        sizes = np.ones(len(slots), np.int64)
+        return Rotation(self, slots, sizes, lambda epoch: (epoch, sizes - 1))
 
-    def sorted_by_group(self, places: Indices) -> list[Indices]:
-        """These places split by group, each part from short to long."""
-        chosen = replace(self.ceilings.take(places), ids=places)
+    def sorted_by_group(self, slots: Indices) -> list[Indices]:
+        """These slots split by group, each part from short to long."""
+        chosen = replace(self.slots.take(slots), ids=slots)
         return [part.ids_at(part.ascending) for part in chosen.by_group().values()]
 
-    def parts(self, modulus: int) -> dict[int, Selection]:
-        """One selection for each remainder that the groups' numbers leave by ``modulus``."""
-        owners = cast(Indices, self.drawable.groups).astype(np.int64) % modulus
-        found = replace(self.drawable, groups=owners, ids=None, labels=None).by_group()
-        parts = {
-            part: self.drawable.take(cast(Indices, items.ids)) for part, items in found.items()
-        }
+    def parts(self, owners: Owners) -> dict[int, Selection]:
+        """One selection for each part that some groups belong to."""
+        members = split_by(owners(_groups_of(self.drawable)))
+        parts = {part: self.drawable.take(positions) for part, positions in members.items()}
         if not self.varies:
             return {part: Selection(items) for part, items in parts.items()}
-        draw = lru_cache(1)(self.draw)
-        return {part: _Part(self, draw, items, part, modulus) for part, items in parts.items()}
+        draw = lru_cache(self.cycle)(self.draw)  # all parts ask for the same epoch
+        return {part: _Part(self, draw, items, part, owners) for part, items in parts.items()}
 
 
 class _Part(Selection):
-    """The places of ``whole`` that the ``drawable`` items can take. Others leave them empty."""
+    """One group's or machine's view of a selection that varies.
+
+    A slot is `EMPTY` in the epochs where its item belongs to another part.
+    """
 
     varies = True
 
@@ -75,39 +85,44 @@ class _Part(Selection):
         draw: Callable[[int], Indices],
         drawable: Items,
         part: int,
-        modulus: int,
+        owners: Owners,
     ) -> None:
-        def mine(items: Items) -> Indices:
-            groups = cast(Indices, items.groups).astype(np.int64)
-            return (groups >= 0) & (groups % modulus == part)
+        self.items = whole.items
+        self.drawable = drawable
+        self.cycle = whole.cycle
+        self._draw = draw
+        # The entry at the end is the one that `EMPTY` looks up.
+        self._is_own_item = np.append(owners(_groups_of(whole.items)) == part, False)
 
-        self.items, self.drawable, self.method = whole.items, drawable, whole.method
-        self._draw, self._mine = draw, np.append(mine(whole.items), False)  # the last is `EMPTY`
-        self._places = np.flatnonzero(
-            mine(whole.ceilings) | (cast(Indices, whole.ceilings.groups) < 0)
-        )
-        self.ceilings = whole.ceilings.take(self._places)
-        if len(drawable.by_group()) == 1:
-            groups = cast(Indices, drawable.groups)[:1].repeat(len(self._places))
-            self.ceilings = replace(self.ceilings, groups=groups)
-        self.certain = whole.certain.take(np.flatnonzero(mine(whole.certain)))
+        # The part has its own slots, and all those that several groups share.
+        slot_groups = _groups_of(whole.slots)
+        is_shared = slot_groups < 0
+        is_own = ~is_shared & (owners(slot_groups) == part)
+        self._slot_numbers = np.flatnonzero(is_own | is_shared)
+        self.slots = whole.slots.take(self._slot_numbers)
+        self.always_filled = (whole.always_filled & is_own)[self._slot_numbers]
+        if len(drawable.by_group()) == 1:  # then a shared slot holds that group or nothing
+            groups = cast(Indices, drawable.groups)[:1].repeat(len(self.slots))
+            self.slots = replace(self.slots, groups=groups)
 
     def draw(self, epoch: int) -> Indices:
-        drawn = self._draw(epoch)[self._places]
-        return np.where(self._mine[drawn], drawn, EMPTY)
+        drawn = self._draw(epoch)[self._slot_numbers]
+        return np.where(self._is_own_item[drawn], drawn, EMPTY)
 
 
 class Rotation(Selection):
-    """Fewer or more places than ``source`` has, in each of which some of its places take turns.
+    """A selection that changes with the epoch.
+
+    Each slot has a list of candidates of similar length, and ``choose`` picks one for each epoch.
 
     Args:
-        source: The selection to draw from.
-        members: Its places, those of each new place together and from short to long.
-        sizes: The number of members of each new place.
-        choose: Gives, for an epoch, the epoch of ``source`` to draw from, and the number of each
-            place's chosen member. A number beyond its members leaves the place empty.
-        full: For each place, whether a member is always chosen.
-        groups: The places' groups, where those are not their members'.
+        source: The selection to draw from. The candidates are its slots.
+        candidates: All slots' candidates, slot after slot, and each slot's from short to long.
+        sizes: The number of candidates of each slot.
+        choose: Gives, for an epoch, the epoch of ``source`` to draw from, and for each slot the
+            number of the chosen candidate. A number beyond its candidates leaves the slot empty.
+        always_chosen: For each slot, whether ``choose`` always picks a candidate.
+        groups: The slots' groups, where those are not their candidates'.
     """
 
     varies = True
@@ -115,30 +130,38 @@ class Rotation(Selection):
     def __init__(
         self,
         source: Selection,
-        members: Indices,
+        candidates: Indices,
         sizes: Indices,
         choose: Callable[[int], tuple[int, Indices]],
-        full: Any = True,
+        always_chosen: Any = True,
         groups: Indices | None = None,
     ) -> None:
-        self._source, self._members, self._sizes, self._choose = source, members, sizes, choose
-        self._starts, self.items = offsets_of(sizes)[:-1], source.items
-        longest = np.maximum.reduceat(source.ceilings.lengths[members], self._starts)
-        last = source.ceilings.take(members[self._starts + sizes - 1])
-        self.ceilings = replace(
+        self._source = source
+        self._candidates = candidates
+        self._sizes = sizes
+        self._starts = offsets_of(sizes)[:-1]
+        self._choose = choose
+        self.items = source.items
+        self.drawable = source.drawable if source.varies else self.items.take(np.unique(candidates))
+
+        # A slot is like its last candidate, and in each column as long as the longest.
+        last = source.slots.take(candidates[self._starts + sizes - 1])
+        longest = np.maximum.reduceat(source.slots.lengths[candidates], self._starts)
+        self.slots = replace(
             last, lengths=longest, groups=last.groups if groups is None else groups
         )
-        self.method = source.method if groups is None else 2
-        # The source's places that may stay empty are its last.
-        steady = np.maximum.reduceat(members, self._starts) < len(source.certain)
-        self.certain = self.ceilings.take(np.flatnonzero(steady & full))
-        self.drawable = source.drawable if source.varies else self.items.take(np.unique(members))
+        all_filled = np.logical_and.reduceat(source.always_filled[candidates], self._starts)
+        self.always_filled = all_filled & always_chosen
 
     def draw(self, epoch: int) -> Indices:
-        """For each place, the position of its item in `items`, or `EMPTY`."""
-        source_epoch, turns = self._choose(epoch)
-        chosen = self._members[self._starts + np.minimum(turns, self._sizes - 1)]
-        return np.where(turns < self._sizes, self._source.draw(source_epoch)[chosen], EMPTY)
+        """For each slot, the position of its item in `items`, or `EMPTY`."""
+        source_epoch, choices = self._choose(epoch)
+        chosen = self._candidates[self._starts + np.minimum(choices, self._sizes - 1)]
+        return np.where(choices < self._sizes, self._source.draw(source_epoch)[chosen], EMPTY)
+
+
+def _groups_of(items: Items) -> Indices:
+    return cast(Indices, items.groups).astype(np.int64)
 
 
 class Piece:
@@ -146,7 +169,7 @@ class Piece:
 
     stage: ClassVar[float]  # pieces apply in this order, however the user lists them
     sorted_epochs = 0  # how many epochs it wants to go from short to long
-    machines = 1  # among how many machines it has split the groups
+    machines = 1  # among how many machines it splits the items
 
     @property
     def features(self) -> set[str]:
@@ -160,6 +183,10 @@ class Piece:
     def select(self, selection: Selection, seed: int) -> Selection:
         """The selection with this piece applied."""
         return selection
+
+    def scheduler(self, data: Any, hardware: Any, selection: Selection) -> Any:
+        """A `Scheduler` to use in place of the sampler's own, or ``None``."""
+        return None
 
     def to_json(self) -> dict[str, Any]:
         """What a saved state must agree on."""

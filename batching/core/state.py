@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from .build import build
 from .checks import check_int, digest
 from .errors import Refusal, differences
+from .methods import FIRST_METHOD, METHOD
 from .options import DataOptions, HardwareOptions
-from .parts import build
-from .scheduler import METHOD, Schedule, Scheduler
+from .scheduler import Schedule, Scheduler
 from .steps import Steps
 
 FORMAT = 1
@@ -24,12 +24,12 @@ class Stretch(NamedTuple):
 
     hardware: HardwareOptions
     consumed: int  # batches on each rank
-    method: int = 1
+    method: int = FIRST_METHOD
 
 
 @dataclass(frozen=True)
 class Position:
-    """A place in an epoch.
+    """A point in an epoch.
 
     Attributes:
         epoch: Its number.
@@ -45,7 +45,7 @@ class Position:
 
     @classmethod
     def after(cls, epoch: int, stretches: Sequence[Stretch], here: HardwareOptions) -> Position:
-        """The place after ``stretches``, as a sampler with the options ``here`` sees it."""
+        """The point after ``stretches``, as a sampler with the options ``here`` sees it."""
         done = tuple(stretch for stretch in stretches if stretch.consumed)
         if done and done[-1].hardware == here:
             return cls(epoch, done[-1].consumed, done[:-1], done[-1].method)
@@ -54,19 +54,20 @@ class Position:
 
 def replay(position: Position, present: Scheduler, kind: type[Scheduler]) -> Schedule:
     """The batches of the present stretch, which hold the items that earlier ones have left."""
+    # A scheduler serves every method from the oldest that would have built it alike.
     built = {(present.hardware, method): present for method in range(present.method, METHOD + 1)}
 
-    def scheduler(stretch: Stretch) -> Scheduler:
-        if (key := (stretch.hardware, stretch.method)) not in built:
-            built[key] = build(kind, present.data, *key)
-        return built[key]
-
+    left = None
     stretches = [*position.earlier, Stretch(present.hardware, 0, position.method)]
-    schedule = scheduler(stretches[0]).epoch(position.epoch)
-    for restart, (before, stretch) in enumerate(pairwise(stretches), 1):
-        left = schedule.plan(before.consumed)
-        schedule = scheduler(stretch).rest(position.epoch, restart, left, stretch.method)
-    return schedule
+    for restart, (hardware, consumed, method) in enumerate(stretches):
+        if (hardware, method) not in built:
+            built[hardware, method] = build(kind, present.data, hardware, method)
+        scheduler = built[hardware, method]
+        epoch = scheduler.describe(position.epoch, method, restart)
+        schedule = scheduler.epoch(epoch) if left is None else scheduler.rest(epoch, left)
+        if restart < len(position.earlier):
+            left = schedule.plan(consumed)
+    return replace(schedule, method=max(scheduler.method, epoch.rules.oldest))
 
 
 def identify(data: DataOptions) -> dict[str, Any]:
@@ -83,11 +84,14 @@ def identify(data: DataOptions) -> dict[str, Any]:
 
 def save(identity: dict[str, Any], position: Position, scheduler: Scheduler) -> dict[str, Any]:
     """A position as JSON values."""
-    method = position.method if position.earlier else min(position.method, scheduler.method)
-    earlier = [
-        {**_to_json(hardware), "consumed": consumed} | ({} if used == method else {"planner": used})
-        for hardware, consumed, used in position.earlier
-    ]
+    method = position.method
+    if not position.earlier and not position.consumed:  # no batch is planned yet
+        method = min(method, scheduler.method)
+    earlier = []
+    for stretch in position.earlier:
+        earlier.append({**_to_json(stretch.hardware), "consumed": stretch.consumed})
+        if stretch.method != method:
+            earlier[-1]["planner"] = stretch.method
     return {
         "version": FORMAT,
         "planner": method,
@@ -106,16 +110,12 @@ def load(
     if not isinstance(state, Mapping):
         raise TypeError(f"a sampler state is a dict from state_dict(), got {type(state).__name__}")
     try:
-        if not isinstance(earlier := state["earlier"], list):
+        earlier = state["earlier"]
+        if not isinstance(earlier, list):
             raise TypeError(f"the state's earlier must be a list, got {earlier!r}")
         shared = {key: state[key] for key in ("version", "planner")}
         parts = [{**shared, **part} for part in [*earlier, state]]
-        for key, known in ("version", FORMAT), ("planner", METHOD):
-            if unknown := [part[key] for part in parts if part[key] not in range(1, known + 1)]:
-                raise ValueError(
-                    f"the state has {key} {unknown[0]!r} and this release knows up to {known}: "
-                    "upgrade sequence-batching"
-                )
+        _check_versions(parts)
         _check_agreement(state, identity, scheduler, new_limits)
         stretches = [_stretch(part, scheduler.data) for part in parts]
         epoch = check_int("the state's epoch", state["epoch"], 0)
@@ -124,23 +124,40 @@ def load(
     return Position.after(epoch, stretches, scheduler.hardware)
 
 
+def _check_versions(parts: list[dict[str, Any]]) -> None:
+    for key, newest in ("version", FORMAT), ("planner", METHOD):
+        for part in parts:
+            if part[key] not in range(1, newest + 1):
+                raise Refusal(
+                    f"the state has {key} {part[key]!r} and this release knows up to {newest}",
+                    "upgrade sequence-batching",
+                )
+
+
 def _check_agreement(
     state: Mapping[str, Any], identity: dict[str, Any], scheduler: Scheduler, new_limits: bool
 ) -> None:
-    # States of the first release do not hold the options of a custom order.
-    present = {key: value for key, value in identity.items() if key != "options" or key in state}
-    state, hardware = {**_SWITCHES, **state}, scheduler.hardware
-    if scheduler.keeps_steps:  # which accumulation does not change, but same_group would
-        identity = present = present | {"same_group": hardware.steps.same_group}
+    hardware = scheduler.hardware
+    fixed = dict(identity)
+    if "options" not in state:  # the oldest states do not hold the options of a custom order
+        fixed.pop("options", None)
+    # StepBatchSampler's steps do not depend on `accumulate`, so it may differ on resuming.
+    # `same_group` changes them, so it must match.
+    if scheduler.keeps_steps:
+        fixed["same_group"] = hardware.steps.same_group
+
+    limits = {}
     if not new_limits:
+        limits = hardware.cost.to_json()
         # Accumulation usually changes along with the number of ranks.
-        same_ranks = state["world_size"] == hardware.world_size and not scheduler.keeps_steps
-        present = present | (
-            _SWITCHES | _to_json(hardware) if same_ranks else hardware.cost.to_json()
-        )
-    saved = {key: state[key] for key in present}
-    if sides := differences(saved, present, "saved {}", "here {}"):
-        only_limits = all(saved[key] == present[key] for key in identity.keys() & present)
+        if state["world_size"] == hardware.world_size and not scheduler.keeps_steps:
+            limits = _SWITCHES | _to_json(hardware)
+
+    state = {**_SWITCHES, **state}
+    saved = {key: state[key] for key in fixed | limits}
+    sides = differences(saved, fixed | limits, "saved {}", "here {}")
+    if sides:
+        only_limits = all(saved[key] == value for key, value in fixed.items())
         advice = "to finish the epoch under the new limits, pass new_limits=True"
         raise Refusal(f"the state comes from a different sampler ({sides})", advice * only_limits)
 

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from .checks import NotGiven, check_bool, check_int, short_repr
 
 _ONE = NotGiven(1)
 
+if TYPE_CHECKING:
+    _Count = int
+else:
+    _Count = Any  # Hydra reads the annotations, and takes no subclass of int for an int
+
 
 @dataclass(frozen=True)
 class Steps:
-    """How batches form optimiser steps. Pass it in ``using=[...]``.
+    """How any strategy's batches form optimiser steps. Pass it in ``using=[...]``.
+
+    ``accumulate`` and ``spread`` are also keywords of every sampler. For steps with a fixed number
+    of items, whatever the hardware, see `StepBatchSampler`.
 
     Args:
         balance: Give the ranks batches of like cost in each step, so that none waits. Without
@@ -24,7 +33,7 @@ class Steps:
     """
 
     balance: bool = True
-    accumulate: int = _ONE
+    accumulate: _Count = _ONE
     spread: bool = False
     same_group: bool = False
 

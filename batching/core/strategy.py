@@ -21,14 +21,14 @@ class Strategy:
     """A way to group items. A subclass's fields are the strategy's options.
 
     Attributes:
-        method: After `fit`, the oldest planning method that gives the same batches.
         in_doubt: After `fit`, whether `review` is likely to object.
+        sweeps: After `fit`, whether it cuts with `Separation.sweep`.
         spare: Where epochs need different numbers of batches, one more is allowed for this many.
     """
 
     name: ClassVar[str]
-    method = 1
     in_doubt = False
+    sweeps = False
     spare: ClassVar[int] = 100
 
     @property
@@ -39,6 +39,10 @@ class Strategy:
     def cost_for(self, items: Items) -> Cost:
         """What limits and prices this strategy's batches."""
         return items.cost
+
+    def roomier(self) -> list[tuple[str, Strategy]]:
+        """Settings to suggest where the ranks cannot come out even: as text, and as strategies."""
+        return []
 
     def takes_groups(self, items: Items) -> bool:
         """Whether it keeps these items' groups apart itself, instead of running once for each."""
@@ -82,13 +86,23 @@ class Strategy:
 
 
 def as_spec(name: str, options: dict[str, Any]) -> str:
-    """A strategy and its options as text, such as ``bucket:boundaries=2/4``."""
+    """A strategy and its options as text, such as ``bucket:boundaries=2/4``.
+
+    ``name`` may itself be such a text, to which the options are added.
+    """
     text = ",".join(f"{key}={_text(value)}" for key, value in options.items())
-    return f"{name}:{text}" if text else name
+    separator = "," if ":" in name else ":"
+    return f"{name}{separator}{text}" if text else name
 
 
 def _text(value: Any) -> str:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list | tuple):  # a slash marks a user's list of one as a list
-        return "/".join(map(_text, value)) + "/" * (isinstance(value, list) and len(value) < 2)
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, list | tuple):
+        return str(value)
+    text = "/".join(map(_text, value))
+    if isinstance(value, list) and len(value) < 2:
+        return text + "/"  # so that it is read back as a list
+    return text

@@ -35,7 +35,7 @@ class Groups(Piece):
 
     def select(self, selection: Selection, seed: int) -> Selection:
         """The same items, each with its group."""
-        return Selection(replace(selection.items, groups=self._codes))
+        return Selection(replace(selection.items, groups=selection.items.look_up(self._codes)))
 
     def to_json(self) -> dict[str, Any]:
         """A fingerprint of the labels."""

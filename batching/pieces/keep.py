@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import columns
-from ..core.checks import as_array, check_count, check_number, digest
+from ..core.checks import as_array, check_number, digest
 from ..core.selection import Piece, Selection
 
 
@@ -25,15 +25,15 @@ class Keep(Piece):
     def __init__(
         self, *, min_length: float | None = None, max_length: float | None = None, mask: Any = None
     ) -> None:
-        self._low = (
-            None if min_length is None else check_number("min_length", min_length, zero=True)
-        )
-        self._high = (
-            None if max_length is None else check_number("max_length", max_length, zero=True)
-        )
+        self._low = _bound("min_length", min_length)
+        self._high = _bound("max_length", max_length)
         self._mask = None if mask is None else as_array("mask", mask).copy()
         if self._mask is not None and (self._mask.dtype != bool or self._mask.ndim != 1):
             raise TypeError(f"mask must hold one bool an item, got {self._mask.dtype} values")
+
+    def per_item(self) -> dict[str, Any]:
+        """The mask, if there is one."""
+        return {} if self._mask is None else {"the mask of Keep": self._mask}
 
     def select(self, selection: Selection, seed: int) -> Selection:
         """The items that are kept."""
@@ -42,8 +42,7 @@ class Keep(Piece):
         if self._high is not None:
             wanted &= lengths <= self._high
         if self._mask is not None:
-            check_count("the mask of Keep", self._mask, len(lengths))
-            wanted &= self._mask
+            wanted &= selection.items.look_up(self._mask)
         kept = np.flatnonzero(wanted)
         if not len(kept):
             raise ValueError(
@@ -55,3 +54,7 @@ class Keep(Piece):
         """The bounds, and a fingerprint of the mask."""
         mask = None if self._mask is None else digest(self._mask)
         return {"min_length": self._low, "max_length": self._high, "mask": mask}
+
+
+def _bound(name: str, length: float | None) -> float | None:
+    return None if length is None else check_number(name, length, zero=True)

@@ -11,12 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Indices, columns, total
-from ..core.checks import as_labels, as_lengths, check_number, digest, label_digest
+from ..core.checks import as_labels, as_lengths, check_number, digest, label_digest, warn_user
+from ..core.errors import Refusal
+from ..core.methods import FAIR_MIX
 from ..core.random import RandomSource
 from ..core.selection import Piece, Rotation, Selection
 from .fair import FairDraw
 
 _STREAM = 3
+_SHOWN = 8  # the weights in a repr
+
+
+class _Default(str):
+    """Text that the user has not given."""
+
+
+_BY_DEFAULT = _Default("length")
 
 
 class Mix(Piece):
@@ -45,25 +55,31 @@ class Mix(Piece):
         weights: Any = None,
         *,
         temperature: float | None = None,
-        by: str = "length",
+        by: str = _BY_DEFAULT,
         size: float | None = None,
     ) -> None:
-        if sources is None:
-            if weights is None or isinstance(weights, Mapping):
-                raise TypeError("Mix needs sources, or else weights with one number an item")
-            weights, by = as_lengths(weights, "weights"), "items"
-            self._names, self._codes = range(len(weights)), np.arange(len(weights))
-        else:
-            self._names, self._codes = as_labels("sources", sources)
-        if (weights is None) == (temperature is None):
-            raise ValueError("Mix needs weights or a temperature, and not both")
         if by not in ("length", "items"):
             raise ValueError(f"by must be 'length' or 'items', got {by!r}")
+        if sources is not None:
+            self._names, self._codes = as_labels("sources", sources)
+        elif weights is None or isinstance(weights, Mapping):
+            raise TypeError("Mix needs sources, or else weights with one number an item")
+        else:
+            if by == "length" and by is not _BY_DEFAULT:
+                warn_user("a weight for each item counts in items: leave by='length' out of Mix")
+            by = "items"
+            weights = as_lengths(weights, "weights")
+            self._names = range(len(weights))
+            self._codes = np.arange(len(weights))
+        if (weights is None) == (temperature is None):
+            raise ValueError("Mix needs weights or a temperature, and not both")
+
+        self._by = str(by)
         self._weights = None if weights is None else self._listed(weights)
-        self._temperature = (
-            None if temperature is None else check_number("temperature", temperature)
-        )
-        self._by, self._size = by, None if size is None else check_number("size", size)
+        self._size = None if size is None else check_number("size", size)
+        self._temperature = None
+        if temperature is not None:
+            self._temperature = check_number("temperature", temperature)
 
     def _listed(self, weights: Any) -> Any:
         """The weights in the order of the sources."""
@@ -71,7 +87,8 @@ class Mix(Piece):
             if not isinstance(weights, Mapping):
                 raise TypeError(f"weights must map each source to its share, got {weights!r}")
             both = weights.keys() & self._names
-            if odd := [name for name in [*self._names, *weights] if name not in both]:
+            odd = [name for name in [*self._names, *weights] if name not in both]
+            if odd:
                 raise ValueError(
                     f"{odd[0]!r} must be in both sources and weights, but is in only one"
                 )
@@ -85,63 +102,94 @@ class Mix(Piece):
         return {"the sources of Mix": self._codes}
 
     def select(self, selection: Selection, seed: int) -> Selection:
-        """For each source, as many places as its share takes."""
-        items, count = selection.items, len(self._names)
-        codes = self._codes if items.ids is None else self._codes[items.ids]
-        if items.method == 1:
-            return self._first_method(selection, codes, seed)
-        counts, lengths = np.bincount(codes, minlength=count), columns(items.lengths)[0]
-        sizes = np.bincount(codes, lengths, count) if self._by == "length" else counts
+        """For each source, as many slots as its share takes."""
+        if selection.varies:
+            raise ValueError("Mix must come before any piece whose items change with the epoch")
+        items = selection.items
+        codes = items.look_up(self._codes)
+        if not items.rules.allows(FAIR_MIX):
+            return self._unfair_draw(selection, codes, seed)
+
+        counts = sizes = np.bincount(codes, minlength=len(self._names))
+        if self._by == "length":
+            sizes = np.bincount(codes, columns(items.lengths)[0], len(self._names))
         draws = self._passes(sizes) * counts
-        if (total_draws := math.fsum(draws)) < 1 - 1e-9:
-            raise ValueError(f"Mix would draw {total_draws:.3g} items an epoch: raise its size")
+        total_draws = math.fsum(draws)
+        if total_draws < 1 - 1e-9:
+            raise Refusal(f"Mix would draw {total_draws:.3g} items an epoch", "raise its size")
         if items.cost.batch_size == 1:  # len() is then the total, which must not vary
             draws *= round(total_draws) / total_draws
         return FairDraw(items, codes, draws, RandomSource(seed, _STREAM))
 
-    def _first_method(self, selection: Selection, codes: Indices, seed: int) -> Selection:
-        """The first release's draw, which favours some items. Its saved states finish on it."""
+    def _unfair_draw(self, selection: Selection, codes: Indices, seed: int) -> Selection:
+        """The draw of planning method 1, which favours some items."""
         sources = [np.flatnonzero(codes == code) for code in range(len(self._names))]
         lengths = columns(selection.items.lengths)[0]
         sizes = np.array([total(lengths[s]) if self._by == "length" else len(s) for s in sources])
-        members, strata = [], []
+        candidates = []
+        slot_sizes = []
         for source, passes in zip(sources, self._passes(sizes), strict=True):
-            for cell in selection.sorted_by_group(source) if passes else ():
-                copies, extra = divmod(max(1, round(passes * len(cell))), len(cell))
-                members += [cell] * (copies + bool(extra))
-                strata.append(np.ones(copies * len(cell), np.int64))
-                if extra:  # neighbours in length share a place and take turns in it
-                    strata.append(np.diff(np.arange(extra + 1) * len(cell) // extra))
-        order, turns = np.concatenate(members), np.concatenate(strata)
+            if not passes:
+                continue
+            for group in selection.sorted_by_group(source):
+                copies, extra = divmod(max(1, round(passes * len(group))), len(group))
+                candidates += [group] * (copies + bool(extra))
+                slot_sizes.append(np.ones(copies * len(group), np.int64))
+                if extra:  # neighbours in length share a slot and take turns in it
+                    slot_sizes.append(np.diff(np.arange(extra + 1) * len(group) // extra))
+        turns = np.concatenate(slot_sizes)
         phases = (RandomSource(seed, _STREAM).uniform(len(turns)) * turns).astype(np.int64)
-        return Rotation(selection, order, turns, lambda epoch: (0, (phases + epoch) % turns))
+
+        def choose(epoch: int) -> tuple[int, Indices]:
+            return 0, (phases + epoch) % turns
+
+        return Rotation(selection, np.concatenate(candidates), turns, choose)
 
     def _passes(self, sizes: NDArray[Any]) -> Floats:
         """How many times an epoch goes through each source."""
-        if (weights := self._weights) is None:
-            # Decimal powers are the same everywhere; those of the C library are not.
-            power, exponent = Context(prec=28).power, Decimal(1 / (self._temperature or 1))
-            bases, places = np.unique(sizes / (sizes.max() or 1), return_inverse=True)
-            weights = np.array([float(power(Decimal(x), exponent)) for x in bases.tolist()])[places]
+        weights = self._tempered(sizes) if self._weights is None else self._weights
         wanted = np.asarray(weights) > 0
         if isinstance(self._names, range):  # an item that Keep leaves out has no share
             wanted &= sizes > 0
-        if (empty := (wanted | ~wanted.any()) & (sizes == 0)).any():
+        empty = (wanted | ~wanted.any()) & (sizes == 0)
+        if empty.any():
             name = self._names[empty.argmax()]
             raise ValueError(f"source {name!r} has a share, but no {self._by} left to draw")
         weights = np.where(wanted, weights, 0)
         scale = (self._size or math.fsum(sizes[wanted])) / math.fsum(weights)
         return weights * scale / np.where(wanted, sizes, 1)
 
+    def _tempered(self, sizes: NDArray[Any]) -> Floats:
+        # Decimal powers are the same everywhere; those of the C library are not.
+        power = Context(prec=28).power
+        exponent = Decimal(1 / (self._temperature or 1))
+        bases, base_of = np.unique(sizes / (sizes.max() or 1), return_inverse=True)
+        return np.array([float(power(Decimal(base), exponent)) for base in bases.tolist()])[base_of]
+
     def to_json(self) -> dict[str, Any]:
         """The settings, and a fingerprint of the sources."""
         weights = self._weights
+        if weights is not None:
+            weights = digest(weights) if isinstance(weights, np.ndarray) else list(weights)
         return {
             "sources": label_digest(self._codes),
-            "weights": digest(weights)
-            if isinstance(weights, np.ndarray)
-            else weights and list(weights),
+            "weights": weights,
             "temperature": self._temperature,
             "by": self._by,
             "size": self._size,
         }
+
+    def __repr__(self) -> str:
+        settings = []
+        if not isinstance(self._names, range):
+            settings.append(f"<{len(self._names):,} sources>")
+        if isinstance(self._weights, np.ndarray):
+            settings.append(f"weights=<{len(self._weights):,} numbers>")
+        elif self._weights is not None:
+            pairs = zip(self._names[:_SHOWN], self._weights, strict=False)
+            shown = [f"{name!r}: {weight!r}" for name, weight in pairs]
+            shown += ["..."] * (len(self._names) > _SHOWN)
+            settings.append(f"weights={{{', '.join(shown)}}}")
+        others = {"temperature": self._temperature, "by": self._by, "size": self._size}
+        settings += [f"{name}={value!r}" for name, value in others.items() if value is not None]
+        return f"Mix({', '.join(settings)})"

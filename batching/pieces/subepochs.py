@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ..core.arrays import Indices
 from ..core.checks import check_int
+from ..core.errors import Refusal
+from ..core.methods import SMALL_GROUPS_WHOLE
 from ..core.random import RandomSource
 from ..core.selection import Piece, Rotation, Selection
 
 _STREAM = 4
+_MANY_GROUPS = 8  # up to this many are split, however small they are
+
+
+class _Slots(NamedTuple):
+    """The slots of a sub-epoch, as a `Rotation` takes them.
+
+    Attributes:
+        leaders: For each slot, the slot whose random choice it follows; usually itself.
+    """
+
+    candidates: Indices
+    sizes: Indices
+    leaders: Indices
+    groups: Indices | None = None
 
 
 class SubEpochs(Piece):
@@ -30,57 +46,74 @@ class SubEpochs(Piece):
         self._parts = check_int("parts", parts)
 
     def select(self, selection: Selection, seed: int) -> Selection:
-        """One place for every ``parts`` neighbours in length."""
-        parts, groups = self._parts, selection.sorted_by_group(np.arange(len(selection.ceilings)))
-        few = sum(len(group) // parts for group in groups) <= 3 * len(groups) // 2
-        if (
-            few
-            and len(groups) > 8
-            and selection.items.method > 1
-            and len(selection.ceilings) >= parts
-        ):
-            members, sizes, lots, labels = _with_small_groups_whole(selection, groups, parts)
-        elif max(map(len, groups)) < parts:
-            raise ValueError(f"{max(map(len, groups))} items cannot fill {parts} sub-epochs")
+        """One slot for every ``parts`` neighbours in length, which take it in turn."""
+        parts = self._parts
+        groups = selection.sorted_by_group(np.arange(len(selection.slots)))
+        if _mostly_small(groups, parts) and selection.items.rules.take(SMALL_GROUPS_WHOLE):
+            slots = _with_small_groups_whole(selection, groups, parts)
         else:
-            sizes = np.concatenate([np.diff([*range(0, len(g), parts), len(g)]) for g in groups])
-            members, lots, labels = np.concatenate(groups), np.arange(len(sizes)), None
+            slots = _of_neighbours(groups, parts)
 
         def choose(epoch: int) -> tuple[int, Indices]:
             cycle, part = divmod(epoch, parts)
-            phases = RandomSource(seed, _STREAM, cycle).uniform(len(sizes)) * parts
-            return cycle, (phases.astype(np.int64)[lots] + part) % parts
+            firsts = RandomSource(seed, _STREAM, cycle).uniform(len(slots.sizes)) * parts
+            return cycle, (firsts.astype(np.int64)[slots.leaders] + part) % parts
 
-        return Rotation(selection, members, sizes, choose, sizes == parts, labels)
+        always_chosen = slots.sizes == parts
+        rotation = Rotation(
+            selection, slots.candidates, slots.sizes, choose, always_chosen, slots.groups
+        )
+        if slots.groups is None:  # a group that stays whole cannot trade single items
+            rotation.cycle = parts
+        return rotation
 
     def to_json(self) -> dict[str, Any]:
         """The number of parts."""
         return {"parts": self._parts}
 
 
-def _with_small_groups_whole(
-    selection: Selection, groups: list[Indices], parts: int
-) -> tuple[Indices, Indices, Indices, Indices | None]:
-    """The members, sizes, lots and groups of places, where most groups cannot fill the sub-epochs.
+def _mostly_small(groups: list[Indices], parts: int) -> bool:
+    """Whether splitting would leave many groups with at most one and a half items on average."""
+    full_slots = sum(len(group) // parts for group in groups)
+    enough_items = sum(map(len, groups)) >= parts
+    return len(groups) > _MANY_GROUPS and full_slots <= 3 * len(groups) // 2 and enough_items
+
+
+def _of_neighbours(groups: list[Indices], parts: int) -> _Slots:
+    largest = max(map(len, groups))
+    if largest < parts:
+        raise Refusal(
+            f"{largest} items cannot fill {parts} sub-epochs", f"use SubEpochs({largest}) or fewer"
+        )
+    sizes = np.concatenate([np.diff([*range(0, len(g), parts), len(g)]) for g in groups])
+    return _Slots(np.concatenate(groups), sizes, np.arange(len(sizes)))
+
+
+def _with_small_groups_whole(selection: Selection, groups: list[Indices], parts: int) -> _Slots:
+    """The slots where most groups cannot fill the sub-epochs.
 
     A small group, and what a large one has beyond a multiple of ``parts``, goes into one sub-epoch
-    as a whole, so that it still makes batches. These take turns, ``parts`` at a time.
+    as a whole, so that it still makes batches.
     """
-    own = cast(Indices, selection.ceilings.groups)
-    kept = [len(group) if len(group) < 2 * parts else len(group) % parts for group in groups]
-    pairs = list(zip(groups, kept, strict=True))
-    places = [place for group, count in pairs for place in group[count:].reshape(-1, parts)]
-    lots, labels = list(range(len(places))), [own[place[0]] for place in places]
-    remainders = sorted((group[:count] for group, count in pairs), key=len, reverse=True)
-    for start in range(0, len(remainders), parts):
-        together, lot = remainders[start : start + parts], len(places)
-        for number in range(len(together[0])):
-            places.append(np.array([rest[number] for rest in together if number < len(rest)]))
-            lots.append(lot)
-            labels.append(min(0, int(own.min())) - 1 - start)
-    return (
-        np.concatenate(places),
-        np.array(list(map(len, places))),
-        np.array(lots),
-        np.array(labels),
-    )
+    group_of = cast(Indices, selection.slots.groups)
+    slots: list[Indices] = []
+    wholes = []
+    for group in groups:
+        whole = len(group) if len(group) < 2 * parts else len(group) % parts
+        wholes.append(group[:whole])
+        slots += list(group[whole:].reshape(-1, parts))
+    leaders = list(range(len(slots)))
+    slot_groups = [group_of[slot[0]] for slot in slots]
+
+    # Every `parts` wholes of like size share some slots, which all choose the same whole.
+    wholes.sort(key=len, reverse=True)
+    unused_group = min(0, int(group_of.min())) - 1
+    for start in range(0, len(wholes), parts):
+        sharing = wholes[start : start + parts]
+        leader = len(slots)
+        for number in range(len(sharing[0])):
+            slots.append(np.array([whole[number] for whole in sharing if number < len(whole)]))
+            leaders.append(leader)
+            slot_groups.append(unused_group - start)
+    sizes = np.array([len(slot) for slot in slots])
+    return _Slots(np.concatenate(slots), sizes, np.array(leaders), np.array(slot_groups))

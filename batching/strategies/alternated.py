@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..core.arrays import sort_rows_by, total
+from ..core.arrays import Indices, sort_rows_by, total
 from ..core.batches import Batches
 from ..core.checks import check_bool, check_int
 from ..core.items import Items
+from ..core.options import Options, Unpack
 from ..core.random import RandomSource
-from ..core.sampler import BatchSampler, Options
+from ..core.sampler import BatchSampler
 from ..core.strategy import DEFAULT_PADDING, Strategy
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+_SAMPLE = 2048
+_BATCHES_A_BIN = 4  # at least, by default
 
 
 @dataclass(frozen=True)
@@ -33,34 +34,37 @@ class _Alternated(Strategy):
     def batches(self, items: Items, random: RandomSource) -> Batches:
         order = random.permutation(len(items))
         bins = min(self.bins or max(1, len(order) // (self.bin_size or 1)), len(order))
-        size, larger = divmod(len(order), bins)  # the first bins take one more item
+
+        # The first bins take one more item. Each table has a bin in each row, and views `order`.
+        size, larger = divmod(len(order), bins)
         middle = larger * (size + 1)
-        for first, rows in (
-            (0, order[:middle].reshape(-1, size + 1)),
-            (larger, order[middle:].reshape(-1, size)),
-        ):
-            sort_rows_by(items.key, rows)
-            falling = rows[1 - first % 2 :: 2]
-            falling[:] = falling[:, ::-1]
+        _sort_in_turn(items, order[:middle].reshape(-1, size + 1), first=0)
+        _sort_in_turn(items, order[middle:].reshape(-1, size), first=larger)
         return items.cut(order)
 
     def fit(self, items: Items) -> Strategy:
         if self.bins or self.bin_size:
             return self
-        sample = items.sample(2048)
+        sample = items.sample(_SAMPLE)
+        affordable = DEFAULT_PADDING * total(sample.key) / len(sample)  # padding for each item
         size = len(sample)
         for _ in range(2):  # a bin's range depends on its size
-            spread = sample.sample(size)
-            capacity = np.minimum(spread.capacity.astype(np.int64), len(items))
+            one_bin = sample.sample(size)
+            capacity = np.minimum(one_bin.capacity.astype(np.int64), len(items))
             # A sorted batch pads by half its span, and the spans in one bin add up to its range.
-            waste = total(np.diff(spread.key, prepend=spread.key[0]) * capacity) / 2
-            affordable = DEFAULT_PADDING * total(sample.key) / len(sample)
-            size = max(
-                int(waste / affordable) if affordable else 0, 4 * int(capacity[len(spread) // 2])
-            )
+            waste = total(np.diff(one_bin.key, prepend=one_bin.key[0]) * capacity) / 2
+            size = int(waste / affordable) if affordable else 0
+            size = max(size, _BATCHES_A_BIN * int(capacity[len(one_bin) // 2]))
         if items.lengths.ndim > 1:
             size *= 8  # a bin must cover a plane instead of a line
         return replace(self, bins=max(2, len(items) // size))
+
+
+def _sort_in_turn(items: Items, bins: Indices, first: int) -> None:
+    """Sort the rows in place: up if their number, counted from ``first``, is even; else down."""
+    sort_rows_by(items.key, bins)
+    falling = bins[1 - first % 2 :: 2]
+    falling[:] = falling[:, ::-1]
 
 
 class AlternatedBatchSampler(BatchSampler):

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from ..core.arrays import Floats
 from ..core.batches import Batches
 from ..core.checks import as_array, check_bool, digest
 from ..core.items import Items
+from ..core.options import Options, Unpack
 from ..core.random import RandomSource
-from ..core.sampler import BatchSampler, Options
+from ..core.sampler import BatchSampler
 from ..core.strategy import Strategy, as_spec
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 Order = Callable[[Floats, RandomSource], Any]
 

@@ -9,8 +9,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..core.options import check_pieces, with_steps
-from ..core.sampler import BatchSampler, Options
+from ..core.checks import NotGiven
+from ..core.errors import Refusal
+from ..core.options import Options, check_pieces, steps_in, with_steps
+from ..core.sampler import BatchSampler
 from .alternated import AlternatedBatchSampler
 from .auto import AutoBatchSampler
 from .bucket import BucketBatchSampler
@@ -30,6 +32,7 @@ SAMPLERS: dict[str, type[BatchSampler]] = {
     "packed": PackedBatchSampler,
 }
 _RESERVED = list(SAMPLERS)[:5]  # programs may have registered the later names for themselves
+_SWITCHES = ("balance", "spread", "same_group")  # of `Steps`
 _ORDERS: dict[str, Callable[..., Any]] = {}
 
 
@@ -46,40 +49,63 @@ def register(name: str, order: Callable[..., Any]) -> None:
 def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
     """Build a sampler from text such as ``alternated:bins=12`` or ``bucket:boundaries=2/4/8``.
 
-    ``spread=true`` in a built-in strategy's text stands for ``using=[Steps(spread=True)]``.
+    The text may also hold the options of `Steps`, as in ``auto:spread=true,accumulate=4``.
 
     >>> create("alternated:bins=2", [3, 1, 4, 1], batch_size=2)
     AlternatedBatchSampler(lengths, bins=2, batch_size=2)
     """
     name, settings = parse(spec)
-    if twice := [key for key in settings if options.get(key) is not None]:
-        raise ValueError(f"{twice[0]} is given both in {spec!r} and beside it")
-    options = {**options, **settings}
-    if name not in _ORDERS and "spread" in options:
-        pieces = check_pieces(options.get("using", ()))
-        options["using"] = with_steps(pieces, spread=options.pop("spread"))
-    if name in SAMPLERS and name not in _ORDERS:
-        build: Callable[..., BatchSampler] = SAMPLERS[name]
-        own = _keywords(build, 1)
-    elif name in _ORDERS:
+    if "using" in options:
+        options["using"] = check_pieces(options["using"])
+    options = _merged(spec, settings, options)
+
+    build: Any
+    if name in _ORDERS:
         own = _keywords(_ORDERS[name], 2)
-        bound = {key: options.pop(key) for key in own if key in options}
-        order = partial(_ORDERS[name], **bound)
+        order = partial(_ORDERS[name], **{key: options.pop(key) for key in own if key in options})
         vars(order)["registered_as"] = name
         build = partial(CustomBatchSampler, order=order)
         own.append("shuffle_batches")
+    elif name in SAMPLERS:
+        build = SAMPLERS[name]
+        own = _keywords(build, 1)
     else:
-        raise ValueError(
-            f"unknown strategy {name!r}: choose from {', '.join([*SAMPLERS, *_ORDERS])}"
+        raise Refusal(
+            f"unknown strategy {name!r}", f"choose from {', '.join([*SAMPLERS, *_ORDERS])}"
         )
+
+    switches = {key: options.pop(key) for key in _SWITCHES if options.get(key) is not None}
+    if switches:
+        options["using"] = with_steps(options.get("using", ()), **switches)
+    _check_names(name, options, own)
+    if name == "steps" and name not in _ORDERS and "step_size" not in options:
+        raise ValueError("steps needs its step_size, as in 'steps:step_size=256'")
+    return build(lengths, **options)
+
+
+def _merged(spec: str, settings: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """The options in the text and those beside it. Those of `Steps` may be in both, if equal."""
+    merged = dict(options)
+    accumulate = steps_in(options.get("using", ())).accumulate
+    for key, value in settings.items():
+        beside = options.get(key)
+        if beside is None and key == "accumulate" and not isinstance(accumulate, NotGiven):
+            beside = accumulate
+        if beside is None:
+            merged[key] = value
+        elif key not in (*_SWITCHES, "accumulate") or beside != value:
+            raise ValueError(f"{key} is given both in {spec!r} and beside it")
+    return merged
+
+
+def _check_names(name: str, options: dict[str, Any], own: list[str]) -> None:
     for key in options:
+        if name == "auto" and key == "quick":
+            raise Refusal("auto has the option 'quick' only in streams", "leave it out")
         if key not in own and key not in Options.__annotations__:
             raise ValueError(
                 f"{name} has no option {key!r}; its own are: {', '.join(own) or 'none'}"
             )
-    if build is StepBatchSampler and "step_size" not in options:
-        raise ValueError("steps needs its step_size, as in 'steps:step_size=256'")
-    return build(lengths, **options)
 
 
 def parse(spec: str) -> tuple[str, dict[str, Any]]:
@@ -94,7 +120,10 @@ def parse(spec: str) -> tuple[str, dict[str, Any]]:
         if not (key and equals and text) or key in settings:
             raise ValueError(f"in {spec!r}, {setting!r} must be key=value, with each key once")
         parts = re.split(r"\s*[/,;\s]\s*", text.strip("[]() "))
-        settings[key] = [_value(part) for part in parts if part] if parts[1:] else _value(parts[0])
+        if len(parts) == 1:
+            settings[key] = _value(parts[0])
+        else:
+            settings[key] = [_value(part) for part in parts if part]
     return name.strip(), settings
 
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.batches import Batches
 from ..core.checks import check_bool
 from ..core.items import Items
+from ..core.options import Options, Unpack
 from ..core.random import RandomSource
-from ..core.sampler import BatchSampler, Options
+from ..core.sampler import BatchSampler
 from ..core.strategy import Strategy
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import statistics
 import sys
 import time
@@ -115,7 +116,8 @@ class Trainer:
     def _strategy(self) -> str:
         """The strategy with the options that the sampler chose, and with its suffixes."""
         asked = self.config.training.strategy
-        return self.sampler.spec + asked.removeprefix(Strategy.parse(asked).spec)
+        spec = re.sub(r"[:,](accumulate|spread)=\w+", "", self.sampler.spec)  # recorded apart
+        return spec + asked.removeprefix(Strategy.parse(asked).spec)
 
     def _report_too_short(self) -> None:
         if self.data.too_short and self.ranks.rank == 0:

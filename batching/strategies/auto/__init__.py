@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,19 +11,21 @@ from ...core.arrays import Floats, Indices
 from ...core.batches import Batches
 from ...core.checks import check_number
 from ...core.items import Items
+from ...core.methods import MANY_GROUPS_AT_ONCE, ROUNDING_PADS, SWEEP_APART
+from ...core.options import Options, Unpack
 from ...core.plan import Plan
 from ...core.random import RandomSource
-from ...core.sampler import BatchSampler, Options
+from ...core.sampler import BatchSampler
 from ...core.strategy import DEFAULT_PADDING, Strategy
+from .calibration import calibrate
 from .grouped import bucketed
-from .pool import between, highest_share, padding_of, pooled, rescaled, rounds_up, steered, widest
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+from .pool import highest_share, padding_of, pooled, rounds_up, steered
 
 _SAMPLE = 1 << 15  # calibrate a larger corpus on this many of its items
 _FEW_GROUPS = 32  # up to this many are calibrated one by one
-_AIM = 0.96  # of max_padding: few epochs then need a second draw
+_FIRST_SHRINK = 0.95  # of the width, for an epoch that pads too much; squared for each next try
+_LAST_SHRINK = 1e-3  # below this, sort instead
+_FAR_OFF = 1.1  # times max_padding: if swaps pad more, every epoch would need many tries
 
 
 @dataclass(frozen=True)
@@ -33,102 +33,100 @@ class _Auto(Strategy):
     name = "auto"
     max_padding: float | None = None
     width: float = field(default=0.0, repr=False)  # of the buckets; 0 is sorting
-    method: int = field(default=1, repr=False)
     in_doubt: bool = field(default=False, repr=False)
     at_once: bool = field(default=False, repr=False)  # whether it is given all groups together
+    sweeps: bool = field(default=False, repr=False)  # whether it parts labels while cutting
 
     @property
     def shuffles(self) -> bool:
         return True
 
+    @property
+    def _target(self) -> float:
+        return self.max_padding or 0
+
     def batches(self, items: Items, random: RandomSource) -> Batches:
-        width, shrink, items = self.width, 0.95, steered(items)
-        while True:
+        items = steered(items)
+        width = self.width
+        shrink = _FIRST_SHRINK
+        while width:
             batches = self._cut(items, width, random)
-            if not width or padding_of(items, batches) <= (self.max_padding or 0):
-                return replace(batches, checked=bool(width) and not items.cutter.sums)
+            if padding_of(items, batches) <= self._target:
+                return replace(batches, checked=not items.cutter.sums)
             del batches
-            width, shrink = width * shrink if shrink > 1e-3 else 0.0, shrink * shrink
+            width = width * shrink if shrink > _LAST_SHRINK else 0.0
+            shrink *= shrink
+        return replace(self._cut(items, 0.0, random), checked=False)
 
     def _cut(self, items: Items, width: float, random: RandomSource) -> Batches:
         if self.at_once:
-            items = replace(items, fill_up=False) if items.fill_up else items  # groups end batches
-            return items.cut(bucketed(items, width, random), items.by_group_and_length[1])
-        return items.cut(pooled(items, width, random))
+            if items.drop_last:  # each group has whole batches, which must end with it
+                items = replace(items, drop_last=False)
+            order = bucketed(items, width, random)
+            _, edges = items.by_group_and_length
+        else:
+            order = pooled(items, width, random)
+            edges = np.zeros(0, np.int64)
+        return items.apart.sweep(items, order, edges) if self.sweeps else items.cut(order, edges)
 
     def takes_groups(self, items: Items) -> bool:
         many = items.groups is not None and len(np.unique(items.groups)) > _FEW_GROUPS
-        return many and items.method > 1
+        return many and items.rules.take(MANY_GROUPS_AT_ONCE)
 
     def fit(self, items: Items) -> Strategy:
-        target, method, items = self.max_padding or 0, 1 + rounds_up(items), steered(items)
-        fitted = replace(self, method=method)
-        if self.takes_groups(items):
-            fitted = replace(self, method=2, at_once=True)
-            every = cast(Indices, items.groups) % -(-len(items) // _SAMPLE) == 0
-            sample = _plain(items.take(np.flatnonzero(every)) if every.any() else items)
-            least = padding_of(sample, sample.cut(*sample.by_group_and_length))
-        else:
-            sample = _plain(items.sample(_SAMPLE) if len(items) > 4 * _SAMPLE else items)
-            least = padding_of(sample, sample.cut(sample.ascending))
-            if least > target / 3 and len(sample) < len(items):  # a sample pads more than the whole
-                sample = _plain(items)
-                least = padding_of(sample, sample.cut(sample.ascending))
-        if least > target:
+        if rounds_up(items):
+            items.rules.note(ROUNDING_PADS)
+        items = steered(items)
+        fitted = replace(self, at_once=self.takes_groups(items))
+
+        # Separating labels would slow calibration, and mostly changes it little.
+        sample, least = fitted._sample(items)
+        if least > self._target:
             return replace(fitted, in_doubt=True)
-        width, corrected = _calibrate(sample, fitted._cut, least, target)
-        return replace(fitted, width=width, method=max(fitted.method, 1 + corrected))
+        fitted = replace(fitted, width=calibrate(sample, fitted._cut, least, self._target))
+        if fitted._swaps_pad_too_much(items) and items.rules.take(SWEEP_APART):
+            return fitted._sweeping(items)
+        return fitted
+
+    def _sample(self, items: Items) -> tuple[Items, float]:
+        """Unseparated items to calibrate on, and how much their sorted batches pad."""
+        if self.at_once:  # whole groups
+            chosen = cast(Indices, items.groups) % -(-len(items) // _SAMPLE) == 0
+            sample = (items.take(np.flatnonzero(chosen)) if chosen.any() else items).unseparated()
+            return sample, padding_of(sample, sample.cut(*sample.by_group_and_length))
+        if len(items) > 4 * _SAMPLE:
+            sample = items.sample(_SAMPLE).unseparated()
+            least = padding_of(sample, sample.cut(sample.ascending))
+            if least <= self._target / 3:  # otherwise it matters that a sample pads more
+                return sample, least
+        sample = items.unseparated()
+        return sample, padding_of(sample, sample.cut(sample.ascending))
+
+    def _swaps_pad_too_much(self, items: Items) -> bool:
+        if not items.apart.strict or not items.rules.allows(SWEEP_APART):
+            return False
+        trial = self._cut(items, self.width, RandomSource(0))
+        return padding_of(items, trial) > _FAR_OFF * self._target
+
+    def _sweeping(self, items: Items) -> _Auto:
+        """This strategy with a sweep in place of the swaps, and calibrated for that."""
+        fitted = replace(self, sweeps=True)
+        least = padding_of(items, fitted._cut(items, 0.0, RandomSource(0)))
+        if least > self._target:
+            return replace(fitted, width=0.0, in_doubt=True)
+        return replace(fitted, width=calibrate(items, fitted._cut, least, self._target))
 
     def review(self, items: Items, lengths: Floats, plan: Plan) -> str | None:
         volumes = [items.cost.total(lengths, plan, n) for n in range(len(items.volumes))]
-        if (padding := highest_share(items, volumes)) <= (self.max_padding or 0):
+        padding = highest_share(items, volumes)
+        if padding <= self._target:
             return None
-        apart = "" if items.labels is None else " once copies or equal labels are parted"
+        apart = " once copies or equal labels are parted" if items.apart.active else ""
+        remedy = "lower pad_to_multiple" if rounds_up(items) else "make batches smaller"
         return (
             f"max_padding={self.max_padding:g} cannot be met: even sorted batches pad "
-            f"{padding:.2%}{apart}, so they are what you get; raise max_padding, or "
-            + ("lower pad_to_multiple" if rounds_up(items) else "make batches smaller")
+            f"{padding:.2%}{apart}, so they are what you get; raise max_padding, or {remedy}"
         )
-
-
-def _plain(items: Items) -> Items:
-    """The items without labels to keep apart, which would slow calibration and hardly change it."""
-    return items if items.labels is None else replace(items, labels=None)
-
-
-def _calibrate(
-    items: Items, cut: Callable[..., Batches], least: float, target: float
-) -> tuple[float, bool]:
-    """The largest width that pads a little under ``target``, where sorting pads ``least``.
-
-    Also tells whether the first planning method stopped short of that width.
-    """
-    draws = range(min(4, 1 + 20_000 // len(items)))
-
-    def padding(width: float) -> float:
-        epochs = (cut(items, width, RandomSource(0, draw)) for draw in draws)
-        return math.fsum(padding_of(items, batches) for batches in epochs) / len(draws)
-
-    high = widest(items)
-    if padding(high) <= target:
-        return high, False
-    aim = least + (target - least) * _AIM
-    low, width = 0.0, high * target * target / int(items.capacity[items.ascending[len(items) // 2]])
-    reached = first_reached = least
-    for attempt in range(24 if items.method > 1 else 10):
-        if attempt == 10:
-            first, first_reached = low, reached
-        found = padding(width)
-        if abs(found - aim) <= 0.02 * (target - least):
-            low, reached = width, found
-            break
-        low, high, reached = (width, high, found) if found < aim else (low, width, reached)
-        width = rescaled(width, found - least, aim - least)
-        if attempt >= 9 or not low < width < high:
-            width = between(low, high)
-    if attempt < 10 or reached - first_reached > (aim - least) / 4:
-        return low, attempt >= 10
-    return first, False  # as good, and the plan that a seed has always had
 
 
 class AutoBatchSampler(BatchSampler):

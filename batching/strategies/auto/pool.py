@@ -10,15 +10,20 @@ import numpy as np
 from ...core.arrays import Floats, Indices, columns, sort_by, total
 from ...core.batches import Batches
 from ...core.items import Items
+from ...core.methods import ROUNDING_PADS
 from ...core.random import RandomSource
 
 _STAY = 2  # what those that wait may pad, relative to a bucket; 1 to 4 do almost as well
 
 
 def rounds_up(items: Items) -> bool:
-    """Whether rounding adds to the padding. The first planning method did not count that."""
-    budgets = items.cost.budgeted(items.lengths) if items.method > 1 else []
-    return any(b.padded and b.pad_to_multiple and (b._rounded(x) > x).any() for b, x in budgets)
+    """Whether ``pad_to_multiple`` adds to the padding that is counted."""
+    if not items.rules.allows(ROUNDING_PADS):
+        return False
+    return any(
+        budget.padded and budget.pad_to_multiple and (budget._rounded(column) > column).any()
+        for budget, column in items.cost.budgeted(items.lengths)
+    )
 
 
 def steered(items: Items) -> Items:
@@ -35,49 +40,66 @@ def pooled(items: Items, width: float, random: RandomSource) -> Indices:
     """
     if not width:
         return sort_by(items.key, random.permutation(len(items)))
-    ascending, count = items.ascending, len(items)
-    ranked, keys, capacities = ascending.data, items.key.data, items.capacity.data
+    ascending = items.ascending
+    count = len(items)
+    # Memory views give Python numbers, which are quicker one at a time. A rank counts from short.
+    item_at = ascending.data
+    keys = items.key.data
+    capacities = items.capacity.data
 
-    def key(place: int) -> float:
-        return keys[ranked[place]]
+    def key(rank: int) -> float:
+        return keys[item_at[rank]]
 
-    def allowance(place: int) -> float:
-        return width * count * capacities[ranked[place]]
+    def allowance(rank: int) -> float:
+        """The most that n * d may be for a bucket that ends with this item."""
+        return width * count * capacities[item_at[rank]]
 
-    def edge(start: int, share: float) -> int:
+    def bucket_end(start: int, share: float = 1.0) -> int:
         def too_wide(last: int) -> bool:
             return (last + 1 - start) * (key(last) - key(start)) > share * allowance(last)
 
         # Buckets far smaller than a batch would only cost time.
-        least = min(start + capacities[ranked[start]] // 8, start + 16, count)
+        least = min(start + capacities[item_at[start]] // 8, start + 16, count)
         end = bisect_left(range(count), True, least, key=too_wide)
+        if end == count:
+            return end
         # Equal lengths stay together, or their given order would decide who meets.
-        return end if end == count else bisect_left(range(count), key(end), start, end, key=key)
+        return bisect_left(range(count), key(end), start, end, key=key)
 
-    order, pool, done = np.empty_like(ascending), ascending[:0], 0
-    phase = float(random.uniform(1)[0])  # new edges each epoch
-    start, end = 0, edge(0, phase * phase)
-    while start < count:
-        pool = random.shuffled(np.concatenate([pool, ascending[start:end]]))
-        following, leaving = count, len(pool)
-        if end < count:
-            following = edge(end, 1.0)
-            staying = _STAY * allowance(following - 1) / (key(following - 1) - key(end - 1))
-            leaving -= int(min(staying, leaving))
-            if size := items.cutter.fixed_size:  # whole batches, so that none spans two pools
-                leaving = min((leaving + size // 2) // size, len(pool) // size) * size
-        order[done : done + leaving] = pool[:leaving]
-        pool, done, start, end = pool[leaving:], done + leaving, end, following
+    def leaving(pooled: int, end: int, next_end: int) -> int:
+        """How many of the pool leave, while the others wait for the bucket up to ``next_end``."""
+        staying = _STAY * allowance(next_end - 1) / (key(next_end - 1) - key(end - 1))
+        free = pooled - int(min(staying, pooled))
+        size = items.cutter.fixed_size
+        if not size:
+            return free
+        return min((free + size // 2) // size, pooled // size) * size  # no batch spans two pools
+
+    # The first bucket is narrower by a random share, which gives each epoch new edges.
+    phase = float(random.uniform(1)[0])
+    end = bucket_end(0, phase * phase)
+    pool = random.shuffled(ascending[:end])
+    order = np.empty_like(ascending)
+    done = 0
+    while end < count:
+        next_end = bucket_end(end)
+        leave = leaving(len(pool), end, next_end)
+        order[done : done + leave] = pool[:leave]
+        done += leave
+        pool = random.shuffled(np.concatenate([pool[leave:], ascending[end:next_end]]))
+        end = next_end
+    order[done:] = pool
     return order
 
 
 def padding_of(items: Items, batches: Batches) -> float:
     """The padding that steers the width. Unpadded budgets too get batches of like lengths."""
-    plan, volumes = batches.plan, []
+    volumes = []
     for number, column in enumerate(columns(items.lengths)):
-        longest = plan.reduce(np.maximum, column)
-        rounds = items.method > 1 and items.cost.budget(number).padded
-        volumes.append(plan.sizes * (items.cost.widths(longest, number) if rounds else longest))
+        longest = batches.plan.reduce(np.maximum, column)
+        if items.rules.allows(ROUNDING_PADS) and items.cost.budget(number).padded:
+            longest = items.cost.widths(longest, number)
+        volumes.append(batches.plan.sizes * longest)
     return highest_share(items, volumes)
 
 

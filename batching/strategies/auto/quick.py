@@ -17,15 +17,17 @@ from ...core.checks import warn_user
 from ...core.cost import Cost
 from ...core.curve import sort_key
 from ...core.items import Items
+from ...core.methods import STREAM_METHOD, Rules
 from ...core.options import Budgets
 from ...core.plan import Plan
 from ...core.random import RandomSource
-from ...core.scheduler import METHOD
 from .pool import between, padding_of, pooled, rescaled, steered, widest
 
 _TRIALS = 12
 _SPANS = 1.8  # an item's padding in spans of its bucket, as found on speech corpora at 5 %
-_NEAR, _AIM = 0.85, 0.93  # of the padding that is allowed beyond that of sorted batches
+_AIM = 0.93  # of the padding that is allowed beyond that of sorted batches
+_NEAR = 0.85  # of the same: a trial that adds this much is taken
+_PARTS = 64
 
 
 def quick_plan(
@@ -34,7 +36,8 @@ def quick_plan(
     """Batches in random order, within the ``max_padding`` of the strategy ``auto``."""
     cost = Cost.of(batch_size, budget, len(columns(lengths)))
     cost.check_fit(lengths)
-    items, random = Items(lengths, sort_key(lengths), cost, False, METHOD), RandomSource(seed)
+    items = Items(lengths, sort_key(lengths), cost, False, Rules(STREAM_METHOD))
+    random = RandomSource(seed)
     plan = _search(steered(items), auto.max_padding, random).plan
     if miss := auto.review(items, lengths, plan):
         warn_user(miss)
@@ -45,9 +48,14 @@ def _search(items: Items, target: float, random: RandomSource) -> Batches:
     """The widest trial within ``target``; sorted batches if there is none."""
     best = items.cut(pooled(items, 0.0, random))
     least = padding_of(items, best)
-    if (room := target - least) < 0:
+    room = target - least
+    if room < 0:
         return best
-    low, high, most = 0.0, math.inf, widest(items)
+
+    # Narrow in between the widest trial that keeps the limit and the narrowest that does not.
+    low = 0.0
+    high = math.inf
+    most = widest(items)
     width = min(_estimate(items, _AIM * room), most)
     for _ in range(_TRIALS):
         batches = items.cut(pooled(items, width, random))
@@ -55,7 +63,8 @@ def _search(items: Items, target: float, random: RandomSource) -> Batches:
         if added > room:
             high = width
         else:
-            best, low = batches, width
+            best = batches
+            low = width
             if added >= _NEAR * room or width >= most:
                 break
         width = min(rescaled(width, added, _AIM * room), most)
@@ -65,13 +74,14 @@ def _search(items: Items, target: float, random: RandomSource) -> Batches:
 
 
 def _estimate(items: Items, share: float) -> float:
-    """The width that would add ``share`` of padding if lengths were even within each of 64 parts.
+    """The width that would add ``share`` of padding if lengths were even within each of some parts.
 
     There a bucket spans the root of ``width * count * capacity / density``.
     """
-    edges = np.arange(65) * (len(items) - 1) // 64
+    edges = np.arange(_PARTS + 1) * (len(items) - 1) // _PARTS
     ends = items.ascending[edges]
-    spans, capacities = np.diff(items.key[ends]), items.capacity[ends[1:]]
+    spans = np.diff(items.key[ends])
+    capacities = items.capacity[ends[1:]]
     spread = total(np.sqrt(np.diff(edges) * spans * capacities)) * _SPANS
     root = share * total(items.key) / spread if spread else math.inf
     return root * root / len(items)

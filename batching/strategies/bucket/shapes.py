@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Floats, Indices
-from ...core.cost import Cost
-from ...core.plan import Plan
+from ...core.cost import Batched, Cost
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,6 @@ class FixedShapes(FixedWidths):
         """For each item, how many of its length fit in one batch."""
         return np.array(self.heights)[self._bucket(lengths)]
 
-    def rows(self, plan: Plan, longest: Floats) -> Indices:
+    def rows(self, plan: Batched, longest: Floats) -> Indices:
         """For each batch, the number of rows of its tensor."""
         return self.capacity(longest)

@@ -1,16 +1,14 @@
-"""Fill rows of one length with random items, and close each gap with items found by length."""
+"""Lay items end to end in rows of one length."""
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections import deque
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
 from ...core import pairs
-from ...core.arrays import Indices
+from ...core.arrays import Floats, total
 from ...core.batches import Batches
 from ...core.checks import check_number
 from ...core.cost import Cost
@@ -19,10 +17,11 @@ from ...core.plan import Plan
 from ...core.random import RandomSource
 from ...core.sampler import BatchSampler
 from ...core.strategy import Strategy
+from .fill import fill_rows
 from .rows import PackedRows
 
 _GRID_BITS = 16  # lengths are packed as whole numbers, of which a row has fewer than 2 ** this
-_LOOK = 10  # the items that are tried for a gap, before the longest that fits is taken
+_SPARSE = 0.75  # warn if batch_size lets less of the rows be filled
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class _Packed(Strategy):
     spare = 4000
     row_length: float | None = None
     gap: float = 0.0
+    in_doubt: bool = field(default=False, repr=False)
 
     @property
     def features(self) -> set[str]:
@@ -43,71 +43,40 @@ class _Packed(Strategy):
             raise ValueError(f"a budget of {budget.limit:g} holds no row of {self.row_length:g}")
         return PackedRows(cost.batch_size, cost.budgets, self.row_length or budget.limit, self.gap)
 
+    def fit(self, items: Items) -> Strategy:
+        return replace(self, in_doubt=_most_filled(items) < _SPARSE)
+
     def batches(self, items: Items, random: RandomSource) -> Batches:
+        # Round the lengths up to a grid. Small whole numbers are their own.
         ((lengths, room),) = items.cost.sums(items.lengths)
         scale = _GRID_BITS - int(np.frexp(room)[1])
-        scale = scale if room % 1 or (lengths % 1).any() else min(scale, 0)
+        if not room % 1 and not (lengths % 1).any():
+            scale = min(scale, 0)
         room = int(np.ldexp(room, scale))
         sizes = np.minimum(np.ceil(np.ldexp(lengths, scale)), room).astype(np.int64)
-        rows = _pack(sizes, room, int(items.cutter.capacity[0]), random)
+        rows = fill_rows(sizes, room, int(items.cutter.capacity[0]), random)
         return items.cut(rows.take(random.permutation(len(rows))).indices)
 
+    def review(self, items: Items, lengths: Floats, plan: Plan) -> str | None:
+        filled = _most_filled(items)
+        if filled >= _SPARSE:
+            return None
+        cost = cast(PackedRows, items.cost)
+        return (
+            f"batch_size={cost.batch_size} allows {items.cutter.capacity[0]} item(s) in a row of "
+            f"{cost.row_length:g}, of which a batch has {cost.height}, so at least "
+            f"{1 - filled:.0%} of it is padding: raise batch_size or leave it out, or lower budget"
+        )
 
-def _pack(sizes: Indices, room: int, most: int, random: RandomSource) -> Plan:
-    """Rows of at most ``most`` items whose ``sizes`` add up to at most ``room``."""
-    # Only sizes are packed here. Which item of a size goes where is drawn at the end.
-    shuffled, middle = sizes[random.permutation(len(sizes))], int(np.median(sizes))
-    long = shuffled > room // 2  # they start rows, while mates are plenty
-    starters, queue = np.sort(shuffled[long]).tolist(), deque(shuffled[~long].tolist())
-    left = np.bincount(sizes, minlength=room + 1).tolist()
-    early = [0] * (room + 1)  # for each size, the waiting entries that a gap has already taken
-    stock, placed, ends = np.unique(sizes).tolist(), list[int](), list[int]()
-    place, draw, wide = placed.append, queue.popleft, middle + middle // 2
 
-    def take_out_of_turn(size: int) -> None:
-        left[size] -= 1
-        early[size] += 1
-        place(size)
-
-    while len(placed) < len(sizes):
-        free, passed, full = room, list[int](), len(placed) + most
-        while starters and free == room:
-            if early[size := starters.pop()]:
-                early[size] -= 1
-            else:
-                left[size] -= 1
-                place(size)
-                free -= size
-        while queue and len(passed) < _LOOK and len(placed) < full:
-            if early[size := draw()]:
-                early[size] -= 1
-            elif (rest := free - size) >= wide or not rest or free == room:
-                left[size] -= 1
-                place(size)
-                if not (free := rest):
-                    break
-            elif rest > 0 and left[rest] > (rest == size) and len(placed) + 2 <= full:
-                left[size] -= 1
-                place(size)
-                take_out_of_turn(rest)
-                free = 0
-                break
-            else:
-                passed.append(size)
-        queue.extendleft(reversed(passed))
-        while len(placed) < full and (fitting := bisect_right(stock, free)):
-            if left[size := stock[fitting - 1]]:
-                take_out_of_turn(size)
-                free -= size
-            else:
-                del stock[fitting - 1]
-        ends.append(len(placed))
-    indices, lots = np.empty(len(sizes), np.int64), random.permutation(len(sizes))
-    slots, by_size = (
-        x.astype(np.uint16).argsort(kind="stable") for x in (np.array(placed), sizes[lots])
-    )
-    indices[slots] = lots[by_size]
-    return Plan(indices, np.array([0, *ends]))
+def _most_filled(items: Items) -> float:
+    """The share of the rows that ``batch_size`` lets items and their gaps fill."""
+    cost = cast(PackedRows, items.cost)
+    if not cost.batch_size:
+        return 1.0
+    ((lengths, room),) = cost.sums(items.lengths)
+    in_a_batch = cost.rows_per_batch * int(items.cutter.capacity[0])
+    return in_a_batch * total(lengths) / len(items) / (cost.height * room)
 
 
 class PackedBatchSampler(BatchSampler):

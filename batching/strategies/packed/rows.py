@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Floats, Indices, columns
-from ...core.cost import Cost
-from ...core.plan import Plan
+from ...core.cost import Batched, Cost
+from ...core.errors import Refusal
 
 
 @dataclass(frozen=True)
@@ -42,28 +42,33 @@ class PackedRows(Cost):
         """What each item takes of a row, and what a row has."""
         return [(self.widths(lengths) + self.gap, self.row_length + self.gap)]
 
-    def rows(self, plan: Plan, longest: Floats) -> Indices:
+    def rows(self, plan: Batched, longest: Floats) -> Indices:
         """For each batch, the number of rows of its tensor."""
         return np.full(len(plan), self.height)
 
     def total(
         self,
         lengths: Floats,
-        plan: Plan,
+        plan: Batched,
         column: int = 0,
         of: Callable[[Floats], Floats] = np.asarray,
         longest: Floats | None = None,
     ) -> Floats:
-        """For each batch, its size. Of a function, the items add what it has beyond the length."""
-        widths, size = self.widths(columns(lengths)[column]), self.height * self.row_length
+        """Each batch costs rows times row length, plus each item's extra cost.
+
+        That is ``of(length) - length``, such as the quadratic term.
+        """
+        widths = self.widths(columns(lengths)[column])
+        size = self.height * self.row_length
         return size + plan.reduce(np.add, of(widths) - widths)
 
     def check_fit(self, lengths: Floats, ids: Indices | None = None) -> None:
         """Refuse items that are longer than a row."""
-        if len(over := np.flatnonzero(self.widths(lengths) > self.row_length)):
-            raise ValueError(
+        over = np.flatnonzero(self.widths(lengths) > self.row_length)
+        if len(over):
+            raise Refusal(
                 f"item {over[0] if ids is None else ids[over[0]]} of length "
                 f"{lengths[over[0]]:.15g} does not fit a row of {self.row_length:.15g} "
-                f"({len(over):,} of {len(lengths):,} items do not): cut them with Windows, or "
-                "leave them out with Keep(max_length=...)"
+                f"({len(over):,} of {len(lengths):,} items do not)",
+                "cut them with Windows, or leave them out with Keep(max_length=...)",
             )

@@ -8,19 +8,21 @@ from typing import cast
 import numpy as np
 
 from ...core import pairs
-from ...core.apart import check_apart, check_room, swap_apart
-from ...core.arrays import Floats, Indices, blocks, columns, offsets_of, sort_by, sort_rows_by
-from ...core.balance import take_turns
+from ...core.arrays import Indices, columns, offsets_of, sort_by, sort_rows_by
 from ...core.checks import NotGiven, warn_user
-from ...core.cut import Cutter, SumLimit
-from ...core.errors import UnevenRanks
+from ...core.epoch import Epoch
+from ...core.errors import Refusal, UnevenRanks
 from ...core.items import Items
+from ...core.methods import SORTED_ACROSS_GROUPS
 from ...core.options import DataOptions, HardwareOptions
 from ...core.plan import Plan
+from ...core.random import RandomSource
 from ...core.scheduler import Schedule, Scheduler
 from ...core.selection import Selection
 from ...core.strategy import Strategy
-from .split import SortedSteps, split_sums
+from .accumulation import Accumulation
+from .splitter import Splitter
+from .worst import longest_first
 
 _DRAW = 0  # the random stream; 3 and up are the pieces'
 
@@ -38,217 +40,111 @@ class StepStrategy(Strategy):
         """Its names in the table of refused pairs."""
         return {pairs.STEPS} if self.stratify else {pairs.STEPS, pairs.UNSTRATIFIED}
 
+    def roomier(self) -> list[tuple[str, Strategy]]:
+        """Larger steps, which fill more batches."""
+        sizes = [self.step_size * factor for factor in (2, 4, 16)]
+        return [(f"step_size={size}", replace(self, step_size=size)) for size in sizes]
+
 
 class StepsFirst(Scheduler):
     """Makes optimiser steps, which do not depend on the hardware, then batches from them."""
 
-    needs_accumulation = keeps_steps = True
+    needs_accumulation = True
+    keeps_steps = True
 
     def __init__(self, data: DataOptions, hardware: HardwareOptions, selection: Selection) -> None:
         super().__init__(data, hardware, selection)
         self._strategy = cast(StepStrategy, data.strategy)
-        size, most, fewest = (
-            self._strategy.step_size,
-            len(selection.ceilings),
-            len(selection.certain),
+        self._steps, sizes = self._count_steps()
+        selection.slots.apart.check_room(selection.slots, self._steps, "steps")
+        self._check_room_ahead(self._steps, "steps")
+
+        self._splitter = Splitter(data.lengths, selection, hardware)
+        accumulation = Accumulation(self._splitter, selection, self._steps, sizes)
+        rounds, self._worst = accumulation.settle(
+            hardware.steps.accumulate, self._strategy.stratify, self._trial(0).is_sorted
         )
-        self._steps = fewest // size if data.drop_last else -(-most // size)
-        if not self._steps:
-            raise ValueError(
-                f"drop_last would leave out all {most:,} items: lower step_size={size} or keep them"
-            )
-        if data.drop_last:
-            most = fewest = self._steps * size
-        self._sizes = range(fewest // self._steps, -(-most // self._steps) + 1)
-        if (places := selection.ceilings).strict:
-            ids = places.ids_at(np.arange(len(places)))
-            check_room(cast(Indices, places.labels), ids, self._steps, "steps")
-        self._bounds = _bounds(data.lengths, selection.drawable)
-        self._worst = self._as_rows(self._worst_step(len(selection.ceilings) - fewest))
-        self.hardware = replace(hardware, steps=replace(hardware.steps, accumulate=self._rounds()))
+        self.hardware = replace(hardware, steps=replace(hardware.steps, accumulate=rounds))
         self.count = self._steps * self.hardware.step_batches
+
         self._pointless = self.hardware.step_batches == 1
-        if not all(
-            isinstance(x, NotGiven) for x in (hardware.world_size, hardware.steps.accumulate)
-        ):
+        given = hardware.world_size, hardware.steps.accumulate
+        if not all(isinstance(option, NotGiven) for option in given):
             self._warn_if_pointless()  # otherwise a loader may still bring ranks or accumulation
 
-    def epoch(self, number: int) -> Schedule:
+    def epoch(self, epoch: Epoch) -> Schedule:
         """The whole of an epoch."""
         self._warn_if_pointless()
-        items, steps = self.selection.of_epoch(number), self._steps
-        random = self._random(number, _DRAW)
+        items = self._items_of(epoch, self._steps)
+        random = self._random(epoch.number, _DRAW)
         order = random.permutation(len(items))
-        order = order[: steps * self._strategy.step_size] if self.data.drop_last else order
-        if self.sorts(number):
-            order, sizes = (
-                _longest_first(items, order)[::-1],
-                np.bincount(np.arange(len(order)) % steps),
-            )
-            return self._apart(
-                items, Plan(order, offsets_of(sizes)), order, [0, len(order)], number
-            )
-        order = _longest_first(items, order) if self._strategy.stratify else order
-        # Each row is a band, and gives one item to each step. Gaps in the last make steps shorter.
-        lots = random.uniform(len(order) + -len(order) % steps)
-        bands = np.arange(len(lots)).reshape(-1, steps)
-        sort_rows_by(lots, bands)
-        drawn = len(order) > bands.T
-        plan = Plan(order[bands.T[drawn]], offsets_of(drawn.sum(axis=1)))
-        edges = range(0, len(order), steps) if self._strategy.stratify else [0]
-        return self._apart(items, plan, order, [*edges, len(order)], number)
+        if self.data.drop_last:
+            order = order[: self._steps * self._strategy.step_size]
 
-    def _apart(
-        self, items: Items, steps: Plan, order: Indices, bands: list[int], number: int
-    ) -> Schedule:
-        """The schedule of these steps, after swaps within ``bands`` have parted equal labels."""
-        if items.labels is not None:
-            steps = swap_apart(steps, items.labels, order, np.array(bands), None, items.strict)
-            if items.strict:
-                check_apart(steps, items.labels[steps.indices], number)
-        return self._split(items.ids_at(steps.indices), steps.sizes)
+        band_edges = np.array([0, len(order)])  # no swap may cross these
+        if epoch.is_sorted:
+            order = _short_to_long(items, order, epoch)
+            sizes = np.bincount(np.arange(len(order)) % self._steps)
+            steps = Plan(order, offsets_of(sizes))
+        else:
+            if self._strategy.stratify:
+                order = longest_first(items, order)
+                band_edges = np.append(np.arange(0, len(order), self._steps), len(order))
+            steps = self._one_of_each_band(order, random)
+        steps = items.apart.separate_steps(steps, order, band_edges, epoch)
+        return self._in_batches(items.ids_at(steps.indices), steps.sizes)
 
-    def rest(self, number: int, restart: int, left: Plan, method: int) -> Schedule:
+    def rest(self, epoch: Epoch, left: Plan) -> Schedule:
         """The same steps in new batches. What is left of a broken step makes a smaller one."""
-        before, batches = left.world_size * left.accumulate, self.hardware.step_batches
-        edges = np.union1d(0, left.offsets[len(left) % before :: before])
-        ids, sizes = left.indices, np.diff(edges)
-        if len(sizes) and (missing := batches - int(sizes[0])) > 0:
-            # One item a batch always fits, so later steps lend what it lacks for that.
-            lent = np.diff(np.minimum(offsets_of(sizes[1:] - batches), missing))
-            if lent.sum() < missing:
-                raise UnevenRanks(
-                    f"no plan gives every rank the same number of batches: the {sizes[0]:,} items "
-                    f"left in a step of epoch {number} cannot fill {batches} batches; resume on "
-                    "fewer ranks, or from a state that was saved at the end of a step"
-                )
-            steps = np.repeat(np.arange(len(sizes)), sizes)
-            steps[np.arange(len(ids)) < (edges[:-1] + np.append(0, lent))[steps]] = 0
-            ids, sizes = ids[steps.argsort(kind="stable")], np.bincount(steps)
-        return self._split(ids, sizes)
+        old_batches = left.world_size * left.accumulate
+        edges = np.union1d(0, left.offsets[len(left) % old_batches :: old_batches])
+        sizes = np.diff(edges)
+        batches = self.hardware.step_batches
+        if not len(sizes) or sizes[0] >= batches:
+            return self._in_batches(left.indices, sizes)
 
-    def _split(self, ids: Indices, sizes: Indices) -> Schedule:
-        """The schedule of steps that take the next ``sizes`` of the items ``ids`` in turn."""
-        hardware, starts = self.hardware, offsets_of(sizes)[:-1]
-        ranks, rounds, batches = (
-            hardware.world_size,
-            hardware.steps.accumulate,
-            hardware.step_batches,
-        )
-        indices, counts = np.empty_like(ids), np.empty((len(sizes), batches), np.int64)
-        for size in np.unique(sizes).tolist():
-            alike = np.flatnonzero(sizes == size)
-            for block in blocks(len(alike), 1 + (1 << 18) // size):
-                places = starts[alike[block], None] + np.arange(size)
-                steps, groups = self._sorted(ids[places])
-                labels, times = self._labels(self._bounds[steps], groups, rounds)
-                if not np.isfinite(times).all():  # none is longer than the worst, which fits
-                    labels[np.isinf(times)] = self._worst_labels(size, rounds)[0]
-                indices[places] = np.take_along_axis(steps, labels.argsort(kind="stable"), axis=1)
-                labels += batches * np.arange(len(labels))[:, None]
-                counts[alike[block]] = np.bincount(labels.ravel()).reshape(-1, batches)
-        order = take_turns(np.arange(counts.size).reshape(-1, rounds, ranks)).ravel()
-        plan = Plan(indices, offsets_of(counts.ravel())).in_steps(1, 1, hardware.cost)
-        return Schedule(plan, order, hardware, self.method)
-
-    def _sorted(self, steps: Indices) -> tuple[Indices, Indices | None]:
-        """Each row of item ids by group and from long to short; and their groups, if any."""
-        sort_rows_by(columns(self.data.lengths)[0], steps)
-        steps, items = steps[:, ::-1], self.selection.items
-        if items.groups is None:
-            return steps, None
-        groups = cast(Indices, items.with_ids(steps.ravel()).groups).reshape(steps.shape)
-        order = groups.argsort(kind="stable")
-        return np.take_along_axis(steps, order, axis=1), np.take_along_axis(groups, order, axis=1)
-
-    def _steps_of(self, lengths: Floats, groups: Indices | None) -> SortedSteps:
-        cost, (count, size) = self.hardware.cost, lengths.shape[:2]
-        flat = lengths.reshape(count * size, *lengths.shape[2:])
-        cutter = Cutter(cost, flat, 1)
-        most = np.minimum(cutter.capacity.astype(np.int64), size)
-        for limit in cutter.sums:
-            most = np.minimum(most, limit.sizes_from(np.arange(len(flat))))
-        ends = np.full((count, size), size)
-        if groups is not None:
-            ends[:, :-1] = np.where(np.diff(groups), np.arange(1, size), size)
-        reach = np.minimum(np.arange(size) + most.reshape(count, size), ends)
-        reach = np.minimum.accumulate(reach[:, ::-1], axis=1)[:, ::-1].copy()
-        costs = cost.work(cost.widths(columns(flat)[0])).reshape(count, size)
-        return SortedSteps(costs, reach, cost.budget().padded)
-
-    def _labels(
-        self, lengths: Floats, groups: Indices | None, rounds: int
-    ) -> tuple[Indices, Floats]:
-        """Each item's batch within its step, and a time that is infinite for steps that fail."""
-        steps, ranks, cost = (
-            self._steps_of(lengths, groups),
-            self.hardware.world_size,
-            self.hardware.cost,
-        )
-        if steps.padded or groups is not None or any(cost.budgets[1:]):
-            return steps.split(ranks, rounds)
-        limit = SumLimit(steps.costs, cost.budget().limit, exact_pairs=False)
-        most = cost.batch_size or lengths.shape[1]
-        labels, times = split_sums(limit.units, limit.limit, most, ranks, rounds)
-        if (failed := np.isinf(times)).any():
-            labels[failed], times[failed] = self._steps_of(lengths[failed], None).split(
-                ranks, rounds
-            )
-        return labels, times
-
-    def _worst_step(self, removed: int) -> Floats:
-        """For each place in a step, the longest that its item can be in any epoch."""
-        ceilings, size = self.selection.ceilings, self._sizes[-1]
-        order = _longest_first(ceilings, np.arange(len(ceilings)))
-        first = columns(ceilings.lengths)[0][order]
-        banded = self._strategy.stratify and not self.sorts(0)
-        if ceilings.groups is None:
-            return first[:: self._steps if banded else 1][:size]
-        if not banded or ceilings.groups.min() < 0:
-            return np.full(size, first.max())
-        # Leaving items out moves the bands along, perhaps into the next group.
-        starts = np.arange(size) * self._steps
-        return np.array([first[start : start + self._steps + removed].max() for start in starts])
-
-    def _worst_labels(self, size: int, rounds: int) -> tuple[Indices, Floats]:
-        return self._labels(self._worst[None, :size], None, rounds)
-
-    def _as_rows(self, first: Floats) -> Floats:
-        """The bounds of items with these lengths in the first column."""
-        if self._bounds.ndim == 1:
-            return first
-        order = sort_by(self._bounds[:, 0])
-        return self._bounds[order[self._bounds[order, 0].searchsorted(first)]]
-
-    def _rounds(self) -> int:
-        """The accumulation: the one given if it fits every step, or else the least that does."""
-        ranks, given = self.hardware.world_size, self.hardware.steps.accumulate
-        needed = int(self._steps_of(self._worst[None], None).fewest_batches()[0])
-        groups = len(self.selection.drawable.by_group())
-        least = -(-min(needed + groups - 1, self._sizes[-1]) // ranks)
-
-        def fits(rounds: int) -> bool:
-            if rounds >= least or groups > 1 or rounds * ranks > self._sizes[0]:
-                return rounds >= least
-            return all(np.isfinite(self._worst_labels(size, rounds)[1][0]) for size in self._sizes)
-
-        smallest = least
-        while smallest > 1 and fits(smallest - 1):  # unpadded batches may pack more tightly
-            smallest -= 1
-        rounds = smallest if isinstance(given, NotGiven) else given
-        if not fits(rounds):
-            raise ValueError(
-                f"accumulate={given} is too small: on {ranks} rank(s), a step of {self._sizes[-1]} "
-                f"items needs accumulate={smallest} to fit the limits and any groups; or raise "
-                "budget, batch_size or world_size"
-            )
-        if rounds * ranks > self._sizes[0]:
+        # One item a batch always fits, so later steps lend what the first lacks for that.
+        missing = batches - int(sizes[0])
+        lent = np.diff(np.minimum(offsets_of(sizes[1:] - batches), missing))
+        if lent.sum() < missing:
             raise UnevenRanks(
-                f"no plan gives every rank the same number of batches: a step of {self._sizes[0]} "
-                f"items cannot fill {rounds * ranks} batches (world_size={ranks} with accumulate="
-                f"{rounds}); raise step_size, allow larger batches or use fewer ranks"
+                f"no plan gives every rank the same number of batches: the {sizes[0]:,} items "
+                f"left in a step of epoch {epoch.number} cannot fill {batches} batches",
+                "resume on fewer ranks, or from a state that was saved at the end of a step",
             )
-        return rounds
+        step_of = np.repeat(np.arange(len(sizes)), sizes)
+        lent_until = edges[:-1] + np.append(0, lent)
+        step_of[np.arange(len(step_of)) < lent_until[step_of]] = 0
+        return self._in_batches(left.indices[step_of.argsort(kind="stable")], np.bincount(step_of))
+
+    def _count_steps(self) -> tuple[int, range]:
+        """The number of steps in an epoch, and the sizes that a step can have."""
+        size = self._strategy.step_size
+        most = len(self.selection.slots)
+        fewest = self.selection.fewest
+        if not self.data.drop_last:
+            steps = -(-most // size)
+            return steps, range(fewest // steps, -(-most // steps) + 1)
+        if fewest < size:
+            raise Refusal(
+                f"drop_last would leave out all {most:,} items",
+                f"lower step_size={size} or keep them",
+            )
+        return fewest // size, range(size, size + 1)
+
+    def _one_of_each_band(self, order: Indices, random: RandomSource) -> Plan:
+        """Steps that each take a random item from every band of ``order``."""
+        # Each row is a band, and each column a step. Gaps in the last band make steps shorter.
+        lots = random.uniform(len(order) + -len(order) % self._steps)
+        bands = np.arange(len(lots)).reshape(-1, self._steps)
+        sort_rows_by(lots, bands)
+        is_item = len(order) > bands.T
+        return Plan(order[bands.T[is_item]], offsets_of(is_item.sum(axis=1)))
+
+    def _in_batches(self, ids: Indices, sizes: Indices) -> Schedule:
+        """The schedule of steps that take the next ``sizes`` of the items ``ids`` in turn."""
+        plan, order = self._splitter.split(ids, sizes, self.hardware.steps.accumulate, self._worst)
+        return Schedule(plan, order, self.hardware)
 
     def _warn_if_pointless(self) -> None:
         if self._pointless:
@@ -259,19 +155,9 @@ class StepsFirst(Scheduler):
             )
 
 
-def _longest_first(items: Items, order: Indices) -> Indices:
-    """These positions by group, and within a group from long to short."""
-    order = sort_by(columns(items.lengths)[0], order)[::-1]
-    return order if items.groups is None else order[items.groups[order].argsort(kind="stable")]
-
-
-def _bounds(lengths: Floats, drawable: Items) -> Floats:
-    """The lengths, with each later column raised to the most of any item that is no longer.
-
-    The first column alone then decides whether a batch fits.
-    """
-    if lengths.ndim == 1:
-        return lengths
-    rows = drawable.lengths[drawable.by_first_column.ascending]
-    places = (rows[:, 0].searchsorted(lengths[:, 0], "right") - 1).clip(0)
-    return np.maximum.accumulate(rows)[places]
+def _short_to_long(items: Items, order: Indices, epoch: Epoch) -> Indices:
+    """The order of a sorted epoch. A step may hold several groups, so they do not count."""
+    has_groups = items.groups is not None and items.groups.min() < items.groups.max()
+    if has_groups and not epoch.rules.take(SORTED_ACROSS_GROUPS):
+        return longest_first(items, order)[::-1]
+    return sort_by(columns(items.lengths)[0], order)
