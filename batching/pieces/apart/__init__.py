@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checks import as_labels, label_digest
-from ..core.selection import Piece, Selection
+from ...core.checks import as_labels, label_digest
+from ...core.selection import Piece, Selection
+from .labels import StrictLabels
 
 
 class Apart(Piece):
@@ -32,7 +33,8 @@ class Apart(Piece):
 
     def select(self, selection: Selection, seed: int) -> Selection:
         """The same items, each with its label."""
-        return Selection(replace(selection.items, labels=self._codes.astype(np.int32), strict=True))
+        labels = selection.items.look_up(self._codes).astype(np.int32)
+        return Selection(replace(selection.items, apart=StrictLabels(labels)))
 
     def to_json(self) -> dict[str, Any]:
         """A fingerprint of the labels."""
