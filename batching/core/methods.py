@@ -37,6 +37,7 @@ SORTED_ACROSS_GROUPS = Fork(3, "sorted steps go from short to long once, not onc
 NO_EMPTY_SHAPE = Fork(3, "fixed_shapes gives empty items a shape of some width")
 SWEEP_APART = Fork(3, "auto parts equal labels in one sweep where swaps would pad too much")
 LABELS_SHARED_OUT = Fork(3, "SubEpochs gives no part more items of a label than Apart can place")
+SPREAD_IN_TIME = Fork(3, "spread orders steps of few batches so that neighbours make up for them")
 
 
 class Rules:

@@ -29,6 +29,7 @@ from .options import Options as Options
 from .plan import Plan
 from .scheduler import Schedule, Scheduler
 from .selection import Piece
+from .skew_warning import warn_if_steps_hold_one_length
 from .state import Position
 from .steps import Steps
 from .strategy import Strategy, as_spec
@@ -66,12 +67,14 @@ class BatchSampler:
         world_size: The number of such processes. A `Loader` sets both if they are not given.
         accumulate: The number of batches on each rank in an optimiser step (gradient
             accumulation). ``len()`` becomes a multiple of it.
-        spread: Give every optimiser step batches of all lengths, as `Steps` describes.
+        spread: Order the batches so that every step, or any few in a row, have all lengths. It
+            costs no padding, and wins back accuracy that grouping by length loses.
         using: Pieces for rarer needs: `Steps`, `Keep`, `Mix`, `SubEpochs`, `Groups`,
             `Apart`, `SortFirst`, `Local`.
     """
 
     _scheduler_type: ClassVar[type[Scheduler]] = BatchesFirst
+    _skew_checked = False  # for samplers that were pickled without it
 
     def __init__(
         self,
@@ -99,6 +102,7 @@ class BatchSampler:
         self._pass: _Pass | None = None  # the latest, until another is selected
         self._previous: _Pass | None = None
         self._planned: tuple[Position, Schedule] | None = None
+        self._skew_checked = False
         if self.left_out and rank == 0:  # builds the scheduler, so that bad options fail here
             import logging
 
@@ -150,6 +154,7 @@ class BatchSampler:
         wrapped = type(self).__iter__ is not BatchSampler.__iter__
         check_caller(sys._getframe(1), self._hardware.world_size, self if wrapped else None)
         plan = self.upcoming()
+        self._check_skew()
         current = _Pass(replace(self._next, method=self._schedule(self._next).method))
         self._pass = self._previous = current
         self._next = Position(self.epoch + 1)
@@ -270,6 +275,15 @@ class BatchSampler:
     @cached_property
     def _identity(self) -> dict[str, Any]:
         return states.identify(self._data)
+
+    def _check_skew(self) -> None:
+        """Look once, on the first rank, at the steps of a pass that is meant for training."""
+        if self._skew_checked or self.world_size == 1 or self.rank or self._hardware.steps.spread:
+            return
+        opens_sorted = self._scheduler.describe(self.epoch, self._next.method).is_sorted
+        if not (opens_sorted or self._data.strategy.for_evaluation):
+            self._skew_checked = True
+            warn_if_steps_hold_one_length(self._schedule(self._next), self.lengths)
 
     def _position_after(self, consumed: int | None) -> Position:
         """Where the run stands after ``consumed`` batches of this pass, or after those drawn."""

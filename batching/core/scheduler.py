@@ -9,12 +9,14 @@ import numpy as np
 from .arrays import Indices
 from .epoch import Epoch
 from .items import Items
-from .methods import FIRST_METHOD, LABELS_SHARED_OUT, Rules
+from .methods import FIRST_METHOD, LABELS_SHARED_OUT, SPREAD_IN_TIME, Rules
 from .options import DataOptions, HardwareOptions
 from .plan import Plan
 from .random import RandomSource
 from .selection import EMPTY, Selection
+from .spread_in_time import BANDS, order_in_time
 
+_IN_TIME = 6  # the random stream; the lower ones are the schedulers' and the pieces'
 _CHECKED_EPOCHS = 16  # where the items vary, construction looks for room in this many epochs
 
 
@@ -90,6 +92,22 @@ class Scheduler:
     def rest(self, epoch: Epoch, left: Plan) -> Schedule:
         """New batches for the items ``left`` in an epoch that resumes on other hardware."""
         raise NotImplementedError
+
+    def spread_in_time(self, schedule: Schedule, epoch: Epoch) -> Schedule:
+        """Under ``spread``, steps too small for all lengths in an order that evens them out.
+
+        It applies to the whole of what `epoch` or `rest` gave, once any parts have been joined.
+        """
+        hardware = schedule.hardware
+        wanted = hardware.steps.spread and hardware.step_batches < BANDS
+        if not wanted or epoch.is_sorted or self.keeps_steps:
+            return schedule
+        if not epoch.rules.take(SPREAD_IN_TIME):
+            return schedule
+        plan = schedule.batches.in_steps(hardware.world_size, hardware.steps.accumulate)
+        order = np.arange(len(plan)) if schedule.order is None else schedule.order
+        random = self._random(epoch.number, _IN_TIME, epoch.restart)
+        return replace(schedule, order=order_in_time(plan, self.data.lengths, order, random))
 
     def _trial(self, number: int) -> Epoch:
         """An epoch to plan during construction."""

@@ -27,7 +27,7 @@ def spread_order(
     """
     step_batches = plan.world_size * plan.accumulate
     if step_batches == 1:
-        return order
+        return order  # `spread_in_time.py` has all to do
     sums = plan.reduce(np.add, columns(lengths)[0])
     prices = plan.cost.prices(lengths, plan)
 

@@ -65,6 +65,7 @@ def replay(position: Position, present: Scheduler, kind: type[Scheduler]) -> Sch
         scheduler = built[hardware, method]
         epoch = scheduler.describe(position.epoch, method, restart)
         schedule = scheduler.epoch(epoch) if left is None else scheduler.rest(epoch, left)
+        schedule = scheduler.spread_in_time(schedule, epoch)
         if restart < len(position.earlier):
             left = schedule.plan(consumed)
     return replace(schedule, method=max(scheduler.method, epoch.rules.oldest))

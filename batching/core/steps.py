@@ -26,8 +26,9 @@ class Steps:
         balance: Give the ranks batches of like cost in each step, so that none waits. Without
             it they take turns, and a step's lengths are more varied.
         accumulate: Make ``len()`` a multiple of this, for gradient accumulation.
-        spread: Give every optimiser step batches of all lengths, so that steps are as varied as
-            random ones. The strategy's order of the batches no longer counts.
+        spread: Keep the strategy's batches, but order them anew in each epoch, so that every
+            optimiser step has all lengths. Where a step has too few batches for that, as on one
+            device, any few steps in a row have them.
         same_group: Take all batches of a step from one of the `Groups`, for models with a head
             for each language or task.
     """

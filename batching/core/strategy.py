@@ -66,6 +66,11 @@ class Strategy:
         return bool(getattr(self, "shuffle_batches", False))
 
     @property
+    def for_evaluation(self) -> bool:
+        """Whether this is the usual way to evaluate, where steps of one length do no harm."""
+        return False
+
+    @property
     def sorts_fully(self) -> bool:
         """Whether every epoch has the same sequence of lengths, and so of batch sizes."""
         return False

@@ -14,6 +14,8 @@ from ..core.arrays import Floats, Indices, columns
 from ..core.checks import as_labels, check_count
 from ..core.plan import Plan
 
+DRIFT_STEPS = 8
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -49,6 +51,9 @@ class Measurement:
             the number of items in a step where each holds one length only.
         shapes: The number of distinct batch shapes, each of which a compiler builds once.
         optimizer_steps: The number of updates: ``steps`` over the accumulation, rounded up.
+        drift: The step skew of every 8 steps in a row, which is about as many as momentum
+            remembers. It is about 1 for random batches. Runs of like lengths have more, and an
+            order in which neighbours make up for each other, as with ``spread``, has less.
     """
 
     padding: float
@@ -71,6 +76,7 @@ class Measurement:
     step_skew: float = 0.0
     shapes: int = 0
     optimizer_steps: float = 0
+    drift: float = 0.0
 
     def as_dict(self, prefix: str = "") -> dict[str, float]:
         """The figures that are known, as a flat dict of numbers for any logger."""
@@ -89,6 +95,8 @@ class Measurement:
         ]
         if self.repeat_rate is not None:
             parts.append(f"repeat rate {self.repeat_rate:.1%}")
+        if self.optimizer_steps > DRIFT_STEPS:
+            parts.append(f"drift {self.drift:.3g}")
         if self.steps != self.batches:
             parts.append(f"straggler waste {self.straggler_waste:.1%}")
             parts.append(f"efficiency {self.efficiency:.1%}, step skew {self.step_skew:.3g}")
@@ -109,6 +117,7 @@ class Tally:
     optimizer_steps: int
     work: Floats  # the cost of the data, of the batches, and of the steps' slowest ranks
     skew: float
+    drift: float
     plan: Plan | None  # where the items' indices are known
 
     @classmethod
@@ -138,9 +147,9 @@ class Tally:
             np.unique(cost.rows(plan, longest[0]) + 1j * volumes[:, 0]),
             np.sum(real, axis=1),
         )
-        skew = _skew(first, plan)
+        skew, drift = _skew_and_drift(first, plan)
         steps = -(-len(plan) // (plan.world_size * plan.accumulate))
-        return cls(plan.sizes, sums, volumes, shapes, rounds, steps, work, skew, plan)
+        return cls(plan.sizes, sums, volumes, shapes, rounds, steps, work, skew, drift, plan)
 
 
 def step_means(lengths: Floats, plan: Plan) -> tuple[Floats, Floats]:
@@ -151,12 +160,21 @@ def step_means(lengths: Floats, plan: Plan) -> tuple[Floats, Floats]:
     return sums / sizes, sizes
 
 
-def _skew(lengths: Floats, plan: Plan) -> float:
+def _skew_and_drift(lengths: Floats, plan: Plan) -> tuple[float, float]:
+    """How far the mean length strays in single steps and in runs of them, against chance."""
     drawn = lengths[plan.indices]
     if not len(drawn) or drawn.min() == drawn.max() or not (variance := drawn.var()):
-        return 0.0
+        return 0.0, 0.0
     means, sizes = step_means(lengths, plan)
-    return float(np.mean(sizes * (means - drawn.mean()) ** 2) / variance)
+    excess = sizes * (means - drawn.mean())
+
+    def straying(steps: int) -> float:
+        window = np.ones(min(steps, len(sizes)))
+        run_excess = np.convolve(excess, window, "valid")
+        run_sizes = np.convolve(sizes, window, "valid")
+        return float(np.mean(run_excess**2 / run_sizes) / variance)
+
+    return straying(1), straying(DRIFT_STEPS)
 
 
 @dataclass(frozen=True)
@@ -222,6 +240,7 @@ def summarise(
         by_source=sources.drawn(plans) if sources and plans else {},
         efficiency=1 - _unused(useful, elapsed),
         step_skew=float(np.mean([epoch.skew for epoch in epochs])),
+        drift=float(np.mean([epoch.drift for epoch in epochs])),
         optimizer_steps=mean(sum(epoch.optimizer_steps for epoch in epochs)),
         shapes=len(np.unique(np.concatenate([epoch.shapes for epoch in epochs]))),
     )

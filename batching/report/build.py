@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.checks import check_int
 from ..core.sampler import Budgets
 from ..core.selection import Piece
+from .advice import Baseline, padding_in_rows
 from .choices import least_accumulation, like_step_size
 from .comparison import Comparison
 from .row import Row
@@ -47,7 +48,7 @@ def compare(
     Args:
         lengths: A `Corpus`, or lengths as a sampler takes them.
         strategies: Specs as `create` takes them, one for each row. By default the five that order
-            the items; where a step has several batches, also ``steps`` and ``auto`` with spread;
+            the items, and ``auto`` with spread; where a step has several batches, also ``steps``;
             and under an unpadded budget, ``packed``.
         batch_size, budget, world_size, seed: As for a sampler. With no limit, 32 items.
         batches: More rows, by name, for what other tools make: a sampler, a list of index
@@ -98,8 +99,9 @@ def compare(
     # Where it gives the step size, batch_size is a mean: as a cap it would make all batches equal.
     uncapped = unlimited or (budget is None and not given_step)
     of_steps = options | {"batch_size": None} if uncapped else options
-    if strategies is DEFAULT_STRATEGIES and several_batches(options):
+    if strategies is DEFAULT_STRATEGIES:
         specs.append("auto:spread=true")
+    if strategies is DEFAULT_STRATEGIES and several_batches(options):
         step_size = step_size or like_step_size(subject, options)
     if strategies is DEFAULT_STRATEGIES and not getattr(budget, "padded", True):
         specs.append("packed")
@@ -123,7 +125,11 @@ def compare(
         notes = assumptions(all_reduce, world_size)
     notes += [note for trial in trials for note in trial.notes]
     rows = tuple(_row(trial, random, subject.scale) for trial in trials)
-    return Comparison(rows, trials, subject, options, epochs, unlimited and not given_step, notes)
+    baseline = Baseline(
+        _row(random, random, subject.scale), padding_in_rows(subject.sizes, random.plan)
+    )
+    unlimited = unlimited and not given_step
+    return Comparison(rows, trials, subject, options, epochs, unlimited, notes, baseline)
 
 
 def _row(trial: Trial, random: Trial, scale: float) -> Row:
@@ -155,4 +161,6 @@ def _row(trial: Trial, random: Trial, scale: float) -> Row:
         efficiency=result.efficiency,
         step_skew=result.step_skew,
         shapes=result.shapes,
+        optimizer_steps=count(result.optimizer_steps),
+        drift=result.drift,
     )

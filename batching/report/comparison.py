@@ -13,6 +13,7 @@ from .._files import atomic_path
 from ..core.arrays import columns
 from ..core.cost import Cost
 from . import figures, page, table
+from .advice import Baseline, Suggestion, suggest
 from .marks import Figure
 from .row import Row
 from .subject import Subject
@@ -22,7 +23,6 @@ from .trial import Trial, sampler_options
 VERSION = 1  # of the JSON
 FIGURES = ("lengths", "batches", "tradeoff")
 ALL_FIGURES = (*FIGURES, "steps")
-_AS_RANDOM = 2  # a step skew up to this is within the noise of random steps
 
 
 class Comparison:
@@ -41,30 +41,26 @@ class Comparison:
         epochs: int,
         unlimited: bool,
         notes: Sequence[str],
+        baseline: Baseline | None = None,
     ) -> None:
         self.rows = rows
+        self._baseline = baseline
         self._trials, self._subject, self._options = trials, subject, options
         self._epochs, self._unlimited, self._notes = epochs, unlimited, notes
 
     @property
     def suggested(self) -> Row | None:
-        """The most random of our rows that cost at most a tenth more than the cheapest of them.
+        """Of our rows within a tenth of the least cost, the one that drifts least.
 
-        Where a step has several batches, a low step skew counts first.
+        Where several drift as little as random batches, it is the most random of those.
         """
-        ours = [row for row in self.rows if row.code]
-        if len(ours) < 2 or self._epochs < 2:
+        return self._suggestion.row if self._suggestion else None
+
+    @cached_property
+    def _suggestion(self) -> Suggestion | None:
+        if self._epochs < 2:  # which gives no repeat rate
             return None
-        costs = {
-            row: row.predicted.seconds if row.predicted else row.real / (row.efficiency or 1)
-            for row in ours
-        }
-        cheap = [row for row in ours if costs[row] <= min(costs.values()) * (1 + table.MARGIN)]
-        if table.several_batches(self._options):
-            least = max(_AS_RANDOM, min(row.step_skew for row in cheap))
-            cheap = [row for row in cheap if row.step_skew <= least]
-        # Nothing is more random than random batches; a lower repeat rate would be noise.
-        return min(cheap, key=lambda row: (row.spec != "random", row.repeat_rate or 0, costs[row]))
+        return suggest(self.rows, self._baseline.row if self._baseline else self.rows[0])
 
     @cached_property
     def equivalent_budget(self) -> float | None:
@@ -89,6 +85,12 @@ class Comparison:
             "epochs": self._epochs,
             "equivalent_budget": self.equivalent_budget,
             "suggested": self.suggested and self.suggested.strategy,
+            "reason": self._suggestion and self._suggestion.reason,
+            "random_in_rows": self._baseline
+            and {
+                "padding": self._baseline.padding_in_rows,
+                "padded": self._baseline.volume_in_rows,
+            },
             "notes": self._table().notes,
             "strategies": [
                 asdict(row) | {"predicted": row.predicted and row.predicted.as_dict()}
@@ -102,7 +104,7 @@ class Comparison:
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """The report as one self-contained page, which is also written to ``path`` if given."""
-        text = page.page_html(self._table(), [self._figure(name) for name in self._figures])
+        text = page.page_html(self._table(), [self._figure(name) for name in ALL_FIGURES])
         if path is not None:
             with atomic_path(path) as scratch:
                 scratch.write_bytes(text.encode())
@@ -116,12 +118,12 @@ class Comparison:
         Args:
             path: Where to save it, as PNG, SVG or PDF.
             figures: Which of ``"lengths"``, ``"batches"``, ``"tradeoff"`` and ``"steps"`` to draw.
-                By default those of the page.
+                By default all four.
         """
         from . import plot
 
         plot.check(path)
-        figures = self._figures if figures is FIGURES else figures
+        figures = ALL_FIGURES if figures is FIGURES else figures
         names = list(dict.fromkeys([figures] if isinstance(figures, str) else figures))
         if not names or not set(names) <= set(ALL_FIGURES):
             raise ValueError(f"figures takes some of {', '.join(ALL_FIGURES)}, got {names}")
@@ -142,10 +144,6 @@ class Comparison:
             return figures.steps(self._subject, self._trials)
         return figures.tradeoff(self._subject, self._trials, self._sweeps)
 
-    @property
-    def _figures(self) -> tuple[str, ...]:
-        return ALL_FIGURES if table.several_batches(self._options) else FIGURES
-
     @cached_property
     def _sweeps(self) -> Sweeps:
         names = (row.spec.partition(":")[0] for row in self.rows if row.code)
@@ -158,6 +156,7 @@ class Comparison:
             self._options,
             unlimited=self._unlimited,
             equivalent_budget=self.equivalent_budget,
-            suggested=self.suggested,
+            suggestion=self._suggestion,
+            baseline=self._baseline,
             notes=self._notes,
         )

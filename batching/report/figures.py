@@ -12,7 +12,7 @@ from ..core.arrays import Floats, Indices
 from ..core.plan import Plan
 from ..corpora.errors import printable
 from ..meter import Measurement
-from ..meter.measurement import step_means
+from ..meter.measurement import DRIFT_STEPS, step_means
 from .marks import CIRCLE, SHAPES, Axis, Bars, Chart, Dot, Figure, Lines, Mark
 from .subject import Subject
 from .sweep import SETTINGS, Sweeps
@@ -21,6 +21,7 @@ from .trial import Trial
 
 _COLUMNS = 240  # of a picture: more would be thinner than a pixel on a phone
 _CLOSE_UP = 6  # batches
+_SHOWN_STEPS = 300  # in a row, since an even choice of them would hide their order
 
 
 def histogram(subject: Subject) -> Figure:
@@ -119,17 +120,25 @@ def _means(values: Floats, edges: Indices) -> Floats:
 
 
 def steps(subject: Subject, trials: Sequence[Trial]) -> Figure:
-    """For each row, the mean length of each optimiser step."""
-    means = [step_means(subject.sizes, trial.plan)[0] for trial in trials]
-    y, charts = Axis.linear(_length(subject), 0, max(map(np.max, means)) * 1.05), []
-    for trial, each in zip(trials, means, strict=True):
-        shown = np.unique(np.linspace(0, len(each) - 1, 4 * _COLUMNS).astype(int))
-        run = [(step + side, each[step]) for step in shown.tolist() for side in (0, 1)]
-        x = Axis.linear("optimiser step", 0, len(each), whole=True)
-        charts.append(Chart(_name(trial), x, y, [Lines([run], "data", 1)], height=72))
+    """For each row, the mean length of each optimiser step, and of the last few steps."""
+    by_step = [step_means(subject.sizes, trial.plan) for trial in trials]
+    y = Axis.linear(_length(subject), 0, max(means.max() for means, _ in by_step) * 1.05)
+    charts = []
+    for trial, (means, sizes) in zip(trials, by_step, strict=True):
+        means, sizes = means[:_SHOWN_STEPS], sizes[:_SHOWN_STEPS]
+        single = [(step + side, mean) for step, mean in enumerate(means) for side in (0, 1)]
+        window = np.ones(min(DRIFT_STEPS, len(means)))
+        in_runs = np.convolve(means * sizes, window, "valid") / np.convolve(sizes, window, "valid")
+        smooth = [(step + len(window) / 2, mean) for step, mean in enumerate(in_runs)]
+        marks = [
+            Lines([single], "padding", 1, "each step"),
+            Lines([smooth], "data", 2, f"{DRIFT_STEPS} steps in a row"),
+        ]
+        x = Axis.linear("optimiser step", 0, len(means), whole=True)
+        charts.append(Chart(_name(trial), x, y, marks, height=72))
     caption = (
-        "The mean length of each step's items, over all ranks, in the first epoch. Where it "
-        f"swings, the loss does too. Of more than {4 * _COLUMNS} steps, an even choice is drawn."
+        f"The mean length of the items, over all ranks, in the first {_SHOWN_STEPS} steps at most. "
+        "Drift is how far the darker line strays from level."
     )
     return Figure("Optimiser steps", caption + _sampled(subject), charts)
 

@@ -16,7 +16,8 @@ class Row:
     Attributes:
         strategy: The spec, or the name of the batches, as it was given.
         spec: The same with the options that were derived from the data.
-        code: The Python that builds its sampler; ``None`` for another tool's batches.
+        code: The Python that builds its sampler, to which a loader adds the ranks; ``None`` for
+            another tool's batches.
         work_saved: The share of random batches' padded volume that it avoids.
         predicted: With a cost model, the epoch's ``seconds`` and their parts.
 
@@ -45,3 +46,5 @@ class Row:
     efficiency: float = 1.0
     step_skew: float = 0.0
     shapes: int = 0
+    optimizer_steps: float = 0
+    drift: float = 0.0

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 from ..core.cost import Budget
 from ..corpora.errors import printable
 from ..corpora.options import UNSTATED
+from .advice import Baseline, Suggestion
 from .row import Row
 from .subject import Subject
 
 if TYPE_CHECKING:
     from ..timing import EpochTime
 
-MARGIN = 0.1  # how much more than the cheapest row a suggested one may cost
 _WIDTH = 88
 
 
@@ -57,7 +57,8 @@ def describe(
     *,
     unlimited: bool,
     equivalent_budget: float | None,
-    suggested: Row | None,
+    suggestion: Suggestion | None,
+    baseline: Baseline | None,
     notes: Sequence[str],
 ) -> Table:
     """Put the figures into words."""
@@ -76,12 +77,12 @@ def describe(
             "(as many steps, with little padding), but needs memory for up to "
             f"{number(min(size, subject.count) * subject.sizes.max())}{unit}."
         )
-    advice = ""
-    if suggested:
-        best = "one with the least skewed steps, then the " * several_batches(options)
-        advice = (
-            f"Suggested: {printable(suggested.spec)}, the {best}most random of the strategies "
-            f"within {MARGIN:.0%} of the least {'time' if suggested.predicted else 'work'}."
+    if baseline and baseline.rows_pay:
+        notes.append(
+            "An LSTM or GRU can keep random batches, and lay them in rows with run_rnn. They then "
+            f"pad {percent(baseline.padding_in_rows)}, and an epoch's volume is "
+            f"{number(baseline.volume_in_rows)}{unit} instead of "
+            f"{number(baseline.row.padded)}{unit}."
         )
     return Table(
         title=f"Batching {subject.count:,} items",
@@ -89,8 +90,8 @@ def describe(
         setting=_setting(options, unit, unlimited),
         columns=_columns(rows, unit, options),
         notes=notes,
-        marked=rows.index(suggested) if suggested else None,
-        advice=advice,
+        marked=rows.index(suggestion.row) if suggestion else None,
+        advice=suggestion.reason if suggestion else "",
         codes=[row.code or "" for row in rows],
     )
 
@@ -143,7 +144,7 @@ def _columns(rows: Sequence[Row], unit: str, options: Mapping[str, Any]) -> list
         column(
             "step skew",
             "how far the steps' mean lengths stray; random steps have 1, and lower is steadier",
-            lambda row: f"{row.step_skew:,.{0 if row.step_skew >= 10 else 1}f}",
+            lambda row: _ratio(row.step_skew),
         ),
     ]
     shapes = column("batch shapes", "", lambda row: f"{row.shapes:,}")
@@ -157,6 +158,12 @@ def _columns(rows: Sequence[Row], unit: str, options: Mapping[str, Any]) -> list
             "work saved",
             "padded volume avoided, against random batches",
             lambda row: percent(row.work_saved),
+        ),
+        column(
+            "drift",
+            "how far the mean length of 8 steps in a row strays; random batches have 1, and "
+            "much more can cost accuracy",
+            lambda row: _ratio(row.drift),
         ),
         column(
             "repeat rate",
@@ -175,6 +182,10 @@ def _columns(rows: Sequence[Row], unit: str, options: Mapping[str, Any]) -> list
         column("largest batch", "", lambda row: number(row.largest) + unit),
         *_time_columns([row.predicted for row in rows if row.predicted]),
     ]
+
+
+def _ratio(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}"
 
 
 def _time_columns(times: Sequence[EpochTime]) -> list[Column]:

@@ -20,6 +20,7 @@ from ..meter import Measurement
 from ..meter.offline import as_plan, measure_plans, set_epoch
 from ..strategies.registry import SAMPLERS, create, parse
 from .batch_files import Epoch, read_epochs
+from .code import code_for
 from .subject import Subject
 
 if TYPE_CHECKING:
@@ -72,13 +73,7 @@ def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str,
     sampler = create(tried, subject.lengths, **options)
     plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(epochs)]
     measurement = measure_plans(sampler.lengths, plans)
-    call = repr(sampler).replace(f" bins={fewer},", f" bins={bins},")
-    if name not in SAMPLERS:  # a registered function has no name that is valid here
-        given = [(k, v) for k, v in options.items() if v and (k, v) != ("world_size", 1)]
-        call = f"create({spec!r}, lengths{''.join(f', {k}={v!r}' for k, v in given)})"
-    code = "batching." + call.replace(" world_size=", " rank=rank, world_size=")
-    code = re.sub(r"\b(Budget|Steps|Keep)\(", r"batching.\1(", code)
-    code = re.sub(r"using=\((.*?),?\)\)$", r"using=[\1])", code)
+    code = code_for(spec, sampler, {} if fewer == bins else {"bins": bins})
     # What a sampler derives from a sample is not what it would derive from the whole.
     resolved = internal.strategy_spec(sampler) if subject.scale == 1 and name in SAMPLERS else spec
     if settings.get("spread") and "spread" not in resolved:

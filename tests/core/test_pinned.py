@@ -79,6 +79,8 @@ LATER = {
     "steps": ("steps:step_size=64,accumulate=4", ON_RANKS),
     "unpadded steps": ("steps:step_size=64", {"budget": batching.Budget(60, padded=False)}),
     "spread": ("auto:spread=true", ON_RANKS),
+    "spread on one rank": ("sorted:spread=true", {"budget": 100}),
+    "spread in large steps": ("auto:spread=true,accumulate=2", ON_RANKS),
     "packed": ("packed:row_length=25", ON_RANKS),
     "fixed shapes": ("bucket:fixed_shapes=true", ON_RANKS),
     "rounded": ("auto:max_padding=0.2", {"budget": batching.Budget(100, 0.5, items_multiple=4)}),
@@ -95,7 +97,8 @@ LATER = {
 
 def later_plan(name):
     spec, options = LATER[name]
-    return digest(batching.create(spec, LENGTHS, **options).plan(1, all_ranks=True))
+    sampler = batching.create(spec, LENGTHS, **options)
+    return digest(sampler.plan(1, all_ranks=True))
 
 
 @pytest.mark.slow

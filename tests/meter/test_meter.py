@@ -49,7 +49,7 @@ def test_figures_worked_out_by_hand():
     assert result.as_dict() == pytest.approx(
         {"padding": 3 / 14, "real": 11, "padded": 14, "largest": 12, "straggler_waste": 0}
         | {"batches": 2, "steps": 2, "items": 4, "min_size": 1, "mean_size": 2, "max_size": 3}
-        | {"efficiency": 11 / 14, "step_skew": 2 / 9, "shapes": 2, "optimizer_steps": 2}
+        | {"efficiency": 11 / 14, "step_skew": 2 / 9, "shapes": 2, "optimizer_steps": 2, "drift": 0}
         | {"missing": 1, "repeated": 1, "real_a": 9, "real_b": 2, "real_c": 0}
     )
 

@@ -11,6 +11,13 @@ from batching.timing import AllReduce, CostModel
 from tests.support import need, referee
 
 
+def as_a_loader_would(row, lengths, ranks):
+    """Each rank's sampler, from the line to paste. That must leave the ranks to the loader."""
+    assert "rank" not in row.code and "world_size" not in row.code
+    sampler = eval(row.code, {"batching": batching, "lengths": lengths})
+    return [sampler.replace(rank=rank, world_size=ranks) for rank in range(ranks)]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("limit", [{"batch_size": 8}, {"budget": 60}])
 @pytest.mark.parametrize("ranks", [1, 3])
@@ -18,10 +25,9 @@ def test_each_rows_code_builds_a_sampler_with_its_figures(lengths, limit, ranks)
     judge = referee()
     rows = compare(lengths, **limit, world_size=ranks, seed=4, epochs=2).rows
     names = ["random", "sorted", "bucket", "alternated", "auto", "auto", "steps"]
-    assert [row.strategy.partition(":")[0] for row in rows] == names[: 5 if ranks == 1 else 7]
+    assert [row.strategy.partition(":")[0] for row in rows] == names[: 6 if ranks == 1 else 7]
     for row in rows:
-        names = {"batching": batching, "lengths": lengths}
-        samplers = [eval(row.code, {**names, "rank": rank}) for rank in range(ranks)]
+        samplers = as_a_loader_would(row, lengths, ranks)
         shares = [[list(sampler) for sampler in samplers] for _ in range(2)]
         epochs = [[batch for share in epoch for batch in share] for epoch in shares]
         joined = [first + second for first, second in zip(*shares, strict=True)]
@@ -167,7 +173,7 @@ def test_bad_options(options, words):
 )
 def test_odd_corpora_come_out_in_every_form(lengths, options):
     comparison = compare(lengths, **options)
-    assert len(json.loads(comparison.to_json())["strategies"]) == 5
+    assert len(json.loads(comparison.to_json())["strategies"]) == 6
     for text in str(comparison), comparison._repr_html_(), comparison.to_html():
         assert "sorted" in text
         assert "nan%" not in text
@@ -196,12 +202,13 @@ def test_steps_are_judged_as_the_referee_does(lengths, options):
     comparison = compare(lengths, epochs=1, **options)
     assert comparison.rows[-1].spec.startswith("steps") and "spread" in comparison.rows[-2].spec
     for row in comparison.rows:
-        names = {"batching": batching, "lengths": lengths}
-        samplers = [eval(row.code, {**names, "rank": rank}) for rank in range(ranks)]
+        samplers = as_a_loader_would(row, lengths, ranks)
         steps = lengths, [list(sampler) for sampler in samplers], samplers[0].accumulate
         assert steps[2] == comparison.as_dict()["accumulate"] > 1
         assert row.efficiency == pytest.approx(judge.step_efficiency(*steps))
         assert row.step_skew == pytest.approx(judge.step_skew(*steps))
+        assert row.drift == pytest.approx(judge.drift(*steps))
+        assert row.optimizer_steps == len(judge.steps(*steps[1:]))
 
 
 def test_the_suggestion_avoids_skewed_steps():
@@ -209,6 +216,45 @@ def test_the_suggestion_avoids_skewed_steps():
     comparison = compare(lengths, ["auto", "auto:spread=true"], budget=200, accumulate=8, epochs=2)
     assert comparison.suggested is comparison.rows[1]
     assert comparison.rows[0].step_skew > 10 and "step skew" in str(comparison).lower()
+
+
+def test_the_advice_says_how_the_updates_and_the_batches_change():
+    comparison = compare(batching.read_corpus("ami"), budget=600, epochs=2)
+    random, best, reason = comparison.rows[0], comparison.suggested, comparison.as_dict()["reason"]
+    assert best.strategy == "auto:spread=true" and "spread=True" in best.code
+    for row in best, random:
+        sizes = f"{row.min_size:,} to {row.max_size:,} items"
+        assert f"{row.optimizer_steps:,} updates an epoch, with {sizes}" in reason
+    assert "learning rate" in reason
+    # Random batches drift less, and the reason owns up to that.
+    extra = random.padded / best.padded - 1
+    assert f"The row random drifts less, for {extra:.0%} more work" in reason
+
+
+@pytest.mark.parametrize(
+    ("specs", "why"),
+    [
+        (["random", "sorted"], "the only strategy within 10%"),
+        (["sorted", "bucket", "auto:spread=true"], "it drifts least"),
+        (["sorted:spread=true", "auto:spread=true"], "drift little, it is the most random"),
+    ],
+)
+def test_the_reason_is_the_one_that_decided(specs, why):
+    comparison = compare(batching.read_corpus("chime4"), specs, epochs=2)
+    assert comparison.suggested is comparison.rows[-1] and why in comparison.as_dict()["reason"]
+
+
+@pytest.mark.slow
+def test_the_volume_of_random_batches_in_rows_is_that_of_the_tensors(lengths):
+    collate = need("batching.torch").pack_collate
+    frames = np.ceil(25 * lengths).astype(int)
+    comparison = compare(frames, "auto", batch_size=16)
+    batches = batching.RandomBatchSampler(frames, batch_size=16)
+    rows = [collate([np.ones(n) for n in frames[b]], rows="auto", gap=1)[0] for b in batches]
+    volume = sum(each.numel() for each in rows)
+    assert comparison.as_dict()["random_in_rows"]["padded"] == pytest.approx(volume)
+    assert f"volume is {volume:,}" in " ".join(str(comparison).split())
+    assert "run_rnn" not in str(compare(frames + 10_000, "auto"))
 
 
 def test_another_tools_batches_are_priced_by_the_budget():

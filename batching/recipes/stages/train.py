@@ -309,6 +309,7 @@ class Trainer:
             "padding": statistics.mean(each["padding"] for each in history),
             "repeat_rate": measured.repeat_rate,
             "step_skew": measured.step_skew,
+            "drift": measured.drift,
             "seconds_per_epoch": statistics.median(each["seconds"] for each in history),
             "time_shares": {k: sum(each[k] for each in history) / total for k in TIME_SHARES},
             "peak_memory": self.progress.peak_memory,

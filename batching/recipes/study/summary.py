@@ -47,6 +47,7 @@ def summarise(strategy: str, runs: Sequence[Results], target: float) -> dict[str
         "seeds": [run["settings"]["training.seed"] for run in runs],
         **{key: spread(run[key] for run in runs) for key in keys},
         "step_skew": spread(run.get("step_skew") for run in runs),
+        "drift": spread(run.get("drift") for run in runs),
         "cpu_seconds_per_epoch": spread(map(_cpu_seconds, runs)),
         "fastest_epoch": min(epoch["seconds"] for run in runs for epoch in run["history"]),
         "time_to_target": spread(time_to(run, target) for run in runs),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -26,6 +27,7 @@ _FEW_GROUPS = 32  # up to this many are calibrated one by one
 _FIRST_SHRINK = 0.95  # of the width, for an epoch that pads too much; squared for each next try
 _LAST_SHRINK = 1e-3  # below this, sort instead
 _FAR_OFF = 1.1  # times max_padding: if swaps pad more, every epoch would need many tries
+_ROOM = 1.5  # of what sorting pads: the extra that a warning advises
 
 
 @dataclass(frozen=True)
@@ -123,9 +125,12 @@ class _Auto(Strategy):
             return None
         apart = " once copies or equal labels are parted" if items.apart.active else ""
         remedy = "lower pad_to_multiple" if rounds_up(items) else "make batches smaller"
+        # Just above what sorting pads, the batches would still be nearly the same in every epoch.
+        roomy = math.ceil(100 * (padding + min(_ROOM * padding, (1 - padding) / 2))) / 100
         return (
             f"max_padding={self.max_padding:g} cannot be met: even sorted batches pad "
-            f"{padding:.2%}{apart}, so they are what you get; raise max_padding, or {remedy}"
+            f"{padding:.2%}{apart}, so they are what you get; for batches that "
+            f"vary, set max_padding={roomy:g}, or {remedy}"
         )
 
 

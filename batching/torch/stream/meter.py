@@ -61,5 +61,6 @@ class StreamMeter(PaddingMeter):
             optimizer_steps=int(steps[-1] + 1),
             work=np.array([tally.work[0], busy.sum(), busy.max(axis=1).sum() * self._world_size]),
             skew=Tally.of(lengths, whole_steps).skew,
+            drift=Tally.of(lengths, whole_steps).drift,
             plan=None,
         )

@@ -17,7 +17,7 @@ STORED = Path(__file__).with_name("stored")
 PLANS = json.loads((STORED / "plans.json").read_text())
 STATES = json.loads((STORED / "states.json").read_text())
 # Plans that were wrong. States that were saved on them must still finish their epoch on them.
-CORRECTED = set()
+CORRECTED = {"spread", "spread on ranks", "spread accumulated"}
 
 
 def new(key):
