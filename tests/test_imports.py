@@ -4,8 +4,6 @@ import ast
 import graphlib
 from pathlib import Path
 
-import pytest
-
 import batching
 from tests.support import ROOT
 
@@ -55,13 +53,11 @@ def test_imports_point_one_way():
     assert wrong == []
 
 
-@pytest.mark.parametrize("package", ["core", "report", "meter", "_adapters"])
-def test_no_import_circle(package):
-    names = {name for name in FILES if name.startswith(f"batching.{package}.")}
-    needs = {name: set(imports(name)) & names for name in names}
-    needs.get("batching.core.cost", set()).discard("batching.core.plan")  # for annotations alone
+def test_no_import_circle():
+    """Imports for annotations and within functions count too."""
+    needs = {name: set(imports(name)) & FILES.keys() - {name} for name in FILES}
     graphlib.TopologicalSorter(needs).prepare()
-    assert names
+    assert "batching.core.cost" in needs["batching.core.plan"]
 
 
 def test_only_the_core_touches_a_samplers_private_fields():

@@ -71,3 +71,19 @@ def test_only_the_pieces_part_of_a_file_is_read(tmp_path, monkeypatch):
 def test_refusals(use, message):
     with pytest.raises(ValueError, match=message):
         use()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("hop", [160, 320, 512, 1280])
+@pytest.mark.parametrize("unit", [1, 16000])
+def test_no_frame_is_lost_where_a_convolution_shortens_every_piece(hop, unit):
+    windows = Windows([3600 * unit], size=30 * unit, overlap=2 * unit)
+    edges = np.rint(np.stack([windows.starts, windows.stops], 1) * 16000 / unit).astype(int)
+    outputs = [np.arange(start, stop - 399, hop) for start, stop in edges]  # each frame's start
+    unclear = unit > 1 and hop > 320  # a hop of one sample more would explain the sizes too
+    if unclear:
+        with pytest.warns(UserWarning, match="give per_unit"):
+            windows.join(outputs)
+    rate = 16000 / unit / hop if unclear else None
+    (joined,) = windows.join(outputs, per_unit=rate)
+    assert np.abs(joined - hop * np.arange(len(joined))).max() <= hop

@@ -178,7 +178,7 @@ class BatchesFirst(Scheduler):
     def _check_room(self) -> None:
         """Refuse items that need more batches to be separated than the limits make of them."""
         slots = self.selection.slots
-        if not slots.apart.strict:
+        if not slots.apart.strict or self.selection.varies:  # then a slot's label says little
             return
         random = self._random(0, _ORDER)
         room = 0

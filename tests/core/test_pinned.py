@@ -1,7 +1,7 @@
 """Plans and states that every later release, on every platform, must give again.
 
 If this fails, users' checkpoints would resume onto other batches. Keep the old method for
-states that name it, and raise `batching.core.scheduler.METHOD` for the new one.
+states that name it, and name the fork in `batching.core.methods`.
 """
 
 import hashlib
@@ -60,7 +60,6 @@ def run(name):
     return first, second, second.state_dict(consumed=2)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:max_padding")
 @pytest.mark.parametrize("name", NAMES)
 def test_plans_and_states_are_pinned(name):
@@ -98,7 +97,6 @@ def later_plan(name):
     return digest(batching.create(spec, LENGTHS, **options).plan(1, all_ranks=True))
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:max_padding")
 @pytest.mark.parametrize("name", LATER)
 def test_plans_of_later_methods_are_pinned(name):

@@ -27,7 +27,6 @@ pytestmark = quiet
 quick = settings(max_examples=50, suppress_health_check=[HealthCheck.filter_too_much])
 
 
-@pytest.mark.slow
 @every_strategy
 @quick
 @given(case=cases())

@@ -144,3 +144,13 @@ def test_the_epoch_reaches_a_wrapped_sampler():
     data = need("torch").utils.data
     theirs = data.BatchSampler(data.DistributedSampler(range(500), 1, 0), 8, drop_last=False)
     assert batching.measure(speech(), theirs, epochs=3).repeat_rate < 0.03
+
+
+def test_a_plan_is_measured_on_its_own_ranks_and_steps():
+    sampler = batching.RandomBatchSampler(range(1, 97), batch_size=2, world_size=4, accumulate=3)
+    plan = sampler.plan(0, all_ranks=True)
+    result = batching.measure(sampler.lengths, plan)
+    assert result == batching.measure(sampler.lengths, sampler, world_size=4)
+    assert (result.steps, result.optimizer_steps) == (12, 4) and result.straggler_waste > 0
+    alone = batching.measure(sampler.lengths, plan, world_size=1, accumulate=5)
+    assert (alone.steps, alone.optimizer_steps) == (48, 10)

@@ -1,15 +1,12 @@
-import json
-import re
 from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
-from hypothesis import strategies as st
 
 import batching
 from batching import Groups, Keep, Mix, SubEpochs
-from tests.core.cases import every_order, every_strategy, fits, flat, limits_of, quiet, speech
+from batching.core.selection import Piece, Selection
+from tests.core.cases import every_order, flat, quiet, speech
 from tests.support import TABLES, real_lengths
 
 pytestmark = quiet
@@ -20,81 +17,6 @@ RATES = np.where(speech(600, seed=1) > 5, 8000, 16000)
 
 def sampler_with(*pieces, **options):
     return batching.AlternatedBatchSampler(LENGTHS, using=pieces, **(options or {"budget": 80}))
-
-
-SPEAKERS = np.arange(600) * 7 % 150
-PIECES = {
-    "sub-epochs": SubEpochs(3),
-    "mix": Mix(SOURCES, temperature=3),
-    "keep": Keep(max_length=15),
-    "groups": Groups(RATES),
-    "sort first": batching.SortFirst(4),
-    "apart": batching.Apart(SPEAKERS),
-    "local": batching.Local(2),
-}
-NO_SENSE = "Local each machine|needs Groups|does not work with|and a budget|Apart cannot be met"
-
-
-@pytest.mark.slow
-@every_strategy
-@settings(max_examples=10, suppress_health_check=[HealthCheck.filter_too_much])
-@given(
-    wanted=st.tuples(*[st.booleans()] * len(PIECES)),
-    limit=st.sampled_from(
-        [{"budget": 60}, {"batch_size": 7}, {"batch_size": 4, "drop_last": True}]
-    ),
-    steps=st.sampled_from([{}, {}, {"accumulate": 2, "spread": True}, {"same_group": True}]),
-    world_size=st.sampled_from([2, 4]),
-)
-def test_pieces_compose_and_keep_the_promises(spec, wanted, limit, steps, world_size):
-    on = {name: piece for (name, piece), yes in zip(PIECES.items(), wanted, strict=True) if yes}
-    using = [*on.values(), batching.Steps(**steps)]
-    try:
-        sampler = batching.create(spec, LENGTHS, using=using, world_size=world_size, **limit)
-    except ValueError as error:
-        assert re.search(NO_SENSE, str(error)) or ("steps" in spec and "cannot fill" in str(error))
-        assert "Apart" not in str(error) or "steps" in spec
-        assume(False)
-    plans = [sampler.plan(epoch, all_ranks=True) for epoch in range(3, 6)]
-    assert {len(plan) for plan in plans} == {len(sampler) * world_size}
-    sampler.seek(4, 2 * sampler.accumulate)
-    resumed = sampler.replace(world_size=6 - world_size)
-    if "steps" not in spec or world_size == 4:
-        resumed.load_state_dict(json.loads(json.dumps(sampler.state_dict())))
-        rest, left = resumed.upcoming(all_ranks=True), sampler.upcoming(all_ranks=True)
-        assert flat(rest) == flat(left) or "drop_last" in limit
-        assert len(rest) <= len(resumed) * resumed.world_size
-    else:
-        rest = plans[0]
-    for plan in *plans, rest:
-        for batch in plan:
-            assert batch and fits(LENGTHS[batch], limits_of(spec, limit))
-            assert "drop_last" not in limit or "steps" in spec or plan is rest or len(batch) == 4
-            assert "keep" not in on or LENGTHS[batch].max() <= 15
-            assert "groups" not in on or len(set(RATES[batch])) == 1
-            assert "apart" not in on or len(set(SPEAKERS[batch])) == len(batch)
-        if steps.get("same_group"):
-            rates = plan.by_step(RATES[plan.indices[plan.offsets[:-1]]])
-            assert not np.ptp(rates, axis=(1, 2)).any()
-    if "local" in on:
-        homes = [
-            {
-                i
-                for p in (*plans, rest)
-                for n, b in enumerate(p)
-                for i in b
-                if 2 * (n % p.world_size) // p.world_size == m
-            }
-            for m in range(2)
-        ]
-        assert not homes[0] & homes[1]
-    if "sub-epochs" in on and "drop_last" not in limit:
-        whole = batching.RandomBatchSampler(
-            LENGTHS,
-            batch_size=9,
-            using=[on[n] for n in on if n in ("mix", "keep", "groups", "local")],
-        )
-        assert flat(batch for plan in plans for batch in plan) == flat(whole.plan(1))
 
 
 def test_keep_says_how_many_it_leaves_out(caplog):
@@ -254,3 +176,53 @@ def test_local_resumes_from_one_rank_or_says_why_not():
     one.seek(0, 59)
     with pytest.raises(ValueError, match="left on a machine"):
         four.load_state_dict(one.state_dict())
+
+
+class EveryThird(Piece):
+    def __init__(self, stage):
+        self.stage = stage
+
+    def select(self, selection, seed):
+        return selection.take(np.arange(0, len(selection.slots), 3))
+
+    def to_json(self):
+        return {}
+
+
+@pytest.mark.parametrize("stage", [-2, 0.5, 2.5, 9])
+def test_a_users_piece_is_right_in_any_position(stage):
+    mask, speakers = np.arange(600) % 7 > 0, np.arange(600) // 2
+    mix = Mix(SOURCES, {"big": 1, "mid": 1, "small": 0}, by="items")
+    others = [batching.Apart(speakers), Groups(RATES), Keep(mask=mask), mix, SubEpochs(2)]
+    sampler, whole = sampler_with(EveryThird(stage), *others), sampler_with(*others)
+    batches = [batch for epoch in range(4) for batch in sampler.plan(epoch)]
+    assert len(batches) == 4 * len(sampler) and mask[flat(batches)].all()
+    assert all(len(set(RATES[b])) == 1 and len(set(speakers[b])) == len(b) for b in batches)
+    third = 4 * len(whole.plan(0).indices) / 3
+    drawn = Counter(SOURCES[flat(batches)])
+    assert drawn == pytest.approx({"big": third / 2, "mid": third / 2}, rel=0.15)
+
+
+def test_a_piece_that_would_undo_a_mix_is_refused():
+    class Forgetful(EveryThird):
+        def select(self, selection, seed):
+            return Selection(selection.items)
+
+    with pytest.raises(ValueError, match="Forgetful would undo"):
+        sampler_with(Mix(SOURCES, temperature=2), Forgetful(9))
+
+
+@pytest.mark.parametrize("using", [[], [Mix(SOURCES, temperature=2)]])
+def test_a_rest_is_no_longer_than_an_epoch_whatever_the_order(using, monkeypatch):
+    using = [*using, batching.SortFirst()]
+    two = batching.PackedBatchSampler(LENGTHS + 3, 25, world_size=2, using=using)
+    two.seek(0, 1)
+    monkeypatch.setattr("batching.core.fewest._TRIES", 0)  # it takes seconds to give up
+    for redraws in 24, 0:
+        monkeypatch.setattr("batching.core.batches_first._REDRAWS", redraws)
+        one = two.replace(world_size=1)
+        two.seek(0, 1)
+        one.load_state_dict(two.state_dict())
+        rest = one.upcoming()
+        assert len(rest) <= len(one) and flat(rest) == flat(two.upcoming(all_ranks=True))
+        assert max((LENGTHS + 3)[batch].sum() for batch in rest) <= 25

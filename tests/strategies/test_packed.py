@@ -118,3 +118,11 @@ def test_batch_sizes_are_multiples_where_they_can_be(spec, padded):
     plan = batching.create(spec, lengths, budget=budget, world_size=4).plan(1, all_ranks=True)
     assert (plan.sizes[plan.sizes >= 8] % 8 == 0).mean() >= 0.95
     assert flat(plan) == list(range(7520)) and batching.measure(lengths, plan).largest <= 200
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_batch_size_that_leaves_the_rows_empty_is_warned_of():
+    with pytest.warns(UserWarning, match="batch_size=12 allows 1 item.*at least 90%"):
+        sparse = batching.PackedBatchSampler([100] * 800, 8192, 1024, batch_size=12)
+    assert batching.measure(sparse.lengths, sparse).padding == pytest.approx(0.9, abs=0.01)
+    assert batching.measure(sparse.lengths, sparse.replace(batch_size=80)).padding < 0.03

@@ -1,5 +1,6 @@
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -191,3 +192,52 @@ def test_steps_of_one_group_resume_with_another_accumulation():
         first.replace(using=using[:1], accumulate=3).load_state_dict(
             first.state_dict(), new_limits=True
         )
+
+
+def test_a_step_that_the_search_misses_takes_the_worst_steps_split():
+    lengths = np.array([5, 9, 9, 10, 8, 9, 10, 6, 4, 4, 7, 8, 6, 3, 7, 7, 5, 7])
+    sampler = StepBatchSampler(lengths, 9, budget=Budget(18, padded=False), world_size=2)
+    plan = sampler.plan(0, all_ranks=True)
+    assert flat(plan) == list(range(18)) and all(0 < lengths[b].sum() <= 18 for b in plan)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_least_accumulation_holds_when_bands_move_across_groups(seed, mixed):
+    # Dropping or mixing items moves the long ones at the start of a group into an earlier band.
+    lengths = np.where(speech(47, seed) > 4, 10, 1)
+    using = [batching.Groups(np.arange(47) % 2)]
+    using += [batching.Mix(np.arange(47) % 3, temperature=2, by="items", size=46.5)] * mixed
+    options = {"budget": 20, "drop_last": True, "using": using}
+    with pytest.raises(ValueError, match="needs accumulate=") as refusal:
+        StepBatchSampler(lengths, 24, 1, **options)
+    least = int(re.search(r"needs accumulate=(\d+)", str(refusal.value))[1])
+    sampler = StepBatchSampler(lengths, 24, least, **options)
+    for batch in (batch for epoch in range(30) for batch in sampler.plan(epoch)):
+        assert fits(lengths[batch], options) and len({item % 2 for item in batch}) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_pieces_that_multiply_the_accumulation_are_named():
+    lengths, groups = np.append(speech(4000), 90), np.arange(4001) % 3
+    options = {"budget": 200, "world_size": 2}
+    using = [batching.Groups(groups), batching.Mix(groups, {0: 1, 1: 2, 2: 1})]
+    with pytest.warns(UserWarning, match="accumulate=33 .*Mix.*pass accumulate=([4-9]),") as caught:
+        StepBatchSampler(lengths, 128, using=using, **options)
+    advised = int(re.search(r"pass accumulate=(\d+)", str(caught[0].message))[1])
+    plan = StepBatchSampler(lengths, 128, advised, using=using, **options).plan(3, all_ranks=True)
+    assert all(fits(lengths[batch], options) for batch in plan)
+
+    with pytest.warns(UserWarning, match="would do without SortFirst"):
+        StepBatchSampler(lengths, 128, using=[batching.SortFirst()], **options)
+    with pytest.raises(ValueError, match="too small.*because SortFirst"):
+        StepBatchSampler(lengths, 128, 4, using=[batching.SortFirst()], **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_columns_with_a_mix_in_steps_of_one_group(seed):
+    rows = np.c_[LENGTHS, speech(seed=1)]
+    sources, groups = (batching.RandomSource(seed).uniform(1000) * 3).astype(int).reshape(2, -1)
+    using = [batching.Mix(sources, {0: 1, 1: 1, 2: 2}), batching.Groups(groups)]
+    sampler = StepBatchSampler(rows, 32, budget=(90, 90), using=[*using, Steps(same_group=True)])
+    assert all(len(batch) * rows[batch].max() <= 90 for batch in sampler)

@@ -63,3 +63,11 @@ def test_a_streams_meter_and_the_stall_meter_count_rows_too():
     meter = StallMeter(Loader(arrays(FRAMES), sampler, collate_fn=collate), clock=count().__next__)
     shares = [1 - float(rows.mean()) for rows in meter]
     assert meter.result().computing_padding == pytest.approx(sum(shares), rel=1e-5)
+
+
+@pytest.mark.parametrize("lengths", [[0, 1, 2] * 20, [0] * 20 + [3, 4]])
+def test_empty_items_get_a_fixed_shape_within_the_budget(lengths):
+    sampler = batching.BucketBatchSampler(lengths, budget=4, fixed_shapes=True)
+    loader = Loader([torch.ones(length) for length in lengths], sampler)
+    assert {tuple(batch.shape) for batch, _ in loader} == set(sampler.shapes)
+    assert all(0 < rows * width <= 4 for rows, width in sampler.shapes)

@@ -105,6 +105,8 @@ class _Auto(Strategy):
     def _swaps_pad_too_much(self, items: Items) -> bool:
         if not items.apart.strict or not items.rules.allows(SWEEP_APART):
             return False
+        if items.cutter.sums:  # no padding is at stake, so smaller batches would be a pure loss
+            return False
         trial = self._cut(items, self.width, RandomSource(0))
         return padding_of(items, trial) > _FAR_OFF * self._target
 

@@ -56,7 +56,8 @@ class StepsFirst(Scheduler):
         super().__init__(data, hardware, selection)
         self._strategy = cast(StepStrategy, data.strategy)
         self._steps, sizes = self._count_steps()
-        selection.slots.apart.check_room(selection.slots, self._steps, "steps")
+        if not selection.varies:
+            selection.items.apart.check_room(selection.items, self._steps, "steps")
         self._check_room_ahead(self._steps, "steps")
 
         self._splitter = Splitter(data.lengths, selection, hardware)
