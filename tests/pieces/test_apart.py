@@ -121,6 +121,7 @@ def test_a_late_epoch_without_room_warns_and_leaves_the_surplus_out(spec):
     [
         {"batch_size": 8},
         {"budget": 120},
+        {"budget": Budget(120, padded=False)},
         {"budget": Budget(120, items_multiple=2)},
     ],
 )

@@ -48,6 +48,8 @@ class _Auto(Strategy):
     def batches(self, items: Items, random: RandomSource) -> Batches:
         items = steered(items)
         width = self.width
+        if self.sweeps and _is_unpadded(items):
+            return self._cut(items, width, random)
         shrink = _FIRST_SHRINK
         while width:
             batches = self._cut(items, width, random)
@@ -105,14 +107,14 @@ class _Auto(Strategy):
     def _swaps_pad_too_much(self, items: Items) -> bool:
         if not items.apart.strict or not items.rules.allows(SWEEP_APART):
             return False
-        if items.cutter.sums:  # no padding is at stake, so smaller batches would be a pure loss
-            return False
         trial = self._cut(items, self.width, RandomSource(0))
         return padding_of(items, trial) > _FAR_OFF * self._target
 
     def _sweeping(self, items: Items) -> _Auto:
         """This strategy with a sweep in place of the swaps, and calibrated for that."""
         fitted = replace(self, sweeps=True)
+        if _is_unpadded(items):  # narrower buckets would only make for more batches
+            return fitted
         least = padding_of(items, fitted._cut(items, 0.0, RandomSource(0)))
         if least > self._target:
             return replace(fitted, width=0.0, in_doubt=True)
@@ -129,6 +131,10 @@ class _Auto(Strategy):
             f"max_padding={self.max_padding:g} cannot be met: even sorted batches pad "
             f"{padding:.2%}{apart}, so they are what you get; raise max_padding, or {remedy}"
         )
+
+
+def _is_unpadded(items: Items) -> bool:
+    return items.lengths.ndim == 1 and not items.cost.budget().padded
 
 
 class AutoBatchSampler(BatchSampler):
