@@ -50,6 +50,8 @@ class _Auto(Strategy):
     def batches(self, items: Items, random: RandomSource) -> Batches:
         items = steered(items)
         width = self.width
+        if self.sweeps and _is_unpadded(items):
+            return self._cut(items, width, random)
         shrink = _FIRST_SHRINK
         while width:
             batches = self._cut(items, width, random)
@@ -113,6 +115,8 @@ class _Auto(Strategy):
     def _sweeping(self, items: Items) -> _Auto:
         """This strategy with a sweep in place of the swaps, and calibrated for that."""
         fitted = replace(self, sweeps=True)
+        if _is_unpadded(items):  # narrower buckets would only make for more batches
+            return fitted
         least = padding_of(items, fitted._cut(items, 0.0, RandomSource(0)))
         if least > self._target:
             return replace(fitted, width=0.0, in_doubt=True)
@@ -132,6 +136,10 @@ class _Auto(Strategy):
             f"{padding:.2%}{apart}, so they are what you get; for batches that "
             f"vary, set max_padding={roomy:g}, or {remedy}"
         )
+
+
+def _is_unpadded(items: Items) -> bool:
+    return items.lengths.ndim == 1 and not items.cost.budget().padded
 
 
 class AutoBatchSampler(BatchSampler):
