@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 _MOVED = {
+    "_adapters.meter": {"PlanMeter": "core.compat.Record"},
     "core.limits": {"Budget": "core.cost.Budget", "Limits": "core.cost.Cost"},
     "core.planner": {"Setup": "core.compat.Record", "Layout": "core.compat.Record"},
     "core.shapes": {

@@ -27,13 +27,28 @@ class OrderedResults:
     def __init__(self, count: int) -> None:
         self._count = check_int("count", count, 0)
         self._results: dict[int, Any] = {}
+        self._elsewhere: set[int] = set()  # what other ranks had at the latest gather
+
+    @property
+    def missing(self) -> list[int]:
+        """The indices that have no result yet, in rising order.
+
+        It asks no other rank. Their results count from the latest `gather`, also one that failed.
+        """
+        done = self._results.keys() | self._elsewhere
+        return [index for index in range(self._count) if index not in done]
 
     def add(self, indices: Any, results: Iterable[Any]) -> None:
-        """Keep a batch's ``results``, one for each of its ``indices``."""
+        """Keep a batch's ``results``, one for each of its ``indices``.
+
+        A batch without indices is one that a rank repeated to keep step. Its results are not kept.
+        """
         if isinstance(results, str | bytes | Mapping):
             raise TypeError(f"results must hold one entry an item, got a {type(results).__name__}")
         indices = indices.tolist() if hasattr(indices, "tolist") else list(indices)
         results = list(results)
+        if not indices:
+            return
         if len(results) != len(indices):
             raise ValueError(f"the batch has {len(indices)} items, but {len(results)} results")
         new: dict[int, Any] = {}
@@ -57,10 +72,11 @@ class OrderedResults:
 
             shares = gather(self._results, group)
         merged = {index: result for share in reversed(shares) for index, result in share.items()}
+        self._elsewhere = merged.keys() - self._results.keys()
         if missing := [index for index in range(self._count) if index not in merged]:
             raise ValueError(
                 f"{len(missing):,} of {self._count:,} items have no result, the first being item "
-                f"{missing[0]}: finish the pass, on a sampler that leaves nothing out"
+                f"{missing[0]}: add results for the indices in missing"
             )
         return [merged[index] for index in range(self._count)]
 

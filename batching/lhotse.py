@@ -4,44 +4,112 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from lhotse import CutSet
 from lhotse.dataset.sampling.base import SamplingDiagnostics
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_convert
 
+from ._adapters.counting.shapes import Shapes, collate_and_look
 from ._adapters.feed import Upcoming, check_options
-from ._adapters.sizes import Observed
+from ._adapters.fetch import Entry, Note, make_batch
+from ._adapters.pickles import options_of
+from ._adapters.planned import PlannedBatches, SamplerFeed
+from ._adapters.sizes import Sizes
+from .core.checks import check_int
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
 from .strategies.registry import create
 from .stream.sources.lhotse import LhotseSource
-from .torch.loader import RankedFeed
+from .torch.fetch import fetcher_options
+from .torch.host import TorchHost
 
 __all__ = ["CutSampler", "Loader"]
 
 # What every loader offers, and this one takes from its sampler.
-_SHARED_MEMBERS = ("epoch", "set_epoch", "meter", "indices", "weight", "ends_step", "accumulate")
+_SHARED_MEMBERS: tuple[str, ...] = (
+    "epoch",
+    "set_epoch",
+    "meter",
+    "indices",
+    "weight",
+    "ends_step",
+    "accumulate",
+)
+_SHARED_MEMBERS += ("skipped", "idle")
+_NO_MAP_WITH_SKIPS = (
+    "skip_bad must know which item a cut is, and map may merge or reorder the cuts: give the "
+    "transform to the dataset, as its cut_transforms"
+)
 
 
 class _CutSets(Upcoming):
+    """Gives each batch's cuts, and their indices unless a transform may have changed the cuts."""
+
     def __init__(self, cuts: list[Any], sampler: BatchSampler) -> None:
         super().__init__(sampler)
         self._cuts = cuts
         self.transforms: list[Callable[[Any], Any]] = []
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._cut_set, super().__iter__())
+        return map(self.request, super().__iter__())
 
-    def _cut_set(self, batch: list[int]) -> Any:
+    def request(self, batch: list[int]) -> tuple[Any, list[int] | None]:
         cuts = CutSet.from_cuts(self._cuts[index] for index in batch)
         for transform in self.transforms:
             cuts = transform(cuts)
-        return cuts
+        return cuts, None if self.transforms else batch
 
 
-class CutSampler(RankedFeed):
+@dataclass(frozen=True)
+class _Unloaded:
+    """The cuts themselves as batches, for a sampler without our loader."""
+
+    cut_sets: _CutSets
+
+    def __iter__(self) -> Iterator[Entry]:
+        return ((cuts, Note()) for cuts, _ in self.cut_sets)
+
+
+@dataclass(frozen=True)
+class _CutFetcher:
+    """Stands in for a Lhotse dataset in a ``DataLoader``, as `Fetcher` does for others."""
+
+    dataset: Any
+    collate: Callable[[Any], Any]
+    skip: bool
+
+    def __getitem__(self, request: tuple[Any, list[int] | None]) -> Entry:
+        cuts = list(request[0])
+        indices = request[1]
+
+        def name(place: int) -> str:
+            cut = f"cut {cuts[place].id!r}"
+            return f"item {indices[place]}, {cut}" if indices else cut
+
+        return make_batch(cuts, self._loaded, name, self.skip)
+
+    def _loaded(self, cuts: list[Any]) -> tuple[Any, Shapes]:
+        return collate_and_look(self._collated, CutSet.from_cuts(cuts), len(cuts))
+
+    def _collated(self, cuts: Any) -> Any:
+        return self.collate(self.dataset[cuts])
+
+
+class _PlannedCuts(PlannedBatches):
+    upcoming: _CutSets
+
+    def fetch(self, indices: list[int]) -> Entry:
+        return self.fetcher[self.upcoming.request(indices)]
+
+    def sizes_of(self, indices: list[int], note: Note) -> Sizes:
+        seconds = [getattr(self.dataset[index], "duration", 0) for index in indices]
+        return {("milliseconds",): np.rint(1000 * np.array(seconds)).astype(int)}
+
+
+class CutSampler(SamplerFeed):
     """A sampler for Lhotse's datasets, which yields one ``CutSet`` per batch.
 
     Args:
@@ -55,7 +123,8 @@ class CutSampler(RankedFeed):
 
     remaining_cuts = remaining_duration = None  # Lhotse's word for "not known"
     _pass: Iterator[Any] | None = None
-    _loaded: _CutSets
+    _batches: _PlannedCuts
+    group: Any = None
 
     def __init__(
         self,
@@ -77,17 +146,22 @@ class CutSampler(RankedFeed):
             sampler = create(sampler, [cut.duration for cut in cuts], **options)
         elif options:
             raise TypeError(f"give {', '.join(options)} to the sampler itself")
+        batches = _PlannedCuts(cuts, sampler, TorchHost(group), counts=counts)
+        batches.upcoming = _CutSets(cuts, sampler)
+        batches.loaded = _Unloaded(batches.upcoming)
+        super().__init__(batches)
         self.group = group
-        super().__init__(cuts, sampler, counts=counts)
-        self._loaded = _CutSets(cuts, sampler)
-        self._has_loader, self.num_cuts = False, len(cuts)
+        self.num_cuts = len(cuts)
+        self._has_loader = False
         self.diagnostics = SamplingDiagnostics()
 
     def map(self, fn: Callable[[Any], Any]) -> CutSampler:
         """Apply ``fn`` to each batch's ``CutSet``. The budget holds for the cuts before it."""
         if not callable(fn):
             raise TypeError(f"map takes a function from a CutSet to a CutSet, got {fn!r}")
-        self._loaded.transforms.append(fn)
+        if self._batches.skips.limit:
+            raise TypeError(_NO_MAP_WITH_SKIPS)
+        self._batches.upcoming.transforms.append(fn)
         return self
 
     def filter(self, predicate: Callable[[Any], bool]) -> CutSampler:
@@ -105,7 +179,7 @@ class CutSampler(RankedFeed):
         """Do nothing. Lhotse calls it on the samplers within one of its own."""
 
     def __iter__(self) -> Iterator[Any]:
-        self._pass = self._batches()
+        self._pass = self._cut_sets()
         return self._pass
 
     def __next__(self) -> Any:
@@ -115,17 +189,21 @@ class CutSampler(RankedFeed):
         return cuts
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_pass": None}
+        return super().__getstate__() | {"_pass": None}
 
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
-        seconds = [getattr(self.dataset[index], "duration", 0) for index in indices]
-        milliseconds = np.rint(1000 * np.array(seconds)).astype(int)
-        return entry, Observed({("milliseconds",): milliseconds})
+    def _rebuild(self, fields: dict[str, Any]) -> None:
+        CutSampler.__init__(self, fields["dataset"], fields["sampler"], counts=fields["_counts"])
+        self._batches.upcoming.transforms = fields["_loaded"].transforms
+        self._has_loader = fields["_has_loader"]
+        self.diagnostics = fields["diagnostics"]
 
-    def _batches(self) -> Iterator[Any]:
+    def _cut_sets(self) -> Iterator[Any]:
         check_caller(sys._getframe(1), self.sampler.world_size)
         # icefall scans the sampler for its worst batches after loading a position into it.
-        yield from self._loaded if self._has_loader else super().__iter__()
+        if self._has_loader:
+            yield from (cuts for cuts, _ in self._batches.upcoming)
+        else:
+            yield from super().__iter__()
 
 
 class Loader:
@@ -136,26 +214,55 @@ class Loader:
     Args:
         dataset: One that takes a ``CutSet``, such as ``K2SpeechRecognitionDataset``.
         sampler: Stays within reach as ``loader.sampler``, with its state and its meter.
+        skip_bad: Leave out up to this many cuts an epoch that cannot be loaded, and note them in
+            ``skipped``. One more stops the run.
         options: For `DataLoader`.
     """
 
     batch_sampler = None  # Lightning reads it
 
-    def __init__(self, dataset: Any, sampler: CutSampler, **options: Any) -> None:
+    def __init__(
+        self, dataset: Any, sampler: CutSampler, *, skip_bad: int = 0, **options: Any
+    ) -> None:
         if not isinstance(sampler, CutSampler):
             raise TypeError(f"sampler must be a CutSampler, got {type(sampler).__name__}")
         if options.get("batch_size") is None:  # Lhotse's users are used to writing it
             options.pop("batch_size", None)
         check_options(options)
-        self.dataset, self.sampler = dataset, sampler
-        self._loaded = DataLoader(dataset, sampler=sampler._loaded, batch_size=None, **options)
-        sampler._has_loader = True
+        self.dataset = dataset
+        self.sampler = sampler
+        batches = sampler._batches
+        if skip_bad and batches.upcoming.transforms:
+            raise TypeError(_NO_MAP_WITH_SKIPS)
+        self._skip_bad = check_int("skip_bad", skip_bad, 0)
+        collate = options.get("collate_fn") or default_convert
+        fetcher: Any = _CutFetcher(dataset, collate, bool(skip_bad))
+        options = fetcher_options(options)
+        self._loaded: Any = DataLoader(
+            fetcher, sampler=batches.upcoming, batch_size=None, **options
+        )
+        self._take_over()
 
     def __len__(self) -> int:
         return len(self.sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        return self.sampler._deliver(self._loaded)
+        self._take_over()
+        return SamplerFeed.__iter__(self.sampler)
+
+    def _take_over(self) -> None:
+        """Be the one that loads the sampler's cuts. Another loader may have done so since."""
+        batches = self.sampler._batches
+        batches.loaded = self._loaded
+        batches.fetcher = self._loaded.dataset
+        batches.skips.limit = self._skip_bad
+        self.sampler._has_loader = True
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        if "_skip_bad" not in fields:  # its sampler's pickle is of version 1
+            options = options_of(self._loaded) | {"collate_fn": self._loaded.collate_fn}
+            Loader.__init__(self, self.dataset, self.sampler, **options)
 
     def __getattr__(self, name: str) -> Any:
         if name in _SHARED_MEMBERS:

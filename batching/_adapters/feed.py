@@ -1,22 +1,23 @@
-"""What every adapter does: rank, position, meter and the check of the dataset's length."""
+"""The base of every loader. It joins a source of batches to the program that draws them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any, Protocol
 
-from ..core import internal
-from ..core.arrays import Floats
-from ..core.checks import NotGiven, as_counts
-from ..core.cost import Cost
-from ..core.plan import Plan
+from ..core.checks import warn_user
 from ..core.sampler import BatchSampler
 from ..meter import PaddingMeter
-from .meter import PlanMeter
-from .sizes import Observed, SizeCheck
+from .counting.meter import LoaderMeter
+from .faults import Fault
+from .host import Host, Turn, Turns
+from .pickles import vars_of_a_subclass
+from .skips import Skips
 
 _SAMPLERS_JOB = ("batch_size", "batch_sampler", "shuffle", "drop_last", "last_batch")
+REMEMBERED_TURNS = 3  # a trainer may have drawn ahead
+_PICKLE_VERSION = 2
 
 
 class Upcoming:
@@ -29,40 +30,59 @@ class Upcoming:
     def __len__(self) -> int:
         return len(range(len(self._sampler))[self.turns])
 
-    def __iter__(self) -> Iterator[list[int]]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self._sampler.upcoming()[self.turns])
 
 
-class Feed:
-    """Hands out loaded batches, and moves the sampler by one batch for each.
+class Batches(Protocol):
+    """Where a loader's batches come from, and its position in them: a sampler, or a stream."""
 
-    Workers prefetch from a copy of the plan, so the sampler's own position is always what
-    the training loop has received.
+    skips: Skips
+
+    @property
+    def meter(self) -> LoaderMeter: ...
+    @property
+    def epoch(self) -> int: ...
+    @property
+    def accumulate(self) -> int: ...
+    def set_epoch(self, epoch: int) -> None: ...
+    def state_dict(self, consumed: int | None) -> dict[str, Any]: ...
+    def load_state_dict(self, state: Mapping[str, Any], new_limits: bool) -> None: ...
+    def __len__(self) -> int: ...
+
+    def turns(self, feed: Feed) -> Turns:
+        """One pass. The position moves by one batch for each that is drawn."""
+
+
+class Feed:
+    """Hands out batches, and tells what the loop needs to know of the latest.
 
     Attributes:
-        sampler: The sampler that was passed in, now with this process's rank.
-        indices: The items of the latest batch.
+        idle: The batches of the latest pass that this rank repeated with weight 0.
     """
 
-    _loaded: Iterable[Any]  # one entry for each batch of `Upcoming`
+    def __init__(self, dataset: Any, batches: Batches, host: Host) -> None:
+        self.dataset = dataset
+        self.idle = 0
+        self._batches = batches
+        self._host = host
+        self._turns: deque[Turn] = deque(maxlen=REMEMBERED_TURNS)
+        self._warned_of_repeats = False
 
-    def __init__(
-        self, dataset: Any, sampler: BatchSampler, new_limits: bool = False, counts: Any = None
-    ) -> None:
-        if not isinstance(sampler, BatchSampler):
-            raise TypeError(f"sampler must be one of batching's, got {type(sampler).__name__}")
-        self.dataset, self.sampler, self._new_limits = dataset, sampler, new_limits
-        self.indices: list[int] = []
-        self._check_dataset()
-        self._counts = as_counts(counts, sampler.lengths)
-        self._weights: Floats | None = None
-        self._meter, self._size_check = PlanMeter(sampler.lengths), SizeCheck(sampler)
-        self._join()
+    @property
+    def indices(self) -> list[int]:
+        """The dataset indices of the latest batch's items; none if it only repeats another."""
+        if not self._turns:
+            return []
+        indices = self._latest_turn().indices
+        if indices is None:
+            raise AttributeError("a stream's items have no indices")
+        return indices
 
     @property
     def accumulate(self) -> int:
         """The number of batches on each rank in an optimiser step."""
-        return self._accumulation() or self.sampler.accumulate
+        return self._batches.accumulate
 
     @property
     def weight(self) -> float:
@@ -70,144 +90,135 @@ class Feed:
 
         A step's gradients, summed over its batches and averaged over the ranks, are then those
         of one batch with all its items. Where a trainer divides the loss by the accumulation
-        itself, the weight leaves that to it.
+        itself, the weight leaves that to it. It is 0 for a batch that a rank only repeats, to
+        keep step with the others.
         """
-        plan, number = self._latest_batch()
-        if self._weights is None:
-            self._weights = plan.loss_weights(self._counts)[:, self.sampler.rank]
-        return float(self._weights[number]) / (1 if self._accumulation() else plan.accumulate)
+        turn = self._latest_turn("weight")
+        turn.weighted = True
+        return turn.share * (self._host.accumulation() or 1)
 
     @property
     def ends_step(self) -> bool:
         """Whether the optimiser steps after the latest batch; if not, use DDP's ``no_sync``."""
-        plan, number = self._latest_batch()
-        return (number + 1) % plan.accumulate == 0 or (number + 1) * plan.world_size == len(plan)
+        return self._latest_turn("ends_step").ends_step
 
     @property
     def meter(self) -> PaddingMeter:
-        """The padding and other figures of this epoch so far, over all ranks."""
-        return self._meter
+        """The padding and other figures of this epoch's tensors so far, over all ranks."""
+        return self._batches.meter
+
+    @property
+    def skipped(self) -> dict[int, Exception]:
+        """The items that ``skip_bad`` has left out of this epoch: each one's index and error."""
+        return dict(self._batches.skips.errors)
 
     @property
     def epoch(self) -> int:
         """The epoch that the next pass takes; after a resume, the one to finish."""
-        return self.sampler.epoch
+        return self._batches.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass. A position loaded for that epoch stays."""
-        self.sampler.set_epoch(epoch)
+        self._batches.set_epoch(epoch)
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """The position after the latest batch, or after ``consumed`` batches of this pass."""
-        self._join()
-        return self.sampler.state_dict(consumed)
+        held = self._host.saved() if consumed is None else None
+        return held or self._batches.state_dict(consumed)
 
     def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
         """Make the next pass continue where `state_dict` was called."""
-        self._join()
-        self.sampler.load_state_dict(state, new_limits=new_limits or self._new_limits)
+        self._batches.load_state_dict(state, new_limits)
+        self._host.restored(self, state)
 
     def __len__(self) -> int:
-        self._join()
-        return len(self.sampler)
+        return len(self._batches)
+
+    def __bool__(self) -> bool:
+        return True  # or Python would ask for len(), which a stream lacks
 
     def __iter__(self) -> Iterator[Any]:
-        return self._deliver(self._loaded)
+        if not self._host.is_ready():
+            return iter(())
+        return _Pass(self._deliver())
 
-    def _deliver(self, loaded: Iterable[Any]) -> Iterator[Any]:
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_version": _PICKLE_VERSION}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        version = fields.pop("_version", 1)
+        if version > _PICKLE_VERSION:
+            raise ValueError("a newer release pickled this loader: upgrade sequence-batching")
+        if version == _PICKLE_VERSION:
+            vars(self).update(fields)
+            return
+        self._rebuild(fields)
+        vars(self).update(vars_of_a_subclass(fields) | vars(self))
+
+    def _rebuild(self, fields: dict[str, Any]) -> None:
+        """Construct this loader from the attributes in a pickle of version 1."""
+        raise NotImplementedError
+
+    def _deliver(self) -> Generator[Turn | Fault, None, None]:
         # A generator, so the pass is chosen at its first batch: trainers set the epoch late.
-        self._join()
-        self._check_dataset()
-        self._begin_pass()
-        self._begin_metering()
-        # Strict also runs both to their ends, which is how each learns that the pass is over.
-        for entry, indices in zip(loaded, self._own_batches(), strict=True):
-            batch, observed = self._unwrap(entry, indices)
-            self.indices = indices
-            self._meter.rounds += 1
-            if observed.dealing:
-                self._meter.row_shapes.see(self.sampler.lengths[indices], observed.dealing)
-            self._size_check.see(indices, observed.sizes)
-            yield batch
+        self._turns.clear()
+        self.idle = 0
+        yield from self._host.deliver(self, self._noted(self._batches.turns(self)))
+        if not self._host.draws_ahead:
+            for turn in self._turns:
+                self._check_weighted(turn)
 
-    def _own_batches(self) -> Iterable[list[int]]:
-        """The pass's batches that this process loads. Drawing them moves the sampler."""
-        return self.sampler
+    def _noted(self, turns: Turns) -> Turns:
+        for turn in turns:
+            if isinstance(turn, Turn):
+                if len(self._turns) == REMEMBERED_TURNS:
+                    self._check_weighted(self._turns[0])
+                self._turns.append(turn)
+                self.idle += not turn.size
+            yield turn
 
-    def _ranks(self) -> tuple[int, int] | None:
-        """This process's rank and the number of ranks; ``None`` to take the sampler's word."""
-        return None
-
-    def _accumulation(self) -> int | None:
-        """The accumulation of a trainer, which divides each loss by it; ``None`` without one."""
-        return None
-
-    def _begin_pass(self) -> None:
-        """The last chance to move the sampler."""
-
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
-        """The batch in an entry of `_loaded`, and its items' sizes where those can be seen."""
-        return entry, Observed()
-
-    def _cost(self) -> Cost | None:
-        """What prices the batches, if they are padded otherwise than the sampler's cost says."""
-        return None
-
-    def _latest_batch(self) -> tuple[Plan, int]:
-        if not self.indices or not self._meter.rounds:
-            raise RuntimeError("this describes the latest batch, and the loader has given none yet")
-        return self._meter.plan, self._meter.rounds - 1
-
-    def _begin_metering(self) -> None:
-        # What came before a resume counts too, if it was batched the same way.
-        plan = internal.whole_stretch(self.sampler)
-        plan = plan.in_steps(plan.world_size, self.accumulate, self._cost())
-        self._meter.begin(plan, internal.position(self.sampler).consumed)
-        self._size_check.begin()
-        self._weights = None
-
-    def _join(self) -> None:
-        """Give the sampler this process's rank and the trainer's accumulation, or check them."""
-        _, hardware, rank = internal.options(self.sampler)
-        world_size, steps = hardware.world_size, hardware.steps
-        ranks, accumulate = self._ranks(), self._accumulation()
-        alone = world_size == 1 and not isinstance(world_size, NotGiven)  # loads all, on purpose
-        if ranks and ranks != (rank, world_size) and not alone:
-            if world_size > 1 and not (isinstance(rank, NotGiven) and world_size == ranks[1]):
-                raise ValueError(
-                    f"the sampler is rank {rank} of {world_size}, but this process is rank "
-                    f"{ranks[0]} of {ranks[1]}: build the sampler without rank and world_size"
-                )
-            rank, world_size = ranks
-        if accumulate and isinstance(steps.accumulate, NotGiven):
-            # Other samplers keep the batches of their seed, and their last step may be short.
-            if internal.needs_accumulation(self.sampler):
-                steps = replace(steps, accumulate=accumulate)
-        elif accumulate and accumulate != steps.accumulate:
-            raise ValueError(
-                f"the sampler plans for accumulate={steps.accumulate}, but the trainer accumulates "
-                f"{accumulate} batch(es): make them equal, or leave it out of the sampler"
+    def _latest_turn(self, member: str = "") -> Turn:
+        """That of the batch that the loop is working on."""
+        if not self._turns:
+            raise RuntimeError(
+                f"loader.{member} is available only after the first batch, and the loader has "
+                "given none yet"
             )
-        if (rank, world_size) != (
-            self.sampler.rank,
-            hardware.world_size,
-        ) or steps is not hardware.steps:
-            internal.assign(
-                self.sampler, replace(hardware, world_size=world_size, steps=steps), rank
-            )
+        waiting = self._host.waiting()
+        return self._turns[-1 - waiting if waiting < len(self._turns) else -1]
 
-    def _check_dataset(self) -> None:
-        if not (hasattr(self.dataset, "__len__") and hasattr(self.dataset, "__getitem__")):
-            raise TypeError(
-                f"a sampler needs a dataset with len() and indexing, got "
-                f"{type(self.dataset).__name__}"
-            )
-        if len(self.dataset) != len(self.sampler.lengths):
-            raise ValueError(
-                f"the dataset has {len(self.dataset):,} items, but the sampler has "
-                f"{len(self.sampler.lengths):,} lengths: take the lengths from this very dataset, "
-                "after any filtering or splitting"
-            )
+    def _latest_padding(self) -> float:
+        """The share of padding in the latest batch. One that only repeats another has no data."""
+        return self._batches.meter.latest_padding() if self._latest_turn().size else 1.0
+
+    def _check_weighted(self, turn: Turn) -> None:
+        if turn.size or turn.weighted or self._warned_of_repeats:
+            return
+        self._warned_of_repeats = True
+        warn_user(
+            "this rank had no items, as its part of the stream had ended or all in a batch were "
+            "bad. So it repeats a batch to keep step, and that batch has counted again: multiply "
+            "the loss and any metrics by loader.weight, which is 0 for it"
+        )
+
+
+class _Pass(Iterator[Any]):
+    """A pass's batches. Unlike a generator, it goes on after it has raised an item's error."""
+
+    def __init__(self, turns: Generator[Turn | Fault, None, None]) -> None:
+        self._turns = turns
+
+    def __next__(self) -> Any:
+        turn = next(self._turns)
+        if isinstance(turn, Fault):
+            raise turn.take()
+        batch = turn.batch
+        turn.batch = None  # the loader remembers the turn, and must not keep the tensors alive
+        return batch
+
+    def close(self) -> None:
+        """Leave the pass, and stop its workers."""
+        self._turns.close()
 
 
 def check_options(options: Mapping[str, Any]) -> None:

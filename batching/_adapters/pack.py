@@ -11,7 +11,7 @@ import numpy as np
 from ..core.arrays import Indices, offsets_of
 from ..core.checks import as_array, check_int
 from .collate import Collator, Padding
-from .row_cost import Dealing, report
+from .dealing import Dealing, report
 from .rows import Layout, cheapest_layout, deal_into_rows
 from .sizes import shapes_of
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,14 +11,17 @@ from numpy.typing import NDArray
 from ..core import internal
 from ..core.arrays import columns
 from ..core.checks import warn_user
+from ..core.compat import Record
 from ..core.sampler import BatchSampler
-from .row_cost import Dealing, collate_and_listen
 
 Field = tuple[Any, ...]  # the keys that lead to an array within an item
 Sizes = dict[Field, NDArray[Any]]  # for each field, each item's number of values
+ItemAxes = dict[Field, tuple[tuple[int, ...], ...]]  # for each field and axis, each item's size
 
 _FEWEST_BATCHES, _FEWEST_ITEMS, _MOST_ITEMS, _PER_BATCH = 3, 24, 256, 32
 _FAR = 1.6  # speed perturbation from 0.8 to 1.25 changes the ratio of two sizes by less
+
+WithSizes = Record  # what held the collate function in loaders' pickles of version 1
 
 
 def shapes_of(item: Any, field: Field = ()) -> Iterator[tuple[Field, tuple[int, ...]]]:
@@ -36,27 +37,35 @@ def shapes_of(item: Any, field: Field = ()) -> Iterator[tuple[Field, tuple[int, 
             yield from shapes_of(value, (*field, key))
 
 
-@dataclass(frozen=True)
-class Observed:
-    """The sizes of the fields of a batch's first items, and how it was dealt into rows."""
+def axes_of_items(items: Any, count: int) -> ItemAxes:
+    """The sizes of the arrays that all of a batch's ``count`` items have."""
+    if not isinstance(items, list) or len(items) != count or not items:
+        return {}  # the dataset has collated, merged or dropped them
+    found = {}
+    for field, first in shapes_of(items[0]):
+        # One field at a time over all items, which is several times quicker than item by item.
+        try:
+            arrays = items
+            for key in field:
+                arrays = [each[key] for each in arrays]
+            if isinstance(arrays[0], list):
+                found[field] = _axes_of_lists(arrays, len(first))
+            else:
+                found[field] = tuple(zip(*[each.shape for each in arrays], strict=True))
+        except (LookupError, TypeError, AttributeError, ValueError):
+            continue  # the items differ in form, which is for the collate function to judge
+    return found
 
-    sizes: Sizes | None = None
-    dealing: Dealing | None = None
+
+def _axes_of_lists(lists: list[Any], axes: int) -> tuple[tuple[int, ...], ...]:
+    outer = tuple(map(len, lists))
+    return (outer,) if axes == 1 else (outer, tuple(len(each[0]) for each in lists))
 
 
-@dataclass(frozen=True)
-class WithSizes:
-    """A collate function that gives ``(batch, observed)``, since only workers see the items."""
-
-    collate: Callable[[Any], Any]
-
-    def __call__(self, items: Any) -> tuple[Any, Observed]:
-        """What ``collate`` gives, and what could be seen meanwhile."""
-        found = [dict(shapes_of(i)) for i in items[:_PER_BATCH]] if isinstance(items, list) else []
-        shared = [field for field in (found or [{}])[0] if all(field in item for item in found)]
-        sizes = {field: np.array([math.prod(item[field]) for item in found]) for field in shared}
-        batch, dealing = collate_and_listen(self.collate, items)
-        return batch, Observed(sizes, dealing)
+def numbers_of_values(items: ItemAxes) -> Sizes:
+    """For each field, the number of values in each of a batch's first items."""
+    firsts = {field: [sizes[:_PER_BATCH] for sizes in axes] for field, axes in items.items()}
+    return {field: np.prod(axes, axis=0) for field, axes in firsts.items()}
 
 
 class SizeCheck:
@@ -76,9 +85,14 @@ class SizeCheck:
         self._indices: list[int] = []
         self._sizes: list[Sizes] = []
 
-    def see(self, indices: list[int], sizes: Sizes | None) -> None:
+    @property
+    def is_done(self) -> bool:
+        """Whether it needs no more batches of this pass."""
+        return self._warned or len(self._indices) >= _MOST_ITEMS
+
+    def see(self, indices: list[int], sizes: Sizes) -> None:
         """Take note of a batch."""
-        if self._warned or not sizes or len(self._indices) >= _MOST_ITEMS:
+        if self.is_done or not sizes:
             return
         before, count = len(self._indices), len(next(iter(sizes.values())))
         if count not in (len(indices), _PER_BATCH):  # the dataset has merged or dropped items

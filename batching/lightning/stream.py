@@ -1,128 +1,106 @@
-"""A stream's loader that follows a Lightning ``Trainer``."""
+"""Keeping a stream's position and a Lightning ``Trainer``'s counters together."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from types import SimpleNamespace
+from collections.abc import Mapping
 from typing import Any
 
-from .._adapters.versions import version_of
-from ..torch.stream import BatchedStream
-from ..torch.stream import loader as plain
-from ..torch.stream.position import LoaderPosition
-from .reduction import keep_means_exact
-from .trainer import check_one_loader, package_of, ranks_of
+from .._adapters.feed import Feed
+from .._adapters.host import Turn, Turns
+from ..torch.distributed import find_ranks
+from .host import TrainerHost
 
 
-class StreamLoader(plain.StreamLoader):
-    """One that takes its ranks, epochs and accumulation from a ``Trainer``, and logs the meter.
+class StreamHost(TrainerHost):
+    """Follows a trainer that knows no length.
 
-    Lightning draws one batch ahead from a loader without a length, and the first of them before
-    it has finished restoring its own counters.
+    Lightning then draws one batch ahead, and the first of them before it has finished restoring
+    its own counters.
     """
 
-    batch_sampler = SimpleNamespace(batch_size=1)  # DeepSpeedStrategy asks, and only reports it
+    draws_ahead = True
 
-    def __init__(
-        self, trainer: Any, dataset: BatchedStream, sampler: None = None, **options: Any
-    ) -> None:
-        self._package = package_of(trainer).partition(".")[0]
-        self._trainer, self._trains = trainer, False
+    def __init__(self, trainer: Any) -> None:
+        super().__init__(trainer)
+        self._trains = False
         self._loop: Any = None  # the trainer's, while it draws from this loader
-        self._first = self._drawn = 0  # the batches trained on before the pass, and drawn in it
-        super().__init__(dataset, sampler, **options)
+        self._first = 0  # the batches trained on before the pass
+        self._reached = 0  # the batches drawn in the epoch
 
-    def __iter__(self) -> Iterator[Any]:
-        if not self._is_too_early():
-            return self._logged()
-        self._trainer.fit_loop._combined_loader = None  # so that it is set up again, and restored
-        return iter(())
+    @property
+    def trains(self) -> bool:
+        """As at the pass's start, since a checkpoint may be saved during validation."""
+        return self._trains
 
-    def _logged(self) -> Iterator[Any]:
-        trainer = self._trainer
-        for self._drawn, batch in enumerate(super().__iter__(), 1):
-            turn = self._turns[-1]
-            at_limit = turn.after.consumed == trainer.num_training_batches
-            if self._trains and (turn.ends_epoch or at_limit):
-                for logger in trainer.loggers:
-                    logger.log_metrics(self.meter.as_dict(), step=trainer.global_step)
-            yield batch
+    def ranks(self) -> tuple[int, int] | None:
+        """The trainer's once it runs, and until then the launcher's."""
+        return super().ranks() or find_ranks(self.group)
+
+    def is_ready(self) -> bool:
+        """Not if ``estimated_stepping_batches`` starts the loader before any checkpoint is in."""
+        trainer = self.trainer
+        if not (self.is_running and trainer.training):
+            return True
+        if trainer.optimizers and not trainer._checkpoint_connector._loaded_checkpoint:
+            return True
+        trainer.fit_loop._combined_loader = None  # so that it is set up again, and restored
+        return False
+
+    def begin_pass(self, feed: Feed) -> None:
+        """Select the trainer's epoch."""
+        self._trains = self.is_running and self.trainer.training
+        self._loop = self.trainer._active_loop if self.is_running else None
+        super().begin_pass(feed)
+        if self._trains:
+            # On a resume, current_epoch has yet to count the epoch that the checkpoint ended.
+            feed.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+            self._first = self.progress.total.processed
+            self._reached = feed.state_dict()["consumed"]
+
+    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+        """Log the meter, and let go of the trainer's loop at the end."""
+        yield from super().deliver(feed, self._counted(turns))
         self._loop = None  # whatever it holds now is another loader's
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass continue where `state_dict` was called."""
-        super().load_state_dict(state)
-        if self._trainer.fit_loop.restarting:
-            self._correct_counters(state["epoch"], state["consumed"])
+    def is_last(self, turn: Turn) -> bool:
+        """At the stream's end, or at ``limit_train_batches``."""
+        return turn.ends_epoch or self._reached == self.trainer.num_training_batches
 
-    def _correct_counters(self, epoch: int, consumed: int) -> None:
+    def waiting(self) -> int:
+        """The batches that Lightning's fetcher holds."""
+        return len(getattr(self._loop and self._loop._data_fetcher, "batches", ()))
+
+    def trained(self) -> int | None:
+        """By the trainer's count."""
+        return self.progress.total.processed - self._first if self._trains else None
+
+    def restored(self, feed: Feed, state: Mapping[str, Any]) -> None:
         """Without a length, Lightning cannot tell whether a checkpoint's epoch was over.
 
         It would spend an epoch's number on an empty pass, or end an epoch that ``max_steps`` had
         only interrupted.
         """
-        epochs, batches = self._trainer.fit_loop.epoch_progress, self._batches
-        if (
-            consumed
-            and batches.is_last_batch
-            and batches.current.processed == batches.current.ready
-        ):
-            epoch, consumed = epoch + 1, 0  # limit_train_batches ended it
-        if not consumed or version_of(self._package) < (2, 5):  # which counts a saved batch as lost
+        if not self.trainer.fit_loop.restarting:
+            return
+        epoch = state["epoch"]
+        consumed = state["consumed"]
+        batches = self.progress
+        is_finished = batches.current.processed == batches.current.ready
+        if consumed and batches.is_last_batch and is_finished:  # limit_train_batches ended it
+            epoch += 1
+            consumed = 0
+        if not consumed or self.counts_a_saved_batch_as_lost:
             for count in batches.total, batches.current:
                 count.ready = count.started = count.completed = count.processed
         if not consumed:
             batches.reset_on_run()
         batches.is_last_batch = False
+        epochs = self.trainer.fit_loop.epoch_progress
         for count in epochs.total, epochs.current:
             count.processed = count.completed = epoch
             count.ready = count.started = epoch + bool(consumed)
 
-    def _is_too_early(self) -> bool:
-        """Whether ``estimated_stepping_batches`` starts the loader before any checkpoint is in."""
-        trainer = self._trainer
-        if trainer.state.status != "running" or not trainer.training:
-            return False
-        return not trainer.optimizers or bool(trainer._checkpoint_connector._loaded_checkpoint)
-
-    def _ranks(self) -> tuple[int, int]:
-        return ranks_of(self._trainer) or super()._ranks()
-
-    def _accumulation(self) -> int | None:
-        automatic = self._trains and self._trainer.lightning_module.automatic_optimization
-        return self._trainer.accumulate_grad_batches if automatic else None
-
-    def _begin_pass(self) -> None:
-        trainer = self._trainer
-        running = trainer.state.status == "running"
-        self._trains, self._drawn = running and trainer.training, 0
-        self._loop = trainer._active_loop if running else None
-        if running and trainer.world_size > 1:
-            keep_means_exact(trainer)
-        if not self._trains:
-            return
-        check_one_loader(trainer)
-        # On a resume, current_epoch has yet to count the epoch that the checkpoint ended.
-        self.set_epoch(trainer.fit_loop.epoch_progress.current.processed)
-        self._first = self._batches.total.processed
-
-    @property
-    def _batches(self) -> Any:
-        """The trainer's counts of batches."""
-        return self._trainer.fit_loop.epoch_loop.batch_progress
-
-    def _latest_turn(self) -> plain.Turn:
-        latest = super()._latest_turn()
-        ahead = len(getattr(self._loop and self._loop._data_fetcher, "batches", ()))
-        return self._turns[-1 - ahead] if ahead < len(self._turns) else latest
-
-    def _finish_pass(self) -> None:
-        """The last batch has only been drawn, so it is too soon to miss its weight."""
-
-    def _position(self) -> LoaderPosition:
-        """After the latest batch that the trainer has finished, not the latest that it drew."""
-        if not (self._trains and self._start):
-            return super()._position()
-        if (trained := min(self._batches.total.processed - self._first, self._drawn)) <= 0:
-            return self._start
-        return self._turns[trained - self._drawn - 1].after
+    def _counted(self, turns: Turns) -> Turns:
+        for turn in turns:
+            self._reached += 1
+            yield turn

@@ -11,8 +11,10 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from .._adapters.feed import Feed, Upcoming
+from .._adapters.fetch import Entry, Note
 from .._adapters.fitting import emptied
+from .._adapters.host import Host
+from .._adapters.planned import PlannedBatches, SamplerFeed
 from ..core import internal
 from ..core.arrays import columns
 from ..core.checks import check_int
@@ -41,7 +43,7 @@ class _Batch(mx.io.DataBatch):
         self._data = arrays
 
 
-class BucketIter(Feed, mx.io.DataIter):
+class BucketIter(SamplerFeed, mx.io.DataIter):
     """Feeds a ``BucketingModule`` from any sampler, padding each batch to a bucket key.
 
     All inputs are batch-first. The meter counts the rounding as padding.
@@ -73,7 +75,7 @@ class BucketIter(Feed, mx.io.DataIter):
         dtype: Any = "float32",
         counts: Any = None,
     ) -> None:
-        Feed.__init__(self, dataset, sampler, counts=counts)
+        SamplerFeed.__init__(self, PlannedBatches(dataset, sampler, Host(), counts=counts))
         self._data_names, self._label_names = list(data_names), list(label_names)
         names = [*data_names, *label_names]
         self._fields = [n for n in names if n.removesuffix(_LENGTH) not in set(names) - {n}]
@@ -88,6 +90,7 @@ class BucketIter(Feed, mx.io.DataIter):
         buckets = [math.ceil(top) for top in self._shapes.tops] if self._shapes else buckets
         self.buckets = _keys(sampler, buckets, np.repeat(longest, plan.sizes))
         self.default_bucket_key = self.buckets[-1]
+        self._price_by_keys()
         # The module sizes its memory by this one shape, so it is as large as the largest batch.
         largest = self._cost().total(self._lengths, plan).max()
         mx.io.DataIter.__init__(self, math.ceil(largest / self.default_bucket_key))
@@ -102,6 +105,7 @@ class BucketIter(Feed, mx.io.DataIter):
         """Make the next batch the first of a new pass."""
         self._pass: Iterator[_Batch] | None = None
         self._latest: _Batch | None = None
+        self._batches.loaded = ()
 
     def __iter__(self) -> Iterator[Any]:
         return self
@@ -109,7 +113,8 @@ class BucketIter(Feed, mx.io.DataIter):
     def next(self) -> Any:
         """The next ``DataBatch``. It also has ``index``, ``weight`` and ``ends_step``."""
         if self._pass is None:
-            self._pass = self._deliver(self._load(batch) for batch in Upcoming(self.sampler))
+            self._batches.loaded = map(self._entry, self._batches.upcoming)
+            self._pass = SamplerFeed.__iter__(self)
         try:
             self._latest = next(self._pass)
         except BaseException:
@@ -134,6 +139,23 @@ class BucketIter(Feed, mx.io.DataIter):
         super().load_state_dict(state, new_limits=new_limits)
         # ``fit`` fails on an empty pass.
         self.set_epoch(self.epoch if self.sampler.upcoming() else self.epoch + 1)
+
+    def _rebuild(self, fields: dict[str, Any]) -> None:
+        batches = PlannedBatches(
+            fields["dataset"], fields["sampler"], Host(), counts=fields["_counts"]
+        )
+        SamplerFeed.__init__(self, batches)
+        self._shapes = fields["_shapes"]
+        self.buckets = fields["buckets"]
+        self._price_by_keys()
+
+    def _price_by_keys(self) -> None:
+        """The keys decide every shape, so the meter need not read the tensors."""
+        self._batches.exact_cost = self._cost()
+        self._batches.meter.gauge = None
+
+    def _entry(self, indices: list[int]) -> Entry:
+        return self._load(indices), Note()
 
     def _cost(self) -> Cost:
         return self._shapes or FixedWidths(None, (), tuple(self.buckets))

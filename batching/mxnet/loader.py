@@ -2,39 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from mxnet.gluon.data import DataLoader
 from mxnet.gluon.data.dataloader import default_batchify_fn, default_mp_batchify_fn
 
-from .._adapters.feed import Feed, Upcoming, check_options
+from .._adapters.feed import Upcoming, check_options
+from .._adapters.fetch import Fetcher
 from .._adapters.fitting import fitted_collate
-from .._adapters.sizes import Observed, WithSizes
+from .._adapters.host import Host
+from .._adapters.planned import PlannedBatches, SamplerFeed
 from ..core.sampler import BatchSampler
 from .collate import pack_collate, pad_collate
 
 
-class Loader(Feed):
+class _OneKeyABatch(Upcoming):
+    """Gluon loads key by key. With a whole batch as its one key, the fetcher gets them together."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return ([batch] for batch in super().__iter__())
+
+
+class Loader(SamplerFeed):
     """Gluon's ``DataLoader`` with the sampler's position and padding meter taken care of.
 
     Args:
         dataset: Anything with ``len()`` and indexing, with one item for each length.
         sampler: With several machines, give it their ``rank`` and ``world_size``.
         counts: Each item's number of tokens or frames, if the loss is a mean over them.
+        skip_bad: Leave out up to this many items an epoch whose loading raises, and note them in
+            `skipped`. One more stops the run.
         options: For the ``DataLoader``. ``batchify_fn`` is by default `pad_collate` or
             `pack_collate`, with the sampler's rounding, fixed shapes or rows.
     """
 
     def __init__(
-        self, dataset: Any, sampler: BatchSampler, *, counts: Any = None, **options: Any
+        self,
+        dataset: Any,
+        sampler: BatchSampler,
+        *,
+        counts: Any = None,
+        skip_bad: int = 0,
+        **options: Any,
     ) -> None:
         check_options(options)
-        super().__init__(dataset, sampler, counts=counts)
+        batches = PlannedBatches(
+            dataset, sampler, Host(), counts=counts, skip_bad=skip_bad, upcoming=_OneKeyABatch
+        )
         if "batchify_fn" not in options:
             options["batchify_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
         stock = default_mp_batchify_fn if options.get("num_workers") else default_batchify_fn
-        options["batchify_fn"] = WithSizes(options["batchify_fn"] or stock)
-        self._loaded = DataLoader(dataset, batch_sampler=Upcoming(sampler), **options)
+        fetcher = Fetcher(dataset, options["batchify_fn"] or stock, bool(skip_bad))
+        options["batchify_fn"] = itemgetter(0)
+        batches.fetcher = fetcher
+        batches.loaded = DataLoader(fetcher, batch_sampler=batches.upcoming, **options)
+        super().__init__(batches)
 
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
-        return entry
+    def _rebuild(self, fields: dict[str, Any]) -> None:
+        # One with workers could not be pickled.
+        loaded = fields["_loaded"]
+        options = {"batchify_fn": loaded._batchify_fn.collate, "pin_memory": loaded._pin_memory}
+        Loader.__init__(
+            self, fields["dataset"], fields["sampler"], counts=fields["_counts"], **options
+        )

@@ -85,6 +85,9 @@ class Batcher:
         features = internal.features(probe) | {pairs.STREAM}
         if isinstance(strategy, str) and parse(strategy)[1].get("accumulate"):
             features.add(pairs.ACCUMULATE)
+        # A quick plan never asks the sampler, and so would ignore what that leaves out.
+        if probe.world_size > 1 or (quick and pairs.DROP_LAST in features):
+            features.add(pairs.SOME_ITEMS)
         pairs.check_pairs(features)
         planner: Callable[[Floats, int], Plan] = partial(_sampler_plan, build)
         if quick:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import Refusal, differences
+from .reading import Position
 
 VERSION = 1
 
@@ -20,6 +23,9 @@ def check_state(state: Any, kind: str, key: str) -> None:
             f"the state has version {state['version']!r}, and this release reads version "
             f"{VERSION}: upgrade sequence-batching"
         )
+    whole_number(state, "epoch")
+    if not isinstance(state["options"], Mapping):
+        raise damaged(f"options must be a dict, got {state['options']!r}")
 
 
 def check_options(saved: Mapping[str, Any], present: Mapping[str, Any]) -> None:
@@ -30,3 +36,38 @@ def check_options(saved: Mapping[str, Any], present: Mapping[str, Any]) -> None:
             "resume with the same options, workers and ranks, or select an epoch with set_epoch "
             "instead of loading",
         )
+
+
+def damaged(cause: str) -> Refusal:
+    """The error for a state that no stream can have saved."""
+    return Refusal(
+        f"the stream's state is damaged ({cause})",
+        "resume from another checkpoint, or select an epoch with set_epoch instead of loading",
+    )
+
+
+def whole_number(entry: Any, key: str) -> int:
+    """The count that a part of a state holds under ``key``."""
+    if not isinstance(entry, Mapping) or key not in entry:
+        raise damaged(f"it lacks {key!r}")
+    value = entry[key]
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 0:
+        raise damaged(f"{key} must be a whole number of at least 0, got {value!r}")
+    return int(value)
+
+
+def position_in(entry: Any) -> Position:
+    """One reader's position, from the part of a state that holds it."""
+    whole_number(entry, "buffer")
+    has_begun = whole_number(entry, "batches") > 0
+    lacking = [key for key in ("checksum", "source", "finished") if key not in entry]
+    if lacking:
+        raise damaged(f"it lacks {lacking[0]!r}")
+    unknown = [key for key in entry if key not in Position._fields]
+    if unknown:
+        raise damaged(f"a position has no {unknown[0]!r}")
+    if has_begun:
+        whole_number(entry, "checksum")
+    if not isinstance(entry["finished"], bool):
+        raise damaged(f"finished must be true or false, got {entry['finished']!r}")
+    return Position(**copy.deepcopy(dict(entry)))

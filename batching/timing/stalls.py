@@ -119,8 +119,7 @@ class StallMeter(Generic[Batch]):
                 lengths = as_lengths(self._lengths(batch))
                 share = _padding_of(range(len(lengths)), lengths, cost)
             elif isinstance(self.loader, Feed):
-                lengths = self.loader.sampler.lengths
-                share = _padding_of(self.loader.indices, lengths, self.loader._meter.cost)
+                share = self.loader._latest_padding()
             yield batch
             if self._synchronize:
                 self._synchronize()

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
+from datetime import timedelta
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import torch
 import torch.distributed as dist
 
 from ..core import internal
 from ..core.checks import NotGiven
 from ..core.errors import differences
+
+_CPU_GROUPS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 def running() -> bool:
@@ -31,8 +36,47 @@ def gather(value: Any, group: Any = None) -> list[Any]:
     if not running() or dist.get_world_size(group) == 1:
         return [value]
     values = [None] * dist.get_world_size(group)
-    dist.all_gather_object(values, value, group=group)
+    with torch.inference_mode(False):  # gloo's own thread could not write to such tensors
+        dist.all_gather_object(values, value, group=group)
     return values
+
+
+def borrow(batch: Any, lender: int, group: Any) -> Any:
+    """The ``batch`` of the process numbered ``lender`` in ``group``, on all its processes."""
+    lent = [batch]
+    with torch.inference_mode(False):
+        dist.broadcast_object_list(lent, dist.get_global_rank(group, lender), group=group)
+    return lent[0]
+
+
+def cpu_group(group: Any = None) -> Any:
+    """The processes of ``group`` over gloo, so that a message does not wait for the GPU's queue.
+
+    It is made once, since each takes threads and sockets until the program ends.
+    """
+    parent = dist.group.WORLD if group is None else group
+    if parent not in _CPU_GROUPS:
+        _CPU_GROUPS[parent] = dist.new_group(
+            None if group is None else dist.get_process_group_ranks(group),
+            timeout=timeout_of(parent),
+            backend="gloo",
+            use_local_synchronization=group is not None,
+        )
+    return _CPU_GROUPS[parent]
+
+
+def timeout_of(group: Any) -> timedelta:
+    """How long a process group waits, and at least PyTorch's default for gloo.
+
+    A user who allows hours for a checkpoint or an evaluation needs them in a loader's messages
+    too. PyTorch has no public way to ask.
+    """
+    timeouts = [dist.constants.default_pg_timeout]
+    for device in group._device_types:
+        options = getattr(group._get_backend(device), "options", None)  # MPI has none
+        if options is not None:
+            timeouts.append(options._timeout)
+    return max(timeouts)
 
 
 def check_ranks(sampler: Any, group: Any = None) -> None:

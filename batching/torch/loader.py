@@ -2,75 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from torch.utils.data import DataLoader, default_collate
 
 from .._adapters.feed import Feed, Upcoming, check_options
 from .._adapters.fitting import fitted_collate
-from .._adapters.sizes import Observed, WithSizes
-from ..core.errors import UnevenRanks
+from .._adapters.pickles import options_of
+from .._adapters.planned import PlannedBatches
 from ..core.sampler import BatchSampler
 from .collate import pack_collate, pad_collate
-from .distributed import check_ranks, find_ranks, running
+from .fetch import TorchFetcher, WorkerStart, fetcher_options
+from .host import TorchHost
 from .stream import BatchedStream
-from .stream.loader import StreamLoader
+from .stream.batches import StreamedBatches
 
 
-class RankedFeed(Feed):
-    """Takes its rank from `torch.distributed`, and compares the ranks before its first pass."""
-
-    group: Any = None
-    _compared = False
-
-    def _ranks(self) -> tuple[int, int] | None:
-        return find_ranks(self.group)
-
-    def _shares_a_model(self) -> bool:
-        """Whether a trainer says that several processes take each share of the batches."""
-        return False
-
-    def _begin_pass(self) -> None:
-        several = self.sampler.world_size > 1 or self._shares_a_model()
-        if several and running() and not self._compared:
-            check_ranks(self, self.group)
-            self._compared = True
+class _NoLength(TypeError, AttributeError):
+    """``len`` and ``list`` expect the first of these types, and ``hasattr`` the second."""
 
 
-class Loader(RankedFeed):
-    """A `DataLoader` with the sampler's rank, position and padding meter taken care of.
+class _UnlessStream:
+    """A method that a loader of a stream does not have."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, loader: Any, owner: type | None = None) -> Any:
+        if loader is not None and isinstance(loader.dataset, BatchedStream):
+            raise _NoLength("a stream has no len(): schedule by steps")
+        return self._method.__get__(loader, owner)
+
+
+class Loader(Feed):
+    """A `DataLoader` with the rank, the position and the padding meter taken care of.
 
     It wraps a `DataLoader` without being one, so no trainer rebuilds it or shards it again.
 
     Args:
         dataset: Anything with ``len()`` and indexing, with one item for each length. Or a
-            `BatchedStream` and no sampler, which gives a `StreamLoader`.
+            `BatchedStream` and no sampler; the loader then has no ``len()`` or ``indices``.
         sampler: Built without ``rank`` and ``world_size``; it gets them here.
         group: The data-parallel process group, if that is not all processes.
-        new_limits: Accept a saved state with another ``budget`` or ``batch_size``.
-        counts: Each item's number of tokens or frames, if the loss is a mean over them.
+        new_limits: Accept a sampler's saved state with another ``budget`` or ``batch_size``.
+        counts: Each item's number of tokens or frames, if the loss is a mean over them. For a
+            stream, a function of an item or a key.
         uneven: For inference in which ranks do not communicate. If the batches cannot be shared
             out evenly, as five items at ``batch_size=1`` on two ranks, some ranks get one less.
+        skip_bad: Leave out up to this many items an epoch whose loading raises, and note them in
+            `skipped`. One more stops the run.
+        accumulate: For a stream, the number of batches on each rank in an optimiser step.
         options: For `DataLoader`. ``collate_fn`` is by default `pad_collate` or
             `pack_collate`, with the sampler's rounding, fixed shapes or rows.
 
     Attributes:
         sampler: The sampler that was passed in, now with this process's rank.
-        indices: The dataset indices of the latest batch.
+        idle: The batches of the latest pass that this rank repeated with weight 0.
     """
 
     batch_sampler: Any = None  # Lightning reads it; a loader rebuilt on one would lose the position
-    _upcoming_type = Upcoming
-    _for_streams: type[StreamLoader] = StreamLoader
+    sampler: BatchSampler
+    __len__ = _UnlessStream(Feed.__len__)
 
-    def __new__(cls, *args: Any, **options: Any) -> Any:
-        """A stream has no plan to follow, so another class loads it."""
-        if not any(isinstance(each, BatchedStream) for each in (*args, options.get("dataset"))):
-            return super().__new__(cls)
-        if "_for_streams" not in vars(cls):
-            raise TypeError(f"{cls.__name__} would be bypassed: give a stream to Loader itself")
-        return cls._for_streams(*args, **options)
+    _host: TorchHost  # an adapter sets its own before it calls this class's constructor
+    _batches: PlannedBatches | StreamedBatches
+    _upcoming_type = Upcoming
 
     def __init__(
         self,
@@ -81,56 +78,104 @@ class Loader(RankedFeed):
         new_limits: bool = False,
         counts: Any = None,
         uneven: bool = False,
+        skip_bad: int = 0,
+        accumulate: int | None = None,
         **options: Any,
     ) -> None:
+        host = vars(self).get("_host") or TorchHost()
+        host.group = group
+        if isinstance(dataset, BatchedStream):
+            _check_for_a_stream(sampler, new_limits=new_limits, uneven=uneven)
+            stream = StreamedBatches(dataset, host, accumulate, counts, skip_bad, options)
+            super().__init__(dataset, stream, host)
+            return
+
         if sampler is None:
             raise TypeError("give a sampler, unless the dataset is a BatchedStream")
+        if accumulate is not None:
+            raise TypeError(f"the sampler plans the steps, so give that accumulate={accumulate}")
         check_options(options)
-        self.group, self._uneven, self._upcoming = group, uneven, self._upcoming_type(sampler)
-        super().__init__(dataset, sampler, new_limits, counts)
+        batches = PlannedBatches(
+            dataset,
+            sampler,
+            host,
+            new_limits=new_limits,
+            counts=counts,
+            uneven=uneven,
+            skip_bad=skip_bad,
+            upcoming=self._upcoming_type,
+        )
         if "collate_fn" not in options:
             options["collate_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
-        options["collate_fn"] = WithSizes(options["collate_fn"] or default_collate)
-        self._loaded: Any = self._build(dataset, options)
+        fetcher = self._fetcher(dataset, options["collate_fn"] or default_collate, bool(skip_bad))
+        batches.fetcher = fetcher
+        batches.loaded = self._data_loader(fetcher, batches.upcoming, fetcher_options(options))
+        self.sampler = sampler
+        super().__init__(dataset, batches, host)
 
-    def __len__(self) -> int:
-        self._join()
-        return len(self._upcoming)
+    @property
+    def group(self) -> Any:
+        """The data-parallel process group; ``None`` for all processes."""
+        return self._host.group
 
-    def _may_be_uneven(self) -> bool:
-        return self._uneven
-
-    def _join(self) -> None:
-        if self._upcoming.turns.step:
-            return
-        try:
-            super()._join()
-        except UnevenRanks as error:
-            if not (ranks := self._ranks()):
-                raise
-            if not self._may_be_uneven():
-                raise ValueError(f"{error}; for inference, give the loader uneven=True") from None
-            self._upcoming.turns = slice(ranks[0], None, ranks[1])
-
-    def _own_batches(self) -> Iterator[list[int]]:
-        turns = self._upcoming.turns
-        for number, batch in enumerate(self.sampler):
-            if number % (turns.step or 1) == (turns.start or 0):
-                yield batch
-            else:
-                self._meter.rounds += 1  # it counts all ranks' batches
-
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
-        return entry
-
-    def _build(self, dataset: Any, options: dict[str, Any]) -> Any:
-        return DataLoader(dataset, batch_sampler=self._upcoming, **options)
+    @group.setter
+    def group(self, group: Any) -> None:
+        self._host.group = group
 
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
         """The `DataLoader`'s ``worker_init_fn``. Lightning seeds workers by setting it."""
-        return self._loaded.worker_init_fn
+        if isinstance(self._batches, StreamedBatches):
+            return self._batches.options.get("worker_init_fn")
+        return self._loaded.worker_init_fn.then
 
     @worker_init_fn.setter
     def worker_init_fn(self, function: Callable[[int], None] | None) -> None:
-        self._loaded.worker_init_fn = function
+        if isinstance(self._batches, StreamedBatches):
+            self._batches.options["worker_init_fn"] = function
+        else:
+            self._loaded.worker_init_fn = WorkerStart(function)
+
+    @property
+    def _loaded(self) -> Any:
+        """The `DataLoader` over a sampler's batches."""
+        assert isinstance(self._batches, PlannedBatches)
+        return self._batches.loaded
+
+    def _rebuild(self, fields: dict[str, Any]) -> None:
+        if "_trainer" in fields or "_accelerator" in fields:
+            raise ValueError(
+                "an earlier release pickled this loader together with its trainer: build a new "
+                "one, and resume from the trainer's checkpoint"
+            )
+        if isinstance(fields["dataset"], BatchedStream):
+            options = fields["_options"] | {"worker_init_fn": fields["worker_init_fn"]}
+            options |= {"accumulate": fields["_accumulate"], "counts": fields["_count"]}
+        else:
+            options = options_of(fields["_loaded"])
+            options["collate_fn"] = fields["_loaded"].collate_fn.collate
+            options |= {name: fields[f"_{name}"] for name in ("new_limits", "counts", "uneven")}
+        Loader.__init__(self, fields["dataset"], fields.get("sampler"), **options)
+        if isinstance(self._batches, StreamedBatches):
+            self._batches.restored = fields.pop("_restored")
+
+    def _fetcher(self, dataset: Any, collate: Callable[[Any], Any], skip: bool) -> TorchFetcher:
+        return TorchFetcher(dataset, collate, skip)
+
+    def _data_loader(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
+        return DataLoader(fetcher, batch_sampler=upcoming, **options)
+
+
+def _check_for_a_stream(sampler: Any, new_limits: bool, uneven: bool) -> None:
+    if sampler is not None:
+        raise TypeError("a stream makes its own batches, so leave out the sampler")
+    if new_limits:
+        raise TypeError(
+            "a stream resumes only under the limits that it was saved with: leave out new_limits, "
+            "and select an epoch with set_epoch to go on under others"
+        )
+    if uneven:
+        raise TypeError(
+            "a stream's Loader keeps the ranks in step: leave out uneven, or read the stream with "
+            "DataLoader(stream, batch_size=None)"
+        )

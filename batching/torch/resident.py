@@ -14,12 +14,13 @@ import numpy as np
 import torch
 
 from .._adapters.collate import check_pad_value
-from .._adapters.feed import Upcoming
-from .._adapters.sizes import Observed
+from .._adapters.counting.shapes import Shapes
+from .._adapters.fetch import Entry, Note
+from .._adapters.planned import PlannedBatches, SamplerFeed
 from ..core.arrays import Indices
 from ..core.checks import as_array, check_int, check_number
 from ..core.sampler import BatchSampler
-from .loader import RankedFeed
+from .host import TorchHost
 
 _UPLOAD_BYTES = 1 << 24
 # PyTorch cannot index into these types, but the same bits as signed numbers will do.
@@ -217,16 +218,37 @@ class ResidentLoader:
         return map(self.store.__getitem__, self.batch_sampler)
 
 
-class _RankedLoader(RankedFeed):
+class _RankedLoader(SamplerFeed):
     def __init__(
-        self, store: ResidentStore, sampler: Any, group: Any = None, **options: Any
+        self,
+        store: ResidentStore,
+        sampler: Any,
+        group: Any = None,
+        new_limits: bool = False,
+        counts: Any = None,
     ) -> None:
-        self.store, self.batch_sampler, self.group = store, sampler, group
-        super().__init__(store, sampler, **options)
-        self._loaded = ResidentLoader(store, Upcoming(sampler))
+        host = TorchHost(group)
+        batches = PlannedBatches(store, sampler, host, new_limits=new_limits, counts=counts)
+        batches.loaded = _WithShapes(ResidentLoader(store, batches.upcoming))
+        super().__init__(batches)
+        self.store = store
+        self.batch_sampler = sampler
+        self.group = group
 
-    def _unwrap(self, entry: Any, indices: list[int]) -> tuple[Any, Observed]:
-        return entry, Observed({(): entry[1].numpy().copy()})
+    def _rebuild(self, fields: dict[str, Any]) -> None:
+        options = {name: fields[f"_{name}"] for name in ("new_limits", "counts")}
+        _RankedLoader.__init__(self, fields["store"], fields["sampler"], **options)
+
+
+@dataclass(frozen=True)
+class _WithShapes:
+    batches: ResidentLoader
+
+    def __iter__(self) -> Iterator[Entry]:
+        for padded, lengths in self.batches:  # the lengths are on the CPU
+            count, _, *frame_shape = padded.shape
+            axes = (tuple(lengths.tolist()), *((size,) * count for size in frame_shape))
+            yield (padded, lengths), Note(Shapes({(0,): tuple(padded.shape)}, {(): axes}))
 
 
 def _signed(tensor: torch.Tensor) -> torch.Tensor:

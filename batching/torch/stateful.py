@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from .._adapters.feed import Upcoming
+from .._adapters.host import Turns
+from .fetch import TorchFetcher
 from .loader import Loader
+from .stream import BatchedStream
 
 _FORMAT = 1
 
@@ -21,41 +24,67 @@ class _Positioned(Upcoming):
         pass
 
 
+class _StatefulFetcher(TorchFetcher):
+    """Lets torchdata reach the state of the dataset."""
+
+    def state_dict(self) -> Any:
+        return self.dataset.state_dict()
+
+    def load_state_dict(self, state: Any) -> None:
+        self.dataset.load_state_dict(state)
+
+
 class StatefulLoader(Loader):
     """A `Loader` around torchdata's ``StatefulDataLoader``.
 
     Its state also holds that of the dataset in each worker, which differs between ranks and
-    needs the same ``num_workers`` on resuming. Takes the arguments of `Loader`.
+    needs the same ``num_workers`` on resuming. Takes the arguments of `Loader`. On a stream it is
+    the same as that, which keeps the state of a source in each worker already.
     """
 
-    _started, _upcoming_type = False, _Positioned
-    _for_streams = Loader._for_streams  # it keeps the state of a source in each worker
-
-    def _build(self, dataset: Any, options: dict[str, Any]) -> Any:
-        from torchdata.stateful_dataloader import StatefulDataLoader
-
-        self._restored: Any = None
-        return StatefulDataLoader(dataset, batch_sampler=self._upcoming, **options)
-
-    def __iter__(self) -> Iterator[Any]:
-        for batch in super().__iter__():
-            self._started = True
-            yield batch
+    _upcoming_type = _Positioned
+    _started = False
+    _restored: Any = None
 
     def state_dict(self) -> dict[str, Any]:  # type: ignore[override]
         """The position after the latest batch, and torchdata's state."""
+        if isinstance(self.dataset, BatchedStream):
+            return super().state_dict()
         # Asked too early, torchdata starts a pass, and then misses a later set_epoch.
         workers = self._loaded.state_dict() if self._started else self._restored
         return {"version": _FORMAT, "sampler": super().state_dict(), "torchdata": workers}
 
     def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
         """Make the next pass continue where `state_dict` was called."""
+        if isinstance(self.dataset, BatchedStream):
+            super().load_state_dict(state, new_limits=new_limits)
+            return
         if state.get("version") != _FORMAT or "torchdata" not in state:
             raise ValueError(
                 f"not a StatefulLoader state of version {_FORMAT}: it has version "
                 f"{state.get('version')!r} and the keys {list(state)}"
             )
         super().load_state_dict(state["sampler"], new_limits=new_limits)
-        self._started, self._restored = False, state["torchdata"]
+        self._started = False
+        self._restored = state["torchdata"]
         if self._restored:
             self._loaded.load_state_dict(self._restored)
+
+    def _rebuild(self, fields: dict[str, Any]) -> None:
+        super()._rebuild(fields)
+        if fields.get("_restored") and not fields.get("_started"):
+            self._loaded.load_state_dict(fields["_restored"])
+
+    def _noted(self, turns: Turns) -> Iterator[Any]:
+        for turn in super()._noted(turns):
+            self._started = True
+            yield turn
+
+    def _fetcher(self, dataset: Any, collate: Callable[[Any], Any], skip: bool) -> TorchFetcher:
+        has_state = hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")
+        return (_StatefulFetcher if has_state else TorchFetcher)(dataset, collate, skip)
+
+    def _data_loader(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
+        from torchdata.stateful_dataloader import StatefulDataLoader
+
+        return StatefulDataLoader(fetcher, batch_sampler=upcoming, **options)

@@ -8,45 +8,16 @@ sampler's saved position decides what those passes hold.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 
-from .. import accelerate
 from ..core.checks import warn_user
 from ..core.errors import Refusal, cause_of
+from .loader import TrainLoader
 
 _STATE = "batching"  # its key among the stateful callbacks of trainer_state.json
-
-
-class TrainLoader(accelerate.Loader):
-    """The trainer's loader of training batches."""
-
-    lag = 0  # how far the trainer's number for a pass is ahead of the epoch
-
-    def __init__(self, trainer: Any, dataset: Any, **options: Any) -> None:
-        self._args = trainer.args
-        sampler = trainer.batch_sampler
-        super().__init__(trainer.accelerator, dataset, sampler, checkpoint=False, **options)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Select the epoch of the next pass, by the trainer's number for it."""
-        super().set_epoch(epoch - self.lag)
-
-    def __iter__(self) -> Iterator[Any]:
-        batches = super().__iter__()
-        if len(self.sampler.upcoming()) < len(self):
-            # Starting a DataLoader takes a random number, which this epoch took before the resume.
-            with torch.random.fork_rng(devices=[]):
-                first = [next(batches)]
-            yield first.pop()
-        yield from batches
-
-    def _accumulation(self) -> int:
-        return self._args.gradient_accumulation_steps
 
 
 class Progress(transformers.TrainerCallback):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import torch
 
 from ..torch.distributed import gather
-from .loss import LossWatch, Unit, count
+from .loss import _IGNORED, LossWatch, Unit, count
 from .wrapping import replaced
 
 
@@ -19,6 +19,8 @@ class _Filler(dict[str, Any]):
 
 class StepRunner:
     """Stands around ``get_batch_samples`` and ``training_step`` during one call of ``train``.
+
+    A batch that a rank only repeats to keep step is taken out of the step's counts and its loss.
 
     Attributes:
         items: The number that this process has drawn.
@@ -35,11 +37,16 @@ class StepRunner:
         self._batches: list[tuple[int, Any]] = []  # the step's: numbers of items, and labels
         self._weights: torch.Tensor | None = None
         self._trained = self.items = 0
+        self._repeats: dict[int, Any] = {}  # by the id of the copy that the trainer counts
 
     def get_batch_samples(self, batches: Iterator[Any], wanted: int, device: Any) -> Any:
         """The trainer's next step, with a note of each batch's size."""
         self._batches, self._weights, self._trained = [], None, 0
+        self._repeats = {}
         drawn, step_count = self._get_batch_samples(self._noted(batches), wanted, device)
+        drawn = [self._repeats.get(id(batch), batch) for batch in drawn]
+        if self._repeats and torch.is_tensor(step_count):
+            step_count = step_count.clamp(min=1)  # all the step's items may have been bad
         if 0 < len(drawn) < wanted:
             # A resumed epoch can end in a short step where the trainer expects a full one, and
             # older trainers would then leave its gradients unapplied.
@@ -53,15 +60,25 @@ class StepRunner:
         if isinstance(inputs, _Filler):
             return torch.zeros((), device=trainer.args.device)
         trainer.current_gradient_accumulation_steps = len(self._batches)
-        weighted = {"compute_loss": partial(self._weighted_loss, trainer.compute_loss)}
-        with replaced(trainer, **weighted if self._weighs else {}):
+        compute_loss = trainer.compute_loss
+        if self._batches and not self._batches[self._trained][0]:
+            # A repeat takes part in the ranks' messages, with no gradient.
+            compute_loss = partial(_times_zero, compute_loss)
+        if self._weighs:
+            compute_loss = partial(self._weighted_loss, compute_loss)
+        with replaced(trainer, compute_loss=compute_loss):
             loss = self._training_step(model, inputs, *args, **options)
         self._trained += 1
         return loss
 
     def _noted(self, batches: Iterator[Any]) -> Iterator[Any]:
         for batch in batches:
-            size = len(self._trainer.callback_handler.train_dataloader.indices)
+            size = self._trainer.callback_handler.train_dataloader.latest_size()
+            if not size and isinstance(batch, Mapping):
+                # The trainer is to count none of a repeat's labels.
+                stand_in = {name: _ignored(name, value) for name, value in batch.items()}
+                self._repeats[id(stand_in)] = batch
+                batch = stand_in
             self._batches.append((size, batch.get("labels") if hasattr(batch, "get") else None))
             self.items += size
             yield batch
@@ -106,6 +123,16 @@ class StepRunner:
             exact = torch.float32 if device.type == "mps" else torch.float64
             self._weights = own.to(exact) * len(everyone) / everyone.sum().clamp(min=1)
         return self._weights[self._trained]
+
+
+def _ignored(name: str, value: Any) -> Any:
+    is_label = name in ("labels", "shift_labels") and torch.is_tensor(value)
+    return torch.full_like(value, _IGNORED, dtype=torch.int64) if is_label else value
+
+
+def _times_zero(compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    loss = compute(*args, **options)
+    return (0 * loss[0], *loss[1:]) if isinstance(loss, tuple) else 0 * loss
 
 
 def _divides_by_accumulation(trainer: Any, step_count: Any) -> bool:

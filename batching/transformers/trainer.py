@@ -13,16 +13,17 @@ from transformers.trainer_utils import get_last_checkpoint
 from .._adapters.seeds import warn_if_unseeded
 from .._adapters.versions import require, version_of
 from ..accelerate.devices import data_parallel_ranks, on_device
-from ..core.checks import warn_user
+from ..core.checks import check_int, warn_user
 from ..core.sampler import BatchSampler
 from ..torch.distributed import gather
 from ..torch.stream import BatchedStream
 from .eval_batches import Round, deal, like_training
 from .evaluation import Evaluation
+from .loader import TrainLoader
 from .packing import collator_for
-from .progress import Progress, TrainLoader
+from .progress import Progress
 from .steps import StepRunner
-from .stream import StreamProgress, StreamStepRunner, TrainStreamLoader
+from .stream import StreamProgress
 from .wrapping import replaced
 
 SamplerSource = BatchSampler | Callable[[Any], BatchSampler | None] | None
@@ -55,6 +56,8 @@ class Trainer(transformers.Trainer):
         loss_mean_over: ``"items"`` or ``"labels"``: what the model's loss is a mean over, so that
             batches of different sizes can be weighted. ``"auto"`` finds out from the first
             batch. With ``None`` the training loss is left as it is.
+        skip_bad: Leave out up to this many training items an epoch whose loading raises. The log
+            counts them as ``batching/skipped``.
     """
 
     def __init__(
@@ -63,6 +66,7 @@ class Trainer(transformers.Trainer):
         batch_sampler: SamplerSource = None,
         eval_batch_sampler: SamplerSource = None,
         loss_mean_over: str | None = "auto",
+        skip_bad: int = 0,
         **options: Any,
     ) -> None:
         require("transformers", "accelerate", "torch")
@@ -81,6 +85,9 @@ class Trainer(transformers.Trainer):
             raise ValueError(
                 f"loss_mean_over must be 'auto', 'items', 'labels' or None, got {loss_mean_over!r}"
             )
+        self.skip_bad = check_int("skip_bad", skip_bad, 0)
+        if skip_bad and batch_sampler is None and not streams:
+            raise TypeError("skip_bad is for training on a batch_sampler or a stream: give one")
         super().__init__(*args, **options)
         self.batch_sampler = _sampler_for(batch_sampler, self.train_dataset)
         self.eval_batch_sampler, self.loss_mean_over = eval_batch_sampler, loss_mean_over
@@ -133,7 +140,7 @@ class Trainer(transformers.Trainer):
         if checkpoint is True:
             checkpoint = get_last_checkpoint(self.args.output_dir)
         progress = (StreamProgress if self._streams else Progress)(self, checkpoint)
-        steps = (StreamStepRunner if self._streams else StepRunner)(self, self.loss_mean_over)
+        steps = StepRunner(self, self.loss_mean_over)
         hooks = {"get_batch_samples": steps.get_batch_samples, "training_step": steps.training_step}
         self._true_counts["train_samples_per_second"] = lambda: self._over_ranks(steps.items)
         self.callback_handler.callbacks.insert(0, progress)  # the others read what it corrects
@@ -148,14 +155,14 @@ class Trainer(transformers.Trainer):
         """The trainer's own loader, with its column removal and seeding, on our batches."""
         usual = super().get_train_dataloader()
         if self._streams:
-            return TrainStreamLoader(self, **_options_of(usual))
+            return TrainLoader(self, self.train_dataset, **_options_of(usual))
         if self.batch_sampler is None:
             return usual
         return TrainLoader(self, usual.dataset, **_options_of(usual) | collator_for(self))
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """Our loader as it is, since its sampler already stands after those batches."""
-        if isinstance(dataloader, TrainLoader | TrainStreamLoader):
+        if isinstance(dataloader, TrainLoader):
             return dataloader
         return super().get_resumed_dataloader(dataloader, num_batches)
 
@@ -164,7 +171,7 @@ class Trainer(transformers.Trainer):
         values = super().set_initial_training_values(args, dataloader, *more)
         if self._progress is None:
             return values
-        if not isinstance(dataloader, TrainLoader | TrainStreamLoader):
+        if not isinstance(dataloader, TrainLoader):
             raise TypeError(
                 "get_train_dataloader must return the loader of batching's Trainer as it is, or "
                 f"the position cannot be kept; got {type(dataloader).__name__}"

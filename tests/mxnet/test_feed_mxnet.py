@@ -3,16 +3,18 @@ import pytest
 
 import batching
 from tests.adapters.feed_checks import FRAMES, FeedChecks
+from tests.adapters.skip_checks import SkipChecks
 from tests.support import need
 
 pytestmark = [pytest.mark.mxnet, pytest.mark.filterwarnings("ignore:on one rank")]
 mx = need("mxnet")
-from batching.mxnet import BucketIter, Loader, pack_collate, unpack  # noqa: E402
+from batching.mxnet import BucketIter, Loader, pack_collate, pad_collate, unpack  # noqa: E402
 
 
-class TestFeed(FeedChecks):
+class TestFeed(FeedChecks, SkipChecks):
     Loader, collating = Loader, "batchify_fn"
     pack_collate, unpack = staticmethod(pack_collate), staticmethod(unpack)
+    pad_collate = staticmethod(pad_collate)
 
 
 def train(stretches):

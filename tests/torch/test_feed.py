@@ -6,15 +6,17 @@ import pytest
 import batching
 from batching.timing import StallMeter
 from tests.adapters.feed_checks import FRAMES, FeedChecks, arrays, only_rows
+from tests.adapters.skip_checks import SkipChecks
 from tests.support import need
 
 torch = need("torch")
-from batching.torch import BatchedStream, Loader, pack_collate, unpack  # noqa: E402
+from batching.torch import BatchedStream, Loader, pack_collate, pad_collate, unpack  # noqa: E402
 
 
-class TestFeed(FeedChecks):
+class TestFeed(FeedChecks, SkipChecks):
     Loader, collating = Loader, "collate_fn"
     pack_collate, unpack = staticmethod(pack_collate), staticmethod(unpack)
+    pad_collate = staticmethod(pad_collate)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
@@ -18,7 +17,7 @@ from ...core.random import RandomSource
 from ...stream.batcher import Batcher, Length, Strategy
 from ...stream.reading import Batch, Position, Reader, read_batches
 from ...stream.sources import Source, source_of
-from ...stream.state import VERSION, check_options, check_state
+from ...stream.state import VERSION, check_options, check_state, position_in
 from .epochs import Epochs
 
 
@@ -112,7 +111,7 @@ class BatchedStream(IterableDataset[list[Any]]):
         """Make the next pass continue where `state_dict` was called."""
         check_state(state, "a BatchedStream", "position")
         check_options(state["options"], self._options() | self._place())
-        position = Position(**copy.deepcopy(state["position"]))
+        position = position_in(state["position"])
         self._loaded = _Pass(state["epoch"], position, get_worker_info() is not None)
         if not self._loaded.for_workers:
             self._epochs.select(state["epoch"])
@@ -142,11 +141,19 @@ class BatchedStream(IterableDataset[list[Any]]):
         yield from map(note, batches)
         current.position = Position(finished=True)
 
+    # What follows is also for `StreamedBatches` and `Workers`, as are _batcher and _epochs.
+
+    @property
+    def _has_loaded_position(self) -> bool:
+        return bool(self._loaded and self._loaded.position.batches)
+
     def _read(
         self, epoch: int, start: Position, ranks: tuple[int, int] | None = None
     ) -> Iterator[Batch]:
         """This process's batches from ``start``. ``ranks`` are a trainer's, if it knows better."""
         rank, world_size, worker, workers = self._place(ranks).values()
+        if get_worker_info():
+            self._epochs.tell_libraries()
         if isinstance(self._source, Iterable):
             source = source_of(self._source)
             self._tell(source, epoch, worker, workers)

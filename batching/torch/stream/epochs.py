@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,13 @@ _EPOCHS, _TOLD, _IN_WORKERS = range(3)  # a rank's rows, each with a cell for ea
 _PATIENCE = 60  # seconds
 
 
+def shared_zeros(*shape: int) -> torch.Tensor:
+    """Counters that all of a loader's workers see."""
+    # A trainer may evaluate in inference mode, whose tensors cannot be changed outside it.
+    with torch.inference_mode(False):
+        return torch.zeros(shape, dtype=torch.int64).share_memory_()
+
+
 class Epochs:
     """The epoch of each worker's next pass.
 
@@ -24,7 +32,7 @@ class Epochs:
     """
 
     def __init__(self) -> None:
-        self._cells = torch.zeros(_LOCAL_RANKS, 3, _WORKERS, dtype=torch.int64).share_memory_()
+        self._cells = shared_zeros(_LOCAL_RANKS, 3, _WORKERS)
         self._inherited = 0, 1
 
     def __getstate__(self) -> dict[str, Any]:
@@ -37,6 +45,15 @@ class Epochs:
     def process(self) -> tuple[int, int]:
         """The rank of this process or of its parent, and the number of ranks."""
         return find_ranks() or self._inherited
+
+    def tell_libraries(self) -> None:
+        """In a spawned worker, put its parent's rank where WebDataset and Lhotse look for it.
+
+        Such a worker has no process group, and not every launcher sets these variables.
+        """
+        rank, world_size = self._inherited
+        if world_size > 1 and not find_ranks():
+            os.environ.update(RANK=str(rank), WORLD_SIZE=str(world_size))
 
     @property
     def upcoming(self) -> int:

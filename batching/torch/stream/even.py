@@ -5,35 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 import torch.distributed as dist
 
-from ..distributed import gather, running
-
-_CPU_GROUPS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-
-
-def cpu_group(group: Any = None) -> Any:
-    """The processes of ``group`` over gloo, so that a message does not wait for the GPU's queue.
-
-    It is made once, since each takes threads and sockets until the program ends.
-    """
-    key = dist.group.WORLD if group is None else group
-    if key not in _CPU_GROUPS:
-        ranks = None if group is None else dist.get_process_group_ranks(group)
-        _CPU_GROUPS[key] = dist.new_group(
-            ranks, backend="gloo", use_local_synchronization=group is not None
-        )
-    return _CPU_GROUPS[key]
-
-
-def borrow(batch: Any, lender: int, group: Any) -> Any:
-    """The ``batch`` of the process numbered ``lender`` in ``group``, on all its processes."""
-    lent = [batch]
-    dist.broadcast_object_list(lent, dist.get_global_rank(group, lender), group=group)
-    return lent[0]
+from ..distributed import borrow, cpu_group, gather, running
 
 
 def _resumes_after_its_end(loader: Any) -> bool:
@@ -81,9 +57,10 @@ class EvenSteps:
         while True:
             drawn = [] if self.idle else list(islice(batches, 1))
             held = drawn or held
-            active = torch.zeros(world_size, dtype=torch.int32)
-            active[rank] = len(drawn)
-            dist.all_reduce(active, group=group)
+            with torch.inference_mode(False):  # gloo's own thread writes to the tensor
+                active = torch.zeros(world_size, dtype=torch.int32)
+                active[rank] = len(drawn)
+                dist.all_reduce(active, group=group)
             if not (count := int(active.sum())):
                 return
             if first and count < world_size:  # an empty stream has no batch of its own to repeat

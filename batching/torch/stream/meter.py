@@ -4,62 +4,62 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._adapters.row_cost import RowShapes
-from ...core.arrays import offsets_of
+from ..._adapters.counting.gauge import Gauge, Reading
+from ..._adapters.counting.meter import LoaderMeter, uneven_tally
+from ...core.arrays import Floats, offsets_of
 from ...core.cost import Cost
 from ...core.plan import Plan
-from ...meter import PaddingMeter
 from ...meter.measurement import Tally
 from .workers import Receipt
 
 _REMEMBERED = 100_000  # batches, as a stream may never end
 
 
-class StreamMeter(PaddingMeter):
-    """Measures all ranks' batches. A rank without one counts as waiting."""
+class _Seen(NamedTuple):
+    round: int
+    step: int
+    rank: int
+    lengths: Floats
+    reading: Reading | None
 
-    def __init__(self, cost: Cost) -> None:
-        super().__init__()
+
+class StreamMeter(LoaderMeter):
+    """Measures all ranks' batches, since the pass began or was resumed."""
+
+    def __init__(self, cost: Cost, gauge: Gauge) -> None:
+        super().__init__(gauge)
         self._cost = cost
+        self.begin()
 
-    def _start(self) -> None:
-        super()._start()
-        self._seen: deque[tuple[int, int, int, Receipt]] = deque(maxlen=_REMEMBERED)
-        self._rounds = self._optimiser_steps = self._world_size = 0
+    def begin(self) -> None:
+        """Start a pass."""
+        self._seen: deque[_Seen] = deque(maxlen=_REMEMBERED)
+        self._rounds = 0
+        self._optimiser_steps = 0
+        self._world_size = 1
 
-    def add_round(self, by_rank: list[Receipt | None], ends_step: bool) -> None:
-        """Count one batch on each rank."""
+    def add_round(self, by_rank: list[Receipt | None], own: int, ends_step: bool) -> None:
+        """Count one batch on each rank, of which this process is ``own``."""
         for rank, receipt in enumerate(by_rank):
-            if receipt is not None:
-                self._seen.append((self._rounds, self._optimiser_steps, rank, receipt))
-        self._rounds, self._world_size = self._rounds + 1, len(by_rank)
+            if receipt and receipt.note.shapes:
+                reading = self._read(receipt.lengths, receipt.note.shapes, self._cost, rank == own)
+                place = (self._rounds, self._optimiser_steps, rank)
+                self._seen.append(_Seen(*place, receipt.lengths, reading))
+        self._rounds += 1
         self._optimiser_steps += ends_step
+        self._world_size = len(by_rank)
 
     def _tally(self) -> Tally:
         if not self._seen:
             return replace(Tally.of(np.zeros(0), Plan(np.zeros(0, int), offsets_of([]))), plan=None)
-        rounds, steps, ranks = np.array([entry[:3] for entry in self._seen]).T
-        steps -= steps[0]
-        batches = []
-        row_shapes = RowShapes()
-        for *_, receipt in self._seen:
-            batches.append(receipt.lengths)
-            if receipt.dealing:
-                row_shapes.see(receipt.lengths, receipt.dealing)
-        lengths, offsets = np.concatenate(batches), offsets_of(list(map(len, batches)))
-        cost = row_shapes.pricing(self._cost, lengths)
-        plan = Plan(np.arange(len(lengths)), offsets).in_steps(1, 1, cost)
-        tally, busy = Tally.of(lengths, plan), np.zeros((steps[-1] + 1, self._world_size))
-        np.add.at(busy, (steps, ranks), cost.prices(lengths, plan))
-        whole_steps = Plan(plan.indices, offsets[steps.searchsorted(np.arange(steps[-1] + 2))])
-        return replace(
-            tally,
-            rounds=int(rounds[-1] - rounds[0] + 1),
-            optimizer_steps=int(steps[-1] + 1),
-            work=np.array([tally.work[0], busy.sum(), busy.max(axis=1).sum() * self._world_size]),
-            skew=Tally.of(lengths, whole_steps).skew,
-            plan=None,
-        )
+        rounds, steps, ranks, lengths, readings = zip(*self._seen, strict=True)
+        drawn = np.concatenate(lengths)
+        plan = Plan(np.arange(len(drawn)), offsets_of(list(map(len, lengths))))
+        plan = plan.in_steps(1, 1, self._cost)
+        drawn, plan = self._as_counted(drawn, plan, dict(enumerate(readings)))
+        tally = uneven_tally(drawn, plan, np.array(steps), np.array(ranks), self._world_size)
+        return replace(tally, rounds=len(set(rounds)), plan=None)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import os
+import reprlib
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -10,12 +13,17 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from ..._adapters.row_cost import Dealing, collate_and_listen
+from ..._adapters.counting.shapes import Shapes, collate_and_look
+from ..._adapters.fetch import Note, make_batch
 from ...core.arrays import Floats
 from ...core.checks import as_lengths
 from ...core.random import RandomSource
 from ...stream.reading import Batch, Position
+from ..fetch import unchanged
 from .dataset import BatchedStream
+from .epochs import shared_zeros
+
+_ID_KEYS = ("id", "__key__")  # as manifests and WebDataset name an item
 
 
 class Receipt(NamedTuple):
@@ -24,16 +32,16 @@ class Receipt(NamedTuple):
     Attributes:
         worker: The number of the worker that made it.
         position: That worker's, after it.
-        lengths: Its items'.
+        lengths: Its items'. There are none if all were bad.
         loss_terms: What its loss is a mean over: its items, or their tokens or frames.
-        dealing: How it was dealt into rows, if it was.
+        note: Its shapes, and its bad items.
     """
 
     worker: int
     position: Position
     lengths: Floats
     loss_terms: float
-    dealing: Dealing | None
+    note: Note
 
 
 class RankPosition(NamedTuple):
@@ -56,9 +64,14 @@ class _Collated(IterableDataset[Any]):
         ranks: tuple[int, int],
         collate: Callable[[list[Any]], Any],
         count: Callable[[Any], Any] | None,
+        skip: bool,
     ) -> None:
-        self._stream, self._ranks, self._collate, self._count = stream, ranks, collate, count
-        self.epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # for persistent workers
+        self._stream = stream
+        self._ranks = ranks
+        self._collate = collate
+        self._count = count
+        self._skip = skip
+        self.epoch = shared_zeros()  # for persistent workers
         self.start: RankPosition | None = None
 
     def __iter__(self) -> Iterator[Any]:
@@ -72,9 +85,25 @@ class _Collated(IterableDataset[Any]):
 
     def _entry(self, worker: int, batch: Batch) -> tuple[Any, _Unpinned]:
         items, lengths, position = batch
-        terms = float(sum(map(self._count, items)) if self._count else len(items))
-        collated, dealing = collate_and_listen(self._collate, items)
-        return collated, _Unpinned(Receipt(worker, position, as_lengths(lengths), terms, dealing))
+        collated, note = make_batch(items, self._collated, lambda n: _name(items[n]), self._skip)
+        sound = [n for n in range(len(items)) if n not in note.bad] if note.shapes else []
+        terms = sum(self._count(items[n]) for n in sound) if self._count else len(sound)
+        receipt = Receipt(worker, position, as_lengths(lengths)[sound], float(terms), note)
+        return collated, _Unpinned(receipt)
+
+    def _collated(self, items: list[Any]) -> tuple[Any, Shapes]:
+        return collate_and_look(self._collate, items, len(items))
+
+
+def _name(item: Any) -> str:
+    """An item of a stream by its id, or else by how it looks."""
+    fields = item if isinstance(item, Mapping) else getattr(item, "__dict__", {})
+    for key in _ID_KEYS:
+        if key in fields:
+            return f"the stream's item {fields[key]!r}"
+    if isinstance(item, str | os.PathLike):
+        return f"the stream's item {os.fspath(item)!r}"
+    return f"the stream's item {reprlib.repr(item)}"
 
 
 class _Unpinned:
@@ -84,8 +113,11 @@ class _Unpinned:
         self.receipt = receipt
 
 
-def _unchanged(entry: Any) -> Any:
-    return entry
+def check_loader_options(stream: BatchedStream, options: dict[str, Any]) -> None:
+    """Let ``DataLoader`` refuse what it will not take, before the ranks' first batch."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the one that is used will warn
+        DataLoader(stream, batch_size=None, **options)
 
 
 class Workers:
@@ -96,11 +128,13 @@ class Workers:
         stream: BatchedStream,
         ranks: tuple[int, int],
         count: Callable[[Any], Any] | None,
+        skip: bool,
         options: dict[str, Any],
     ) -> None:
-        self._collated = _Collated(stream, ranks, options["collate_fn"], count)
-        self._rank, self._seeds = ranks[0], torch.Generator()
-        options = {"generator": self._seeds, **options, "collate_fn": _unchanged}
+        self._collated = _Collated(stream, ranks, options["collate_fn"], count, skip)
+        self._rank = ranks[0]
+        self._seeds = torch.Generator()
+        options = {"generator": self._seeds, **options, "collate_fn": unchanged}
         self._loader = DataLoader(self._collated, batch_size=None, **options)
 
     def read(self, epoch: int, start: RankPosition) -> Iterator[tuple[Any, Receipt]]:

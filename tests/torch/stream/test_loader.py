@@ -111,7 +111,11 @@ def test_bad_arguments(monkeypatch):
         (partial(Loader, ITEMS), TypeError, "give a sampler"),
         (partial(Loader, make(), in_order=False), ValueError, "lose track"),
         (partial(Loader, rounded), ValueError, "pass a collate_fn"),
-        (partial(type("Mine", (Loader,), {}), make()), TypeError, "Mine would be bypassed"),
+        (partial(Loader, make(), new_limits=True), TypeError, "leave out new_limits"),
+        (partial(Loader, make(), uneven=True), TypeError, "leave out uneven"),
+        (partial(Loader, make(), num_worker=2), TypeError, "num_worker"),
+        (partial(Loader, make(), prefetch_factor=2), ValueError, "prefetch_factor"),
+        (partial(make, strategy="auto:quick=true,world_size=2"), ValueError, "every item once"),
     ]:
         with pytest.raises(error, match=message):
             build()

@@ -1,0 +1,69 @@
+"""Giving a sampler the rank of its process and the accumulation of its trainer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from weakref import WeakSet
+
+from ..core import internal
+from ..core.checks import NotGiven
+from ..core.sampler import BatchSampler
+from ..core.steps import Steps
+
+# The samplers whose accumulation came from a trainer, and so may change with that one's. A trainer
+# may build a new loader on the same sampler for each epoch.
+_FOLLOWERS: WeakSet[BatchSampler] = WeakSet()
+
+
+def join(
+    sampler: BatchSampler, ranks: tuple[int, int] | None, accumulate: int | None, may_change: bool
+) -> None:
+    """Give the sampler these ranks and this accumulation, or check those that it has.
+
+    Args:
+        sampler: It is changed in place.
+        ranks: This process's rank and the number of ranks; ``None`` to take the sampler's word.
+        accumulate: The trainer's, if there is one.
+        may_change: Whether it may give up an accumulation that it has from a trainer. That plans
+            the batches anew, so it is not for the middle of a pass.
+    """
+    _, hardware, old_rank = internal.options(sampler)
+    rank, world_size = _ranks_for(old_rank, hardware.world_size, ranks)
+    steps = _steps_for(sampler, hardware.steps, accumulate, may_change)
+    if (rank, world_size) == (old_rank, hardware.world_size) and steps is hardware.steps:
+        return
+    internal.assign(sampler, replace(hardware, world_size=world_size, steps=steps), rank)
+    if steps is not hardware.steps:
+        _FOLLOWERS.add(sampler)
+
+
+def _ranks_for(rank: int, world_size: int, ranks: tuple[int, int] | None) -> tuple[int, int]:
+    loads_everything = world_size == 1 and not isinstance(world_size, NotGiven)  # on purpose
+    if ranks is None or ranks == (rank, world_size) or loads_everything:
+        return rank, world_size
+    lacks_only_its_rank = isinstance(rank, NotGiven) and world_size == ranks[1]
+    if world_size > 1 and not lacks_only_its_rank:
+        raise ValueError(
+            f"the sampler is rank {rank} of {world_size}, but this process is rank "
+            f"{ranks[0]} of {ranks[1]}: build the sampler without rank and world_size"
+        )
+    return ranks
+
+
+def _steps_for(
+    sampler: BatchSampler, steps: Steps, accumulate: int | None, may_change: bool
+) -> Steps:
+    if not accumulate:
+        return steps
+    if isinstance(steps.accumulate, NotGiven):
+        # Other samplers keep the batches of their seed, and their last step may be short.
+        needs_it = internal.needs_accumulation(sampler)
+        return replace(steps, accumulate=accumulate) if needs_it else steps
+    if accumulate == steps.accumulate:
+        return steps
+    if sampler in _FOLLOWERS:
+        return replace(steps, accumulate=accumulate) if may_change else steps
+    raise ValueError(
+        f"the sampler plans for accumulate={steps.accumulate}, but the trainer accumulates "
+        f"{accumulate} batch(es): make them equal, or leave it out of the sampler"
+    )

@@ -1,0 +1,175 @@
+"""One pass over a sampler's batches, step by step, with what becomes of bad items."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+from ..core.sampler import BatchSampler
+from .counting.meter import PlanMeter
+from .faults import Fault
+from .fetch import Entry, Note, copy_of
+from .host import Host, Turn, Turns
+from .skips import Skips
+from .steps import StepTable
+
+Notes = dict[tuple[int, int], Note]  # by round and rank
+
+
+class Parts(Protocol):
+    """What a pass works with. `PlannedBatches` describes each."""
+
+    sampler: BatchSampler
+    host: Host
+    meter: PlanMeter
+    skips: Skips
+    loaded: Iterable[Entry]
+
+    def fetch(self, indices: list[int]) -> Entry: ...
+    def check_sizes(self, indices: list[int], note: Note) -> None: ...
+    def waits_for_others(self) -> bool: ...
+
+
+class Walk:
+    """Pairs the loaded batches with the plan's, and moves the sampler and the meter past each."""
+
+    def __init__(self, batches: Parts, table: StepTable, start: int, own: slice) -> None:
+        self._batches = batches
+        self._table = table
+        self._start = start
+        self._rank = batches.sampler.rank
+        self._world_size = table.plan.world_size
+        self._own = range(start, table.rounds)[own]  # the rounds to load
+        self._entries: Iterator[Entry] = iter(batches.loaded)
+        self._moves = iter(batches.sampler)
+        self._spare: Any = None  # a copy of a sound batch, to repeat in place of a bad one
+
+    def turns(self) -> Turns:
+        """The batches, and in place of one that failed, its error."""
+        take_step = self._checked_step if self._batches.skips.limit else self._plain_step
+        for rounds in self._table.steps_from(self._start):
+            yield from take_step(rounds)
+        # Running both to their ends is how each learns that the pass is over.
+        if next(self._entries, None) or next(self._moves, None):
+            raise RuntimeError("the sampler was moved during the pass: give each loader its own")
+
+    def _plain_step(self, rounds: range) -> Turns:
+        """The plan has the step's weights, so each batch goes out as it comes."""
+        for round_ in rounds:
+            if round_ not in self._own:
+                self._move()
+                continue
+            batch, note = next(self._entries)
+            if note.failure:
+                yield from self._failed(round_, note.failure)
+                continue
+            indices = self._move()
+            self._count(round_, self._rank, indices, note)
+            yield self._turn(batch, round_, indices, ends_step=round_ == rounds[-1])
+
+    def _checked_step(self, rounds: range) -> Turns:
+        """The weights depend on what all ranks could load, so the whole step is loaded first."""
+        loaded = {round_: next(self._entries) for round_ in rounds if round_ in self._own}
+        notes = self._all_notes({round_: note for round_, (_, note) in loaded.items()})
+        self._reweigh(notes, rescale=len(notes) == len(loaded) * self._world_size)
+
+        # Other ranks, or a trainer that counts, need a batch even where all its items are bad.
+        repeats = self._batches.waits_for_others() or self._batches.host.counts_batches()
+        sound = [round_ for round_, (_, note) in loaded.items() if note.shapes]
+        if repeats and sound:
+            self._spare = copy_of(loaded[sound[0]][0])
+        last = rounds[-1] if repeats or not sound else sound[-1]
+
+        for round_ in rounds:
+            if round_ not in self._own:
+                self._move()
+                continue
+            batch, note = loaded.pop(round_)
+            if note.failure:
+                yield from self._failed(round_, note.failure)
+                continue
+            self._move()
+            indices = self._count_round(round_, notes)
+            if indices:
+                yield self._turn(batch, round_, indices, ends_step=round_ == last)
+            elif repeats:
+                yield self._turn(self._repeat(), round_, [], ends_step=round_ == last)
+
+    def _all_notes(self, own: dict[int, Note]) -> Notes:
+        """The notes of a step's batches, on every rank that can be reached."""
+        told = None
+        if self._batches.waits_for_others():
+            told = self._batches.host.exchange((self._rank, own))
+        notes: Notes = {}
+        for rank, theirs in told or ():
+            for round_, note in theirs.items():
+                if notes.setdefault((round_, rank), note).bad.keys() != note.bad.keys():
+                    raise RuntimeError(
+                        "processes that split one model could not load the same items of "
+                        f"{self._planned(round_, rank)}, so their batches differ: resume from a "
+                        "checkpoint"
+                    )
+        return notes | {(round_, self._rank): note for round_, note in own.items()}
+
+    def _reweigh(self, notes: Notes, rescale: bool) -> None:
+        """Take the bad items out of the step, unless they are too many."""
+        faults: dict[int, Fault] = {}
+        for (round_, rank), note in sorted(notes.items()):
+            if note.bad:
+                planned = self._planned(round_, rank)
+                faults |= {planned[place]: fault for place, fault in sorted(note.bad.items())}
+                self._table.lose(round_, rank, [planned[place] for place in note.bad], rescale)
+        self._batches.skips.check_room(faults)
+
+    def _count_round(self, round_: int, notes: Notes) -> list[int]:
+        """Count every rank's batch and its bad items; give this rank's sound ones."""
+        skips = self._batches.skips
+        meter = self._batches.meter
+        sound = {}
+        for rank in range(self._world_size):
+            note = notes.get((round_, rank))
+            if note is None:
+                continue
+            planned = self._planned(round_, rank)
+            sound[rank] = [index for place, index in enumerate(planned) if place not in note.bad]
+            for place, fault in sorted(note.bad.items()):
+                skips.add(planned[place], fault, own=rank == self._rank)
+            if note.bad:
+                meter.lose(round_ * self._world_size + rank, [planned[n] for n in note.bad])
+            if note.shapes:
+                self._count(round_, rank, sound[rank], note)
+        meter.skipped = len(skips.errors)
+        return sound[self._rank]
+
+    def _count(self, round_: int, rank: int, indices: list[int], note: Note) -> None:
+        own = rank == self._rank
+        if own:
+            self._batches.check_sizes(indices, note)
+        self._batches.meter.see(round_ * self._world_size + rank, indices, note.shapes, own)
+
+    def _failed(self, round_: int, failure: Fault) -> Turns:
+        # A state saved on the error still has the batch ahead. Only a loop that goes on loses it.
+        yield failure
+        self._batches.meter.lose(round_ * self._world_size + self._rank, self._move())
+
+    def _repeat(self) -> Any:
+        """A sound batch. Before the pass has had one, it is loaded here."""
+        if self._spare is not None:
+            return copy_of(self._spare)
+        for indices in self._table.plan:
+            batch, note = self._batches.fetch(indices)
+            if note.shapes:
+                return batch
+        raise RuntimeError("no item of this epoch can be loaded: loader.skipped has some errors")
+
+    def _planned(self, round_: int, rank: int) -> list[int]:
+        return self._table.plan[round_ * self._world_size + rank]
+
+    def _move(self) -> list[int]:
+        """Move the sampler and the meter past one round, and give this rank's planned items."""
+        self._batches.meter.rounds += 1
+        return next(self._moves)
+
+    def _turn(self, batch: Any, round_: int, indices: list[int], ends_step: bool) -> Turn:
+        share = self._table.share(round_, self._rank) if indices else 0.0
+        return Turn(batch, len(indices), share, ends_step, round_ == self._own[-1], indices)

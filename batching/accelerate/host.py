@@ -1,0 +1,73 @@
+"""What a loader asks of an ``Accelerator``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from accelerate.data_loader import DataLoaderStateMixin
+from accelerate.utils import send_to_device
+
+from .._adapters.feed import Feed
+from .._adapters.host import Turn, Turns
+from ..torch.host import TorchHost
+from .devices import accumulation, join
+
+
+class AcceleratorHost(TorchHost, DataLoaderStateMixin):
+    """It also stands in for a prepared ``DataLoader``, which tells when an epoch ends."""
+
+    def __init__(self, accelerator: Any) -> None:
+        self._ranks = join(accelerator)
+        self._accelerator = accelerator
+        self.gradient_state = accelerator.gradient_state
+        self._restored_step: tuple[int, int] | None = None  # an epoch, and the batches done in it
+
+    def ranks(self) -> tuple[int, int]:
+        """Processes that split one model share a rank."""
+        return self._ranks
+
+    def shares_a_model(self) -> bool:
+        """Whether there are more processes than ranks."""
+        return self._ranks[1] < self._accelerator.num_processes
+
+    def accumulation(self) -> int:
+        """The accelerator's, or DeepSpeed's."""
+        return accumulation(self._accelerator)
+
+    def restored(self, feed: Feed, state: Mapping[str, Any]) -> None:
+        """Note the count of batches by which Accelerate is to find the steps."""
+        self._restored_step = (feed.epoch, feed.state_dict()["consumed"])
+        if hasattr(feed, "sampler") and not feed.sampler.upcoming():
+            self._restored_step = (feed.epoch, 0)  # the state's epoch is over
+
+    def begin_pass(self, feed: Feed) -> None:
+        """Set that count, and tell a dataset its epoch, as a prepared ``DataLoader`` does."""
+        # What it has restored is from a run whose accumulation or processes may have been others.
+        if self._restored_step and feed.accumulate > 1:
+            epoch, done = self._restored_step
+            self._accelerator.step = done if epoch == feed.epoch else 0
+        self._restored_step = None
+        if hasattr(feed, "sampler") and hasattr(feed.dataset, "set_epoch"):
+            feed.dataset.set_epoch(feed.epoch)
+
+    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+        """Move each batch to the device, and end the accumulation with the last."""
+        self.begin()
+        try:
+            for turn in turns:
+                if isinstance(turn, Turn):
+                    self.end_of_dataloader = turn.ends_epoch
+                    turn.batch = self._on_device(turn.batch)
+                yield turn
+        finally:
+            self.end()
+
+    def _on_device(self, batch: Any) -> Any:
+        accelerator = self._accelerator
+        if accelerator.distributed_type == "XLA":  # which runs a step only when it is told to
+            import_module("torch_xla.core.xla_model").mark_step()
+        if not accelerator.device_placement:
+            return batch
+        return send_to_device(batch, accelerator.device, accelerator.non_blocking)

@@ -1,0 +1,106 @@
+"""What a loader asks of a Lightning ``Trainer``, with a sampler or a stream alike."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._adapters.feed import Feed
+from .._adapters.host import Turn, Turns
+from .._adapters.versions import require, version_of
+from ..torch.host import TorchHost
+from .reduction import keep_means_exact
+
+
+class TrainerHost(TorchHost):
+    """Subclasses keep the position, since Lightning counts otherwise where there is no length.
+
+    Attributes:
+        package: ``lightning.pytorch`` or ``pytorch_lightning``: the same code, but other classes.
+    """
+
+    def __init__(self, trainer: Any) -> None:
+        if not hasattr(trainer, "fit_loop"):
+            raise TypeError(f"trainer must be a Lightning Trainer, got {type(trainer).__name__}")
+        self.trainer = trainer
+        self.package = type(trainer.fit_loop).__module__.partition(".loops")[0]
+        require(self.package.partition(".")[0], "torch")
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the trainer has begun, and so has started its processes."""
+        return self.trainer.state.status == "running"
+
+    @property
+    def trains(self) -> bool:
+        """Whether the trainer draws this loader's batches to train on them."""
+        return self.trainer.training
+
+    @property
+    def progress(self) -> Any:
+        """The trainer's counts of batches."""
+        return self.trainer.fit_loop.epoch_loop.batch_progress
+
+    @property
+    def counts_a_saved_batch_as_lost(self) -> bool:
+        """Whether a resume takes the batch at which the checkpoint was saved for unfinished."""
+        return version_of(self.package.partition(".")[0]) < (2, 5)
+
+    @property
+    def accumulation_schedule(self) -> Any:
+        """The trainer's ``GradientAccumulationScheduler``, if it has one."""
+        found = (c for c in self.trainer.callbacks if hasattr(c, "get_accumulate_grad_batches"))
+        return next(found, None)
+
+    def ranks(self) -> tuple[int, int] | None:
+        """This process's data-parallel rank and the number of ranks, once the trainer runs."""
+        if not self.is_running:
+            return None
+        ranks = self.trainer.distributed_sampler_kwargs
+        return (ranks["rank"], ranks["num_replicas"]) if ranks else (0, 1)
+
+    def shares_a_model(self) -> bool:
+        """Whether there are more processes than ranks."""
+        ranks = self.ranks()
+        return ranks is not None and ranks[1] < self.trainer.world_size
+
+    def accumulation(self) -> int | None:
+        """That of this epoch, unless the module steps its optimisers itself."""
+        module = self.trainer.lightning_module
+        if not (self.trains and getattr(module, "automatic_optimization", False)):
+            return None
+        schedule = self.accumulation_schedule
+        if schedule is None:
+            return self.trainer.accumulate_grad_batches
+        # The schedule tells the trainer only after that has asked for len() or a first batch.
+        epoch = self.trainer.fit_loop.epoch_progress.current.processed
+        return schedule.get_accumulate_grad_batches(epoch)
+
+    def counts_batches(self) -> bool:
+        """A training loop's count is its position."""
+        return self.trains
+
+    def begin_pass(self, feed: Feed) -> None:
+        """Get the trainer ready for batches of any size."""
+        if not self.is_running:
+            return
+        if self.trainer.world_size > 1:
+            keep_means_exact(self.trainer)
+        loaders = self.trainer.train_dataloader
+        if self.trains and isinstance(loaders, list | tuple | dict) and loaders:
+            raise ValueError(
+                "Lightning restarts combined training loaders in mid-epoch, which loses their "
+                "position: pass one Loader, over a ConcatDataset with batching.Mix for the "
+                "weights, or over one stream that mixes the sources"
+            )
+
+    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+        """Log the meter with an epoch's last batch, as Lightning does not ask beyond that."""
+        for turn in turns:
+            if isinstance(turn, Turn) and self.trains and self.is_last(turn):
+                for logger in self.trainer.loggers:
+                    logger.log_metrics(feed.meter.as_dict(), step=self.trainer.global_step)
+            yield turn
+
+    def is_last(self, turn: Turn) -> bool:
+        """Whether the trainer will end its epoch with the batch that it is drawing."""
+        raise NotImplementedError

@@ -1,0 +1,113 @@
+"""Keeping a sampler's position and a Lightning ``Trainer``'s counters together."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+from .._adapters.host import Turn, Turns
+from .._adapters.seeds import warn_if_unseeded
+from ..core import internal
+from .host import TrainerHost
+
+
+class SamplerHost(TrainerHost):
+    """Follows the trainer's epochs, and corrects its counts after a resume."""
+
+    def __init__(self, trainer: Any) -> None:
+        super().__init__(trainer)
+        self._restored: dict[str, Any] | None = None  # until its pass begins
+        self._lag = 0  # Lightning skips an epoch's number after some kinds of checkpoint
+        self._first: int | None = None  # the trainer's batch number at the start of the pass
+        self._length: int | None = None  # that of the latest pass
+
+    def may_be_uneven(self, batches: int) -> bool:
+        """Plain DDP does not communicate in evaluation; strategies that shard the model do."""
+        plain_ddp = type(self.trainer.strategy).__name__ == "DDPStrategy"
+        _, world_size = self.ranks() or (0, 1)
+        return plain_ddp and not self.trains and batches >= world_size
+
+    def counted_before(self, batches: int, epoch_length: int) -> int:
+        """An epoch that was batched anew ends with Lightning's, so its first step is short."""
+        return epoch_length - batches
+
+    def trained(self) -> int | None:
+        """By the trainer's count, which an exception leaves before the batch that raised it."""
+        return None if self._first is None else self.progress.current.processed - self._first
+
+    def saved(self) -> dict[str, Any] | None:
+        """A loaded state, until its pass begins. Lightning's ``set_epoch`` may move the sampler."""
+        return self._restored
+
+    def restored(self, feed: Any, state: Mapping[str, Any]) -> None:
+        """Make the trainer's count of batches fit the position."""
+        self._first = None
+        self._restored = None
+        position = feed.state_dict()
+        self._restored = position
+        counts = self.progress.current
+        if self.counts_a_saved_batch_as_lost:
+            counts.completed = counts.processed
+        if len(position["earlier"]) > len(state["earlier"]):
+            # The rest was batched anew, and Lightning would end the epoch by its old count.
+            shift = len(feed) - len(feed.sampler.upcoming()) - counts.processed
+            for count in "ready", "started", "processed", "completed":
+                setattr(counts, count, getattr(counts, count) + shift)
+
+    def begin_pass(self, feed: Any) -> None:
+        """Move the sampler to where the trainer stands."""
+        super().begin_pass(feed)
+        if self.is_running and self.trains:
+            self._follow_trainer(feed.sampler)
+            self._follow_length(feed.sampler)
+
+    def deliver(self, feed: Any, turns: Turns) -> Turns:
+        """Also give a prediction writer its ``batch_indices``."""
+        turns = super().deliver(feed, turns)
+        if not self.trainer.predicting:
+            yield from turns
+            return
+        # Lightning takes them from this class alone.
+        wrapper = import_module(f"{self.package}.overrides.distributed")._IndexBatchSamplerWrapper
+        feed.batch_sampler = wrapper(SimpleNamespace(batch_size=1))
+        feed.batch_sampler.seen_batch_indices = []
+        for turn in turns:
+            if isinstance(turn, Turn):
+                feed.batch_sampler.seen_batch_indices.append(turn.indices)
+            yield turn
+
+    def is_last(self, turn: Turn) -> bool:
+        """By the trainer's count, since it may limit the batches."""
+        return self.progress.current.ready + 1 == self.trainer.num_training_batches
+
+    def _follow_trainer(self, sampler: Any) -> None:
+        trainer = self.trainer
+        done = self.progress.current.ready
+        if self._first is None and int(os.environ.get("PL_GLOBAL_SEED", 0)):
+            warn_if_unseeded(sampler, "seed_everything")
+        if self._restored:
+            sampler.load_state_dict(self._restored)  # Lightning has called set_epoch since
+            if not done and len(sampler.upcoming()) < len(sampler):  # saved as its epoch ended
+                sampler.set_epoch(sampler.epoch + 1)
+            self._lag = trainer.current_epoch - sampler.epoch
+            self._restored = None
+        elif done:  # a checkpoint from before this loader was adopted
+            sampler.seek(trainer.current_epoch, min(done, len(sampler)))
+        else:
+            sampler.set_epoch(max(0, trainer.current_epoch - self._lag))
+        self._first = done
+
+    def _follow_length(self, sampler: Any) -> None:
+        """An accumulation may change ``len()``, which Lightning reads only on reloading."""
+        if self.accumulation_schedule is not None and internal.needs_accumulation(sampler):
+            self.trainer.reload_dataloaders_every_n_epochs = 1
+        elif self._length not in (None, len(sampler)):
+            raise ValueError(
+                f"the trainer's accumulation has changed, so an epoch now has {len(sampler):,} "
+                f"batches, but Lightning expects {self._length:,}: change it with a "
+                "GradientAccumulationScheduler"
+            )
+        self._length = len(sampler)

@@ -1,0 +1,56 @@
+"""A ``DataLoader`` whose batches come with their shapes and their items' errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import get_worker_info
+
+from .._adapters.counting.shapes import Shapes, collate_and_look
+from .._adapters.fetch import Entry, Fetcher, make_batch
+
+
+class TorchFetcher(Fetcher):
+    """Also uses a dataset's ``__getitems__``, as ``DataLoader`` does."""
+
+    def __getitems__(self, indices: list[int]) -> Entry:
+        return self[indices]
+
+    def __getitem__(self, indices: list[int]) -> Entry:
+        if not getattr(self.dataset, "__getitems__", None):
+            return super().__getitem__(indices)
+        return make_batch(indices, self._loaded_at_once, lambda n: f"item {indices[n]}", self.skip)
+
+    def _loaded_at_once(self, indices: list[int]) -> tuple[Any, Shapes]:
+        return collate_and_look(self.collate, self.dataset.__getitems__(indices), len(indices))
+
+
+@dataclass(frozen=True)
+class WorkerStart:
+    """A ``worker_init_fn`` that shows a worker the user's dataset in place of its fetcher.
+
+    Attributes:
+        then: The user's own function, which may well set up ``get_worker_info().dataset``.
+    """
+
+    then: Callable[[int], None] | None
+
+    def __call__(self, worker: int) -> None:
+        """Run in a new worker."""
+        info: Any = get_worker_info()
+        object.__setattr__(info, "dataset", info.dataset.dataset)  # it is frozen
+        if self.then:
+            self.then(worker)
+
+
+def unchanged(entry: Any) -> Any:
+    """The ``collate_fn`` of a ``DataLoader`` whose dataset has collated already."""
+    return entry
+
+
+def fetcher_options(options: dict[str, Any]) -> dict[str, Any]:
+    """A user's options for a ``DataLoader``, as they suit one over a fetcher."""
+    start = WorkerStart(options.get("worker_init_fn"))
+    return options | {"collate_fn": unchanged, "worker_init_fn": start}

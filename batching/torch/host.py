@@ -1,0 +1,38 @@
+"""The host of a PyTorch loop, on which those of the trainers build."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch.distributed as dist
+
+from .._adapters.feed import Feed
+from .._adapters.host import Host
+from .distributed import check_ranks, cpu_group, find_ranks, gather, running
+
+
+class TorchHost(Host):
+    """Takes its ranks from `torch.distributed`, and reaches the others through it.
+
+    Attributes:
+        group: The data-parallel process group; ``None`` for all processes.
+    """
+
+    group: Any = None
+
+    def __init__(self, group: Any = None) -> None:
+        self.group = group
+
+    def ranks(self) -> tuple[int, int] | None:
+        """From the process group, or else from the launcher."""
+        return find_ranks(self.group)
+
+    def exchange(self, value: Any) -> list[Any] | None:
+        """Every process's ``value``, over gloo so that no GPU is awaited."""
+        if not running() or dist.get_world_size(self.group) == 1:
+            return None
+        return gather(value, cpu_group(self.group))
+
+    def compare_ranks(self, feed: Feed) -> None:
+        """Raise on every rank unless all have the same sampler."""
+        check_ranks(feed, self.group)

@@ -1,0 +1,56 @@
+"""The ``Trainer``'s loader of training batches, from a sampler or a stream."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any
+
+import torch
+
+from .. import accelerate
+from .. import torch as plain
+from .._adapters.feed import Feed
+from .._adapters.host import Turns
+from ..accelerate.host import AcceleratorHost
+
+
+class _TrainerHost(AcceleratorHost):
+    def __init__(self, trainer: Any) -> None:
+        super().__init__(trainer.accelerator)
+        self._args = trainer.args
+
+    def accumulation(self) -> int:
+        return self._args.gradient_accumulation_steps
+
+    def counts_batches(self) -> bool:
+        return True
+
+    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+        turns = super().deliver(feed, turns)
+        if hasattr(feed, "sampler") and len(feed.sampler.upcoming()) < len(feed):
+            # Starting a DataLoader takes a random number, which this epoch took before the resume.
+            with torch.random.fork_rng(devices=[]):
+                first = list(islice(turns, 1))
+            yield from first
+        yield from turns
+
+
+class TrainLoader(accelerate.Loader):
+    """It follows the trainer's arguments, and is no part of ``accelerator.save_state``."""
+
+    lag = 0  # how far the trainer's number for a pass is ahead of the epoch
+
+    def __init__(self, trainer: Any, dataset: Any, **options: Any) -> None:
+        self._host = _TrainerHost(trainer)
+        sampler = trainer.batch_sampler
+        plain.Loader.__init__(self, dataset, sampler, skip_bad=trainer.skip_bad, **options)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Select the epoch of the next pass, by the trainer's number for it."""
+        super().set_epoch(epoch - self.lag)
+
+    def latest_size(self) -> int:
+        """The items in the latest batch. Whoever asks takes care of a repeat, which has none."""
+        turn = self._latest_turn()
+        turn.weighted = True
+        return turn.size
