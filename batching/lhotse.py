@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from lhotse import CutSet
 from lhotse.dataset.sampling.base import SamplingDiagnostics
 from torch.utils.data import DataLoader, default_convert
@@ -17,7 +16,7 @@ from ._adapters.feed import Upcoming, check_options
 from ._adapters.fetch import Entry, Note, make_batch
 from ._adapters.pickles import options_of
 from ._adapters.planned import PlannedBatches, SamplerFeed
-from ._adapters.sizes import Sizes
+from ._adapters.sizes import ItemAxes
 from .core.checks import check_int
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
@@ -104,9 +103,9 @@ class _PlannedCuts(PlannedBatches):
     def fetch(self, indices: list[int]) -> Entry:
         return self.fetcher[self.upcoming.request(indices)]
 
-    def sizes_of(self, indices: list[int], note: Note) -> Sizes:
+    def sizes_of(self, indices: list[int], note: Note) -> ItemAxes:
         seconds = [getattr(self.dataset[index], "duration", 0) for index in indices]
-        return {("milliseconds",): np.rint(1000 * np.array(seconds)).astype(int)}
+        return {("milliseconds",): (tuple(round(1000 * each) for each in seconds),)}
 
 
 class CutSampler(SamplerFeed):

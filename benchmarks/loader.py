@@ -2,9 +2,10 @@
 
     python -m benchmarks.loader
 
-Both take the same batches, in one process, with the same collate function. Nothing is trained, so
-this is the worst case for the share that the Loader adds. Passes alternate, and the figure is the
-median ratio of their CPU times.
+Both take the same sampler's batches, in one process, with the same collate function. Nothing is
+trained, so this is the worst case for the share that the Loader adds. The two take turns every few
+batches, so that a busy machine slows both alike. The figure is the median, over the passes, of the
+ratio of their CPU times. Ours includes reading the meter after each pass.
 """
 
 from __future__ import annotations
@@ -12,7 +13,8 @@ from __future__ import annotations
 import argparse
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import torch
@@ -24,6 +26,7 @@ from batching.torch import Loader, pad_collate
 
 FRAMES_A_SECOND = 100
 MELS = 80
+TURN = 8  # batches
 CHARACTERS_A_SECOND = 15
 
 
@@ -31,31 +34,32 @@ def by_pad_sequence(items: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tens
     return pad_sequence(items, batch_first=True), torch.tensor([len(item) for item in items])
 
 
-def seconds_of(run: Callable[[], object]) -> float:
-    start = time.process_time()
-    run()
-    return time.process_time() - start
+def batches_of(loader: Any) -> Iterator[None]:
+    """One pass, as a loop would take it, that can be paused after each batch."""
+    for _ in loader:
+        yield
+    if isinstance(loader, Loader):
+        loader.meter.result()
+
+
+def seconds_of(*loaders: Any) -> list[float]:
+    """The CPU time of one pass over each of some loaders of one length."""
+    passes = [batches_of(loader) for loader in loaders]
+    seconds = [0.0] * len(loaders)
+    for _ in range(len(loaders[0]) // TURN + 1):
+        for number, batches in enumerate(passes):
+            start = time.process_time()
+            for _ in islice(batches, TURN):
+                pass
+            seconds[number] += time.process_time() - start
+    return seconds
 
 
 def compare(items: list[Any], sampler: Any, collate: Any, passes: int, **options: Any) -> str:
     bare = DataLoader(items, batch_sampler=sampler.replace(), collate_fn=collate)
     ours = Loader(items, sampler.replace(), collate_fn=collate, **options)
-
-    def bare_pass() -> None:
-        for _ in bare:
-            pass
-
-    def our_pass() -> None:
-        for _ in ours:
-            pass
-        ours.meter.result()
-
-    bare_times = []
-    our_times = []
-    for number in range(passes):
-        turns = [(bare_pass, bare_times), (our_pass, our_times)]
-        for run, times in reversed(turns) if number % 2 else turns:
-            times.append(seconds_of(run))
+    ours.set_epoch(passes)  # or it would find its items in the CPU's cache
+    bare_times, our_times = zip(*(seconds_of(bare, ours) for _ in range(passes)), strict=True)
     if "plan" in str(ours.meter.result()):
         raise SystemExit("the meter did not count the tensors")
 

@@ -88,23 +88,26 @@ class Fetcher:
         return len(self.dataset)
 
     def __getitem__(self, indices: list[int]) -> Entry:
+        dataset = self.dataset
         items = []
-        places = []
         bad = {}
-        for place, index in enumerate(indices):
+        for index in indices:
             try:
-                items.append(self.dataset[index])
-                places.append(place)
+                items.append(dataset[index])
             except Exception as error:
-                bad[place] = Fault.of(error, f"item {index}")
+                fault = Fault.of(error, f"item {index}")
                 if not self.skip:
-                    return None, Note(failure=bad[place])
+                    return None, Note(failure=fault)
+                bad[len(items) + len(bad)] = fault
+        if not bad:
+            # The collate function may be what decodes the items, and so fail on some.
+            return make_batch(items, self._collated, lambda n: f"item {indices[n]}", self.skip)
         if not items:
             return None, Note(bad=bad)
 
-        # The collate function may be what decodes the items.
+        places = [place for place in range(len(indices)) if place not in bad]
         batch, note = make_batch(
-            items, self._collated, lambda n: f"item {indices[places[n]]}", self.skip
+            items, self._collated, lambda n: f"item {indices[places[n]]}", True
         )
         note.bad = bad | {places[n]: fault for n, fault in note.bad.items()}
         return batch, note

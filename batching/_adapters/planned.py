@@ -25,7 +25,7 @@ from .feed import Feed, Upcoming
 from .fetch import Entry, Note
 from .host import Host, Turns
 from .joining import join
-from .sizes import SizeCheck, Sizes, numbers_of_values
+from .sizes import ItemAxes, SizeCheck
 from .skips import Skips, load_skipped, save_skipped
 from .steps import StepTable
 from .walk import Walk
@@ -137,9 +137,9 @@ class PlannedBatches:
         """Load any one batch in this process."""
         return self.fetcher[indices]
 
-    def sizes_of(self, indices: list[int], note: Note) -> Sizes:
-        """The sizes of a batch's first items, to be compared with their lengths."""
-        return numbers_of_values(note.shapes.items) if note.shapes else {}
+    def sizes_of(self, indices: list[int], note: Note) -> ItemAxes:
+        """The sizes of a batch's items, to be compared with their lengths."""
+        return note.shapes.items if note.shapes else {}
 
     def check_sizes(self, indices: list[int], note: Note) -> None:
         """Warn if the items do not have the sampler's lengths."""
@@ -176,7 +176,7 @@ class PlannedBatches:
 
         rounds = len(plan) // plan.world_size
         counted_before = self.host.counted_before(rounds, len(sampler))
-        return StepTable(plan, self._counts, counted_before), position.consumed
+        return StepTable(plan, sampler.rank, self._counts, counted_before), position.consumed
 
     def _begin_metering(self, plan: Plan, position: Position) -> None:
         skipped = list(self.skips.errors)

@@ -42,6 +42,9 @@ class Walk:
         self._own = range(start, table.rounds)[own]  # the rounds to load
         self._entries: Iterator[Entry] = iter(batches.loaded)
         self._moves = iter(batches.sampler)
+        self._waits = batches.waits_for_others()
+        # Other ranks, or a trainer that counts, need a batch even where all its items are bad.
+        self._repeats = self._waits or batches.host.counts_batches()
         self._spare: Any = None  # a copy of a sound batch, to repeat in place of a bad one
 
     def turns(self) -> Turns:
@@ -49,6 +52,7 @@ class Walk:
         take_step = self._checked_step if self._batches.skips.limit else self._plain_step
         for rounds in self._table.steps_from(self._start):
             yield from take_step(rounds)
+        self._batches.meter.catch_up()
         # Running both to their ends is how each learns that the pass is over.
         if next(self._entries, None) or next(self._moves, None):
             raise RuntimeError("the sampler was moved during the pass: give each loader its own")
@@ -71,10 +75,9 @@ class Walk:
         """The weights depend on what all ranks could load, so the whole step is loaded first."""
         loaded = {round_: next(self._entries) for round_ in rounds if round_ in self._own}
         notes = self._all_notes({round_: note for round_, (_, note) in loaded.items()})
-        self._reweigh(notes, rescale=len(notes) == len(loaded) * self._world_size)
-
-        # Other ranks, or a trainer that counts, need a batch even where all its items are bad.
-        repeats = self._batches.waits_for_others() or self._batches.host.counts_batches()
+        if any(note.bad for note in notes.values()):
+            self._reweigh(notes, rescale=len(notes) == len(loaded) * self._world_size)
+        repeats = self._repeats
         sound = [round_ for round_, (_, note) in loaded.items() if note.shapes]
         if repeats and sound:
             self._spare = copy_of(loaded[sound[0]][0])
@@ -88,8 +91,7 @@ class Walk:
             if note.failure:
                 yield from self._failed(round_, note.failure)
                 continue
-            self._move()
-            indices = self._count_round(round_, notes)
+            indices = self._count_round(round_, notes, self._move())
             if indices:
                 yield self._turn(batch, round_, indices, ends_step=round_ == last)
             elif repeats:
@@ -98,7 +100,7 @@ class Walk:
     def _all_notes(self, own: dict[int, Note]) -> Notes:
         """The notes of a step's batches, on every rank that can be reached."""
         told = None
-        if self._batches.waits_for_others():
+        if self._waits:
             told = self._batches.host.exchange((self._rank, own))
         notes: Notes = {}
         for rank, theirs in told or ():
@@ -121,25 +123,30 @@ class Walk:
                 self._table.lose(round_, rank, [planned[place] for place in note.bad], rescale)
         self._batches.skips.check_room(faults)
 
-    def _count_round(self, round_: int, notes: Notes) -> list[int]:
+    def _count_round(self, round_: int, notes: Notes, own: list[int]) -> list[int]:
         """Count every rank's batch and its bad items; give this rank's sound ones."""
-        skips = self._batches.skips
-        meter = self._batches.meter
-        sound = {}
         for rank in range(self._world_size):
             note = notes.get((round_, rank))
             if note is None:
                 continue
-            planned = self._planned(round_, rank)
-            sound[rank] = [index for place, index in enumerate(planned) if place not in note.bad]
-            for place, fault in sorted(note.bad.items()):
-                skips.add(planned[place], fault, own=rank == self._rank)
+            indices = own if rank == self._rank else self._planned(round_, rank)
             if note.bad:
-                meter.lose(round_ * self._world_size + rank, [planned[n] for n in note.bad])
+                indices = self._skip(round_, rank, indices, note)
             if note.shapes:
-                self._count(round_, rank, sound[rank], note)
+                self._count(round_, rank, indices, note)
+            if rank == self._rank:
+                own = indices
+        return own
+
+    def _skip(self, round_: int, rank: int, planned: list[int], note: Note) -> list[int]:
+        """Record a batch's bad items, and give its sound ones."""
+        skips = self._batches.skips
+        meter = self._batches.meter
+        for place, fault in sorted(note.bad.items()):
+            skips.add(planned[place], fault, own=rank == self._rank)
+        meter.lose(round_ * self._world_size + rank, [planned[place] for place in note.bad])
         meter.skipped = len(skips.errors)
-        return sound[self._rank]
+        return [index for place, index in enumerate(planned) if place not in note.bad]
 
     def _count(self, round_: int, rank: int, indices: list[int], note: Note) -> None:
         own = rank == self._rank
@@ -171,5 +178,5 @@ class Walk:
         return next(self._moves)
 
     def _turn(self, batch: Any, round_: int, indices: list[int], ends_step: bool) -> Turn:
-        share = self._table.share(round_, self._rank) if indices else 0.0
-        return Turn(batch, len(indices), share, ends_step, round_ == self._own[-1], indices)
+        share = self._table.share(round_) if indices else 0.0
+        return Turn(batch, len(indices), share, ends_step, round_ == self._own[-1], list(indices))

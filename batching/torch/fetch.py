@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,24 @@ class WorkerStart:
         object.__setattr__(info, "dataset", info.dataset.dataset)  # it is frozen
         if self.then:
             self.then(worker)
+
+
+@dataclass(frozen=True)
+class DirectLoader:
+    """A ``DataLoader`` over a fetcher, which is left out where it has nothing to do.
+
+    Without workers or pinning it would only call the fetcher, and take a tenth of the time of a
+    batch of features in memory for that.
+    """
+
+    data_loader: Any
+
+    def __iter__(self) -> Iterator[Entry]:
+        loader = self.data_loader
+        entries = iter(loader)  # it draws a seed, which all later random numbers depend on
+        if loader.num_workers or loader.pin_memory:
+            return entries
+        return map(loader.dataset.__getitem__, loader.batch_sampler)
 
 
 def unchanged(entry: Any) -> Any:

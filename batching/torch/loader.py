@@ -13,7 +13,7 @@ from .._adapters.pickles import options_of
 from .._adapters.planned import PlannedBatches
 from ..core.sampler import BatchSampler
 from .collate import pack_collate, pad_collate
-from .fetch import TorchFetcher, WorkerStart, fetcher_options
+from .fetch import DirectLoader, TorchFetcher, WorkerStart, fetcher_options
 from .host import TorchHost
 from .stream import BatchedStream
 from .stream.batches import StreamedBatches
@@ -67,6 +67,7 @@ class Loader(Feed):
 
     _host: TorchHost  # an adapter sets its own before it calls this class's constructor
     _batches: PlannedBatches | StreamedBatches
+    _loaded: Any  # the DataLoader over a sampler's batches
     _upcoming_type = Upcoming
 
     def __init__(
@@ -109,7 +110,7 @@ class Loader(Feed):
             options["collate_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
         fetcher = self._fetcher(dataset, options["collate_fn"] or default_collate, bool(skip_bad))
         batches.fetcher = fetcher
-        batches.loaded = self._data_loader(fetcher, batches.upcoming, fetcher_options(options))
+        batches.loaded = self._open(fetcher, batches.upcoming, fetcher_options(options))
         self.sampler = sampler
         super().__init__(dataset, batches, host)
 
@@ -136,12 +137,6 @@ class Loader(Feed):
         else:
             self._loaded.worker_init_fn = WorkerStart(function)
 
-    @property
-    def _loaded(self) -> Any:
-        """The `DataLoader` over a sampler's batches."""
-        assert isinstance(self._batches, PlannedBatches)
-        return self._batches.loaded
-
     def _rebuild(self, fields: dict[str, Any]) -> None:
         if "_trainer" in fields or "_accelerator" in fields:
             raise ValueError(
@@ -162,8 +157,9 @@ class Loader(Feed):
     def _fetcher(self, dataset: Any, collate: Callable[[Any], Any], skip: bool) -> TorchFetcher:
         return TorchFetcher(dataset, collate, skip)
 
-    def _data_loader(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
-        return DataLoader(fetcher, batch_sampler=upcoming, **options)
+    def _open(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
+        self._loaded = DataLoader(fetcher, batch_sampler=upcoming, **options)
+        return DirectLoader(self._loaded)
 
 
 def _check_for_a_stream(sampler: Any, new_limits: bool, uneven: bool) -> None:

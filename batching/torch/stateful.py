@@ -84,7 +84,8 @@ class StatefulLoader(Loader):
         has_state = hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")
         return (_StatefulFetcher if has_state else TorchFetcher)(dataset, collate, skip)
 
-    def _data_loader(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
+    def _open(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
         from torchdata.stateful_dataloader import StatefulDataLoader
 
-        return StatefulDataLoader(fetcher, batch_sampler=upcoming, **options)
+        self._loaded = StatefulDataLoader(fetcher, batch_sampler=upcoming, **options)
+        return self._loaded

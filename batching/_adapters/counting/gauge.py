@@ -45,6 +45,11 @@ class Gauge:
         return self._found
 
     @property
+    def is_settled(self) -> bool:
+        """Whether it has stopped searching."""
+        return self._settled
+
+    @property
     def dealing_options(self) -> object:
         """The options with which ``pack_collate`` dealt the first batch into rows, if it did."""
         dealing = self._examples[0][0].shapes.dealing if self._examples else None

@@ -21,6 +21,7 @@ from .search import Sequences
 from .shapes import Shapes
 from .unseen import deal_unseen, fill_in
 
+_READ_AT_ONCE = 32  # batches
 _TRUNCATED = 0.9  # a tensor narrower than this share of its longest item has cut it
 
 
@@ -233,13 +234,30 @@ class PlanMeter(LoaderMeter):
         self.rounds = rounds
         self._earlier = earlier
         self._readings: dict[int, Reading] = {}
+        self._waiting: list[tuple[int, list[int], Shapes | None, bool]] = []
         self._lost: dict[int, list[int]] = {}
 
     def see(self, number: int, indices: list[int], shapes: Shapes | None, own: bool) -> None:
         """Count the plan's batch ``number``, which holds these items and may be this rank's."""
-        reading = self._read(self._table[indices], shapes, self.plan.cost, own)
-        if reading is not None:
-            self._readings[number] = reading
+        self._waiting.append((number, indices, shapes, own))
+        # Collating a batch empties the CPU's caches, so reading many at once is far quicker. But
+        # the first warning should come before a batch that is too large reaches the model.
+        if len(self._waiting) >= _READ_AT_ONCE or not (self.gauge and self.gauge.is_settled):
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Read the batches that have been seen since the last call."""
+        waiting = self._waiting
+        self._waiting = []
+        for number, indices, shapes, own in waiting:
+            reading = self._read(self._table.take(indices, axis=0), shapes, self.plan.cost, own)
+            if reading is not None:
+                self._readings[number] = reading
+
+    def latest_padding(self) -> float:
+        """The share of padding in this rank's latest batch."""
+        self.catch_up()
+        return super().latest_padding()
 
     def lose(self, number: int, indices: list[int]) -> None:
         """Take items that could not be loaded out of the plan's batch ``number``."""
@@ -269,6 +287,7 @@ class PlanMeter(LoaderMeter):
 
     def _tally(self) -> Tally:
         self._was_read = True
+        self.catch_up()
         given = self._given()
         plan = self._plan()
         numbers = np.flatnonzero(given.sizes)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ..dealing import Dealing, collate_and_listen
-from ..sizes import Field, ItemAxes, axes_of_items
+from ..sizes import MAPPINGS, SEQUENCES, Field, ItemAxes, axes_of_items
 
 Shape = tuple[int, ...]
 
@@ -53,20 +53,20 @@ def _note_tensors(value: Any, field: Field, count: int, found: dict[Field, Shape
 
 def _shape_of(value: Any) -> Shape | None:
     """The shape of any framework's array, and ``None`` for anything else."""
-    if not hasattr(type(value), "shape"):
+    if not hasattr(type(value), "dtype"):
         return None
     if getattr(value, "is_nested", False):  # its rows have no common length
         return ()
-    return tuple(value.shape) if hasattr(value, "dtype") else None
+    return tuple(getattr(value, "shape", ()))
 
 
 def _parts_of(value: Any, count: int) -> Any:
     """The keys and values of a container's fields."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, SEQUENCES):
         if len(value) > _MOST_FIELDS or _has_an_entry_for_each_item(value, count):
             return ()
         return enumerate(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, MAPPINGS):
         return value.items()
     # Such as a dataclass, or SpeechBrain's PaddedBatch.
     return getattr(value, "__dict__", {}).items()
