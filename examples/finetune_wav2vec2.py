@@ -88,7 +88,7 @@ if options.baseline:
     trainer = transformers.Trainer(**parts)
 else:
     seconds = [len(item["input_values"]) / 16000 for item in train_set]
-    sampler = batching.AutoBatchSampler(seconds, budget=options.budget, seed=0)
+    sampler = batching.AutoBatchSampler(seconds, budget=options.budget, spread=True, seed=0)
     trainer = Trainer(**parts, batch_sampler=sampler)
 
 trainer.train(resume_from_checkpoint=get_last_checkpoint(options.output))

@@ -103,7 +103,7 @@ if options.baseline:
     training: Any = DataLoader(train_set, options.batch_size, sampler=order, collate_fn=pad_collate)
     validation: Any = DataLoader(test_set, options.batch_size, collate_fn=pad_collate)
 else:
-    shuffled = batching.AutoBatchSampler(train.lengths, budget=options.budget, seed=0)
+    shuffled = batching.AutoBatchSampler(train.lengths, budget=options.budget, spread=True, seed=0)
     by_length = batching.SortedBatchSampler(test.lengths, budget=options.budget)
     training = Loader(trainer, train_set, shuffled, new_limits=True)
     validation = Loader(trainer, test_set, by_length)

@@ -90,7 +90,7 @@ class Fetcher:
     def __getitem__(self, indices: list[int]) -> Entry:
         dataset = self.dataset
         items = []
-        bad = {}
+        bad: dict[int, Any] = {}
         for index in indices:
             try:
                 items.append(dataset[index])

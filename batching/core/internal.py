@@ -7,7 +7,6 @@ import numpy as np
 from .build import build
 from .cost import Cost
 from .items import Items
-from .methods import STREAM_METHOD
 from .options import DataOptions, HardwareOptions, features_of
 from .plan import Plan
 from .sampler import BatchSampler
@@ -64,9 +63,9 @@ def whole_stretch(sampler: BatchSampler) -> Plan:
     return sampler._schedule(sampler._next).plan()
 
 
-def buffer_plan(sampler: BatchSampler) -> Plan:
-    """Its first epoch, under the planning method that streams keep to."""
-    return sampler._schedule(Position(0, method=STREAM_METHOD)).plan(0, sampler.rank)
+def buffer_plan(sampler: BatchSampler, method: int) -> Plan:
+    """Its first epoch, under this planning method."""
+    return sampler._schedule(Position(0, method=method)).plan(0, sampler.rank)
 
 
 def assign(sampler: BatchSampler, hardware: HardwareOptions, rank: int) -> None:

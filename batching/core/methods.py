@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 FIRST_METHOD = 1
 METHOD = 3  # the newest
-STREAM_METHOD = 2  # a stream's state names no method, so streams stay with this one
+UNNAMED_STREAM_METHOD = 2  # that of a stream's state of version 1, which names none
 
 
 class Fork(NamedTuple):

@@ -38,7 +38,8 @@ def batch_stream(
         length: A function that gives an item's length, or its row of lengths; or the key or
             attribute under which each item holds it.
         strategy: Text as `create` takes it, or a sampler class, or a ``partial`` of one.
-            ``"auto:quick=true"`` plans several times faster than ``"auto"``.
+            ``"auto:quick=true"`` plans several times faster than ``"auto"``, and
+            ``"auto:spread=true"`` evens out the lengths within each buffer's order.
         batch_size: The maximum number of items in a batch.
         budget: The maximum padded size of a batch, as for any sampler.
         buffer_size: The most items held at once. More pad less and mix better.

@@ -17,14 +17,18 @@ from ..core import internal, pairs
 from ..core.arrays import Floats
 from ..core.checks import as_lengths, check_bool, check_int
 from ..core.cost import Cost
+from ..core.methods import SPREAD_IN_TIME, Rules
 from ..core.options import Budgets
 from ..core.plan import Plan
+from ..core.random import RandomSource
 from ..core.sampler import BatchSampler
+from ..core.spread_in_time import order_in_time
 from ..core.strategy import as_spec
 from ..strategies.auto.quick import quick_plan
 from ..strategies.registry import create, parse
 
 Length = Callable[[Any], Any] | str | int
+Planner = Callable[[Floats, int, int], Plan]
 Strategy = str | Callable[..., BatchSampler]
 
 
@@ -46,12 +50,12 @@ class Batcher:
     """The checked options of `batch_stream`, which serve any number of streams.
 
     Attributes:
-        planner: Gives the plan of a buffer from its lengths and a seed.
+        planner: Gives the plan of a buffer from its lengths, a seed and a planning method.
         strategy: The strategy and its options, as a saved state names them.
     """
 
     length: Callable[[Any], Any]
-    planner: Callable[[Floats, int], Plan]
+    planner: Planner
     strategy: dict[str, Any]
     cost: Cost
     buffer_size: int
@@ -89,10 +93,14 @@ class Batcher:
         if probe.world_size > 1 or (quick and pairs.DROP_LAST in features):
             features.add(pairs.SOME_ITEMS)
         pairs.check_pairs(features)
-        planner: Callable[[Floats, int], Plan] = partial(_sampler_plan, build)
+        planner: Planner = partial(_sampler_plan, build)
         if quick:
             planner = partial(quick_plan, chosen, batch_size, budget)
         described = chosen.to_json() | {"quick": quick}
+        if pairs.SPREAD in features:
+            described["spread"] = True
+            if quick:
+                planner = partial(_spread_plan, planner)
         return cls(length, planner, described, cost, buffer_size)
 
     def to_json(self) -> dict[str, Any]:
@@ -119,12 +127,12 @@ class Batcher:
             return as_lengths(buffer.lengths)
 
     def plan(
-        self, buffer: Buffer, lengths: Floats, seed: int, warned: set[type[Warning]]
+        self, buffer: Buffer, lengths: Floats, seed: int, method: int, warned: set[type[Warning]]
     ) -> list[tuple[list[Any], list[Any]]]:
         """Each batch's items and lengths. It passes on warnings not yet ``warned`` of."""
         with self._blaming(buffer), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            plan = self.planner(lengths, seed)
+            plan = self.planner(lengths, seed, method)
         if not np.array_equal(np.sort(plan.indices), np.arange(len(lengths))):
             pairs.check_pairs({pairs.STREAM, pairs.SOME_ITEMS})
         for warning in caught:  # the next buffer will be much the same
@@ -194,5 +202,15 @@ def _without_quick(strategy: Strategy) -> tuple[Strategy, bool]:
     return as_spec(name, options), quick
 
 
-def _sampler_plan(build: Callable[..., BatchSampler], lengths: Floats, seed: int) -> Plan:
-    return internal.buffer_plan(build(lengths, seed=seed))
+def _sampler_plan(
+    build: Callable[..., BatchSampler], lengths: Floats, seed: int, method: int
+) -> Plan:
+    return internal.buffer_plan(build(lengths, seed=seed), method)
+
+
+def _spread_plan(planner: Planner, lengths: Floats, seed: int, method: int) -> Plan:
+    """What ``planner`` gives, in the order that a sampler with ``spread`` would give it."""
+    plan = planner(lengths, seed, method)
+    if not Rules(method).allows(SPREAD_IN_TIME):
+        return plan
+    return plan.take(order_in_time(plan, lengths, np.arange(len(plan)), RandomSource(seed, 1)))

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from ..core.arrays import Floats
 from ..core.checks import warn_user
+from ..core.methods import METHOD
 from ..core.random import RandomSource
 from .batcher import Batcher, Buffer
 from .sources import Source
@@ -29,6 +30,7 @@ class Position(NamedTuple):
         checksum: Of that buffer's lengths, which tells whether the source repeats itself.
         source: The source's own state before that buffer was read, if it has one.
         finished: Whether the pass is known to have no more batches.
+        planner: The planning method of the pass; ``None`` before it has begun.
     """
 
     buffer: int = 0
@@ -36,6 +38,7 @@ class Position(NamedTuple):
     checksum: int | None = None
     source: Any = None
     finished: bool = False
+    planner: int | None = None
 
 
 class Batch(NamedTuple):
@@ -73,18 +76,20 @@ def read_batches(
     random.uniform(start.buffer)  # the seeds of the earlier buffers
     number, next_state, ended = start.buffer - 1, start.source, False
     warned: set[type[Warning]] = set()
+    method = start.planner or METHOD
     while incoming.items:
         lengths = batcher.lengths(incoming)
         if not ended:
             number, given, checksum = number + 1, 0, _checksum(lengths)
             state, next_state = next_state, reader.source.state()
         seed = int(random.uniform(1)[0] * 2**53)
-        waiting = batcher.plan(incoming, lengths, seed, warned)[::-1]
+        waiting = batcher.plan(incoming, lengths, seed, method, warned)[::-1]
         incoming = Buffer((number + 1) * batcher.buffer_size)
         while waiting:
             size, given = len(waiting[-1][0]), given + 1
             if number > start.buffer or given > start.batches:
-                yield Batch(*waiting.pop(), Position(number, given, checksum, state))
+                position = Position(number, given, checksum, state, planner=method)
+                yield Batch(*waiting.pop(), position)
             else:
                 waiting.pop()
             if not ended and not batcher.fill(incoming, items, size) and incoming.items:

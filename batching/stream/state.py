@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import Refusal, differences
+from ..core.methods import METHOD, UNNAMED_STREAM_METHOD
 from .reading import Position
 
-VERSION = 1
+VERSION = 2  # version 1 names neither the planning method nor spread
 
 
 def check_state(state: Any, kind: str, key: str) -> None:
@@ -18,14 +19,22 @@ def check_state(state: Any, kind: str, key: str) -> None:
     if not isinstance(state, Mapping) or not {"version", "epoch", "options", key} <= set(state):
         found = f"the keys {list(state)}" if isinstance(state, Mapping) else repr(state)
         raise ValueError(f"not the state of {kind}: got {found}")
-    if state["version"] != VERSION:
+    if state["version"] not in range(1, VERSION + 1):
         raise ValueError(
-            f"the state has version {state['version']!r}, and this release reads version "
+            f"the state has version {state['version']!r}, and this release reads up to "
             f"{VERSION}: upgrade sequence-batching"
         )
     whole_number(state, "epoch")
     if not isinstance(state["options"], Mapping):
         raise damaged(f"options must be a dict, got {state['options']!r}")
+
+
+def saved_options(state: Mapping[str, Any], present: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that a state must agree on. One of version 1 agrees with any ``spread``."""
+    saved = dict(state["options"])
+    if state["version"] == 1 and "spread" in present:
+        saved["spread"] = present["spread"]
+    return saved
 
 
 def check_options(saved: Mapping[str, Any], present: Mapping[str, Any]) -> None:
@@ -56,7 +65,7 @@ def whole_number(entry: Any, key: str) -> int:
     return int(value)
 
 
-def position_in(entry: Any) -> Position:
+def position_in(entry: Any, others_have_begun: bool = False) -> Position:
     """One reader's position, from the part of a state that holds it."""
     whole_number(entry, "buffer")
     has_begun = whole_number(entry, "batches") > 0
@@ -70,4 +79,12 @@ def position_in(entry: Any) -> Position:
         whole_number(entry, "checksum")
     if not isinstance(entry["finished"], bool):
         raise damaged(f"finished must be true or false, got {entry['finished']!r}")
-    return Position(**copy.deepcopy(dict(entry)))
+    position = Position(**copy.deepcopy(dict(entry)))
+    if "planner" not in entry and (has_begun or others_have_begun):
+        return position._replace(planner=UNNAMED_STREAM_METHOD)
+    if position.planner is not None and whole_number(entry, "planner") > METHOD:
+        raise Refusal(
+            f"the state has planner {position.planner} and this release knows up to {METHOD}",
+            "upgrade sequence-batching",
+        )
+    return position

@@ -162,3 +162,16 @@ def test_the_padding_that_autos_warning_advises_gives_batches_that_vary():
     advised = float(str(caught[0].message).partition("set max_padding=")[2].partition(",")[0])
     sampler = batching.AutoBatchSampler(columns, batch_size=128, max_padding=advised)
     assert batching.measure(columns, sampler, epochs=2).repeat_rate < 0.3
+
+
+@pytest.mark.parametrize("spec", ["auto:max_padding=0.1", "auto:quick=true", "bucket:buckets=9"])
+@pytest.mark.parametrize("limit", [{"batch_size": 8}, {"budget": 60}])
+def test_a_stream_spreads_within_its_buffer(spec, limit):
+    def batches(strategy):
+        options = {"strategy": strategy, "buffer_size": 400, **limit}
+        return list(batching.batch_stream(range(1600), LENGTHS.__getitem__, **options))
+
+    plain, spread = (batching.measure(LENGTHS, batches(spec + s)) for s in ("", ",spread=true"))
+    assert spread.drift < plain.drift / 2
+    assert (spread.missing, spread.repeated) == (0, 0)
+    assert spread.padding == pytest.approx(plain.padding, abs=0.01)

@@ -14,7 +14,10 @@ class StepBatchSampler(BatchSampler):
     """Random optimiser steps of a fixed size, each split by length into micro-batches.
 
     A step's items do not depend on the ranks, the accumulation or the limits, so one CPU and many
-    GPUs compute the same gradients. It saves padding wherever a step has several batches. Multiply
+    GPUs compute the same gradients, unless the model mixes the items of a batch, as in-batch
+    negatives and batch normalisation do.
+
+    It saves padding wherever a step has several batches. Multiply
     each loss by the loader's ``weight``. Takes the options of `BatchSampler`, of which
     ``batch_size`` and ``budget`` are optional, and those below. For steps of full batches under
     any other strategy, see `Steps`.

@@ -17,7 +17,7 @@ from ...core.random import RandomSource
 from ...stream.batcher import Batcher, Length, Strategy
 from ...stream.reading import Batch, Position, Reader, read_batches
 from ...stream.sources import Source, source_of
-from ...stream.state import VERSION, check_options, check_state, position_in
+from ...stream.state import VERSION, check_options, check_state, position_in, saved_options
 from .epochs import Epochs
 
 
@@ -110,7 +110,8 @@ class BatchedStream(IterableDataset[list[Any]]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass continue where `state_dict` was called."""
         check_state(state, "a BatchedStream", "position")
-        check_options(state["options"], self._options() | self._place())
+        present = self._options() | self._place()
+        check_options(saved_options(state, present), present)
         position = position_in(state["position"])
         self._loaded = _Pass(state["epoch"], position, get_worker_info() is not None)
         if not self._loaded.for_workers:

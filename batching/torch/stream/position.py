@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 
 from ..._adapters.skips import load_skipped, save_skipped
 from ...stream.reading import Position
-from ...stream.state import VERSION, check_options, check_state, damaged, position_in, whole_number
+from ...stream.state import (
+    VERSION,
+    check_options,
+    check_state,
+    damaged,
+    position_in,
+    saved_options,
+    whole_number,
+)
 from .workers import RankPosition, Receipt
 
 
@@ -52,7 +60,7 @@ class LoaderPosition(NamedTuple):
         """What `save` stored, if it was with these options."""
         check_state(state, "a stream's Loader", "ranks")
         consumed = whole_number(state, "consumed")
-        saved = dict(state["options"])
+        saved = saved_options(state, options)
         if not consumed:  # between epochs, any readers can take over
             saved |= {name: options[name] for name in ("world_size", "workers")}
         check_options(saved, options)
@@ -68,7 +76,9 @@ def _rank_position(entry: Any, workers: int) -> RankPosition:
     next_worker = whole_number(entry, "next_worker")
     if next_worker >= workers:
         raise damaged(f"next_worker is {next_worker}, of {workers} worker(s)")
-    return RankPosition(next_worker, tuple(map(position_in, _list_of(entry, "workers", workers))))
+    entries = _list_of(entry, "workers", workers)
+    positions = tuple(position_in(each, others_have_begun=True) for each in entries)
+    return RankPosition(next_worker, positions)
 
 
 def _list_of(entry: Mapping[str, Any], key: str, count: int) -> list[Any]:

@@ -76,7 +76,8 @@ def streamed():
     )
 
 
-def test_a_stream_stays_with_the_released_method():
+def test_a_stream_under_the_method_of_a_released_state_has_the_released_batches(monkeypatch):
+    monkeypatch.setattr("batching.stream.reading.METHOD", 2)
     assert streamed() == json.loads(STORED.read_text())["stream"]
 
 

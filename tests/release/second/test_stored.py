@@ -112,6 +112,22 @@ def test_the_states_of_streams_and_loaders_finish_their_epoch_on_the_released_ba
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["stream", "loader"])
+def test_a_released_stream_ignores_spread_until_its_epoch_ends_also_through_another_state(kind):
+    need("torch"), need("torchdata")
+    name = f"{kind}, spread"
+    state, rest = unpickled("loaders.pickle")[name]
+    first, second, fresh = (cases.new_loaders()[name] for _ in range(3))
+    first.load_state_dict(state)
+    next(iter(first))
+    second.load_state_dict(first.state_dict())
+    assert cases.as_numbers(second) == rest[1:]
+    fresh.set_epoch(1)
+    assert cases.as_numbers(fresh)[cases.BATCHES_BEFORE_SAVING :] != rest
+    assert cases.as_numbers(second) == cases.as_numbers(fresh)
+
+
+@pytest.mark.slow
 # That release ignored a number of rows without a row_length.
 @pytest.mark.parametrize("name", sorted(cases.PACKINGS.keys() - {"rows alone"}))
 def test_items_are_packed_as_released(name):
