@@ -180,3 +180,9 @@ def test_a_partials_arrays_belong_to_the_state():
     same.load_state_dict(one.state_dict())
     with pytest.raises(ValueError, match="options: saved"):
         other.load_state_dict(one.state_dict())
+
+
+def test_a_state_from_within_a_pass_names_the_oldest_method_that_gives_its_batches():
+    sampler = new()
+    next(iter(sampler))
+    assert sampler.state_dict()["planner"] == 1

@@ -226,3 +226,15 @@ def test_a_rest_is_no_longer_than_an_epoch_whatever_the_order(using, monkeypatch
         rest = one.upcoming()
         assert len(rest) <= len(one) and flat(rest) == flat(two.upcoming(all_ranks=True))
         assert max((LENGTHS + 3)[batch].sum() for batch in rest) <= 25
+
+
+def test_drop_last_counts_only_on_slots_that_every_sub_epoch_fills():
+    options = {"batch_size": 4, "drop_last": True, "using": [SubEpochs(2)]}
+    sampler = batching.RandomBatchSampler(range(23), **options)  # 12 items, then 11
+    assert [sampler.plan(epoch).sizes.tolist() for epoch in range(4)] == [[4, 4]] * 4
+
+
+def test_under_drop_last_machines_have_the_batches_of_the_smallest_part():
+    options = {"batch_size": 4, "drop_last": True, "world_size": 2, "using": [batching.Local(2)]}
+    sampler = batching.RandomBatchSampler(range(23), **options)  # parts of 12 and 11
+    assert sampler.plan(0, all_ranks=True).sizes.tolist() == [4] * 4

@@ -241,3 +241,12 @@ def test_columns_with_a_mix_in_steps_of_one_group(seed):
     using = [batching.Mix(sources, {0: 1, 1: 1, 2: 2}), batching.Groups(groups)]
     sampler = StepBatchSampler(rows, 32, budget=(90, 90), using=[*using, Steps(same_group=True)])
     assert all(len(batch) * rows[batch].max() <= 90 for batch in sampler)
+
+
+def test_long_items_that_take_turns_across_groups_count_for_the_accumulation():
+    # The two long items, one of each group, share a slot.
+    lengths = np.array([1] * 8 + [10, 10])
+    mix = batching.Mix(weights=[1] * 8 + [0.5, 0.5], size=9)
+    options = {"budget": 10, "using": [batching.Groups(np.arange(10) % 2), mix]}
+    with pytest.raises(ValueError, match="accumulate=2 is too small"):
+        StepBatchSampler(lengths, 9, 2, **options)
