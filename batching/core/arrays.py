@@ -50,6 +50,8 @@ def sort_by(values: Floats, order: Indices | None = None) -> Indices:
         patterns = values[block if order is None else order[block]].view(np.uint64)
         keys[block] = patterns & ~mask | np.arange(block.start, block.stop, dtype=np.uint64)
     keys.sort()
+
+    # Read the positions back, in blocks that never part two keys with equal high bits.
     result: Indices = np.empty(count, index_type(len(values)))
     start = 0
     while start < count:
@@ -78,13 +80,14 @@ def sort_rows_by(values: Floats, rows: Indices) -> None:
         mask = low_bits(len(indices))
         keys = unsorted.view(np.uint64) & ~mask | np.arange(len(indices), dtype=np.uint64)
         keys.reshape(-1, width).sort()
-        places = (keys & mask).view(np.int64).reshape(-1, width)
-        found = unsorted.take(places)
+        positions = (keys & mask).view(np.int64).reshape(-1, width)
+        found = unsorted.take(positions)
+        # Values that differ only in the overwritten bits may be out of order.
         wrong = (found[:, 1:] < found[:, :-1]).any(axis=1)
         if wrong.any():
             mended = found[wrong].argsort(kind="stable")
-            places[wrong] = np.take_along_axis(places[wrong], mended, axis=1)
-        rows[block] = indices.take(places)
+            positions[wrong] = np.take_along_axis(positions[wrong], mended, axis=1)
+        rows[block] = indices.take(positions)
 
 
 def low_bits(count: int) -> np.uint64:
@@ -99,6 +102,6 @@ def columns(lengths: Floats) -> list[Floats]:
 
 def ranks_in_runs(values: Indices) -> Indices:
     """For each entry, how many equal ones come right before it."""
-    places = np.arange(len(values))
+    positions = np.arange(len(values))
     starts = np.append(True, values[1:] != values[:-1])[: len(values)]
-    return places - np.maximum.accumulate(places * starts)
+    return positions - np.maximum.accumulate(positions * starts)

@@ -101,9 +101,9 @@ def as_lengths(values: Any, name: str = "lengths") -> Floats:
     if array.size == 0:
         raise ValueError(f"{name} is empty: there is nothing to batch")
     if array.dtype.kind not in "iuf":
-        for place, value in np.ndenumerate(array):
+        for where, value in np.ndenumerate(array):
             if array.dtype.kind != "O" or not _is_number(value):
-                raise TypeError(f"{name}{list(place)} is {value!r}, not a number")
+                raise TypeError(f"{name}{list(where)} is {value!r}, not a number")
     lengths = np.add(array, 0.0, dtype=np.float64, casting="unsafe", order="C")  # -0.0 becomes 0.0
     if not (lengths.min() >= 0 and lengths.max() < np.inf):
         bad = np.argwhere(~((lengths >= 0) & (lengths < np.inf)))[0]
@@ -137,12 +137,12 @@ def as_labels(name: str, values: Any) -> tuple[list[Any], NDArray[Any]]:
     codes = np.empty(len(array), np.int32)
     for block in blocks(len(array)):
         values = array[block]
-        places: Any = slice(None)
+        inverse: Any = slice(None)
         if array.dtype.kind in "iubUS":  # only each distinct one needs to become a Python object
-            values, firsts, places = np.unique(values, return_index=True, return_inverse=True)
+            values, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
             for label in values[firsts.argsort()].tolist():
                 seen.setdefault(label, len(seen))
-        codes[block] = np.array([seen.setdefault(x, len(seen)) for x in values.tolist()])[places]
+        codes[block] = np.array([seen.setdefault(x, len(seen)) for x in values.tolist()])[inverse]
     for label, code in seen.items():
         if label is None or (isinstance(label, float) and math.isnan(label)):
             raise ValueError(f"{name}[{np.argmax(codes == code)}] is {label}, not a label")

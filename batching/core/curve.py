@@ -18,6 +18,8 @@ def sort_key(lengths: Floats) -> Floats:
     # Padding is a share of a column's volume, so each column counts relative to its mean.
     points = np.stack([c / (total(c) / len(c) or 1.0) for c in columns(lengths)])
     points -= points.min(axis=1, keepdims=True)
+
+    # Put the points on a grid whose cells an int64 can number, and walk through them.
     bits = max(1, min(16, 62 // len(points)))
     grid = (points * (((1 << bits) - 1) / (points.max() or 1.0))).astype(np.int32)
     path = _hilbert(grid, bits).argsort(kind="stable")
@@ -28,6 +30,7 @@ def sort_key(lengths: Floats) -> Floats:
 
 def _hilbert(grid: Indices, bits: int) -> Indices:
     """Each point's number on the curve, by Skilling's method (AIP Conf. Proc. 707, 2004)."""
+    # From the coarsest level down, undo the reflections and rotations of each sub-square.
     for bit in range(bits - 1, 0, -1):
         below = (1 << bit) - 1
         for axis in grid:
@@ -35,6 +38,7 @@ def _hilbert(grid: Indices, bits: int) -> Indices:
             swap = np.where(high, 0, (grid[0] ^ axis) & below)
             grid[0] ^= np.where(high, below, swap)
             axis ^= swap
+    # Interleave the axes' bits.
     number = np.zeros(grid.shape[1], np.int64)
     for bit in range(bits - 1, -1, -1):
         for axis in grid:

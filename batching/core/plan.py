@@ -68,9 +68,9 @@ class Plan(Sequence[list[int]]):
         offsets = offsets_of(sizes)
         indices = np.empty(offsets[-1], self.indices.dtype)
         for block, first, last in spans(offsets):
-            places = np.repeat(starts[block] - offsets[block], sizes[block])
-            places += np.arange(first, last)
-            indices[first:last] = self.indices.take(places)
+            positions = np.repeat(starts[block] - offsets[block], sizes[block])
+            positions += np.arange(first, last)
+            indices[first:last] = self.indices.take(positions)
         return Plan(indices, offsets).in_steps(1, 1, self.cost)
 
     def reduce(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:

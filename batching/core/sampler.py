@@ -37,7 +37,7 @@ from .strategy import Strategy, as_spec
 Self = TypeVar("Self", bound="BatchSampler")
 _ZERO = NotGiven(0)
 _ONE = NotGiven(1)
-_PICKLE_VERSION = 2
+_PICKLE_VERSION = 3  # it has the layout of 2, but its positions may name planning method 3
 
 
 @dataclass
