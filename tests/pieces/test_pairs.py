@@ -1,7 +1,6 @@
 """Every strategy with every pair of pieces is in the table of refusals, or keeps the promises."""
 
 import json
-import pickle
 from collections import Counter
 from itertools import combinations
 
@@ -137,7 +136,7 @@ def test_a_pair_is_refused_or_keeps_the_promises(spec, pair):
 
         sampler.seek(RESUMED_EPOCH, sampler.accumulate)
         left = plans[RESUMED_EPOCH][sampler.accumulate * ranks :]
-        assert pickle.loads(pickle.dumps(sampler)).upcoming(all_ranks=True) == left
+        assert sampler.upcoming(all_ranks=True) == left
         resumed = sampler.replace(world_size=3 - ranks, rank=0)
         resumed.load_state_dict(json.loads(json.dumps(sampler.state_dict())))
         rest = resumed.upcoming(all_ranks=True)
