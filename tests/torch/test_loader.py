@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+import batching
 from tests.adapters.collate_checks import CollateChecks
 from tests.adapters.support import ITEMS, LENGTHS, Seen, example, expected, new_sampler
 from tests.support import need
@@ -96,3 +97,62 @@ def test_importing_needs_no_trainer():
     others = {"accelerate", "lightning", "transformers", "torchdata", "lhotse", "mxnet"}
     code = f"import sys, batching.torch; sys.exit(', '.join({others} & set(sys.modules)) or 0)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class SetUpInEachWorker(list):
+    offset = 0
+
+    def __getitem__(self, index):
+        return index + self.offset
+
+
+def set_offset(_):
+    torch.utils.data.get_worker_info().dataset.offset = 100
+
+
+def test_a_worker_init_fn_finds_the_users_dataset():
+    options = {"num_workers": 1, "worker_init_fn": set_offset, "collate_fn": list}
+    loader = Loader(SetUpInEachWorker(ITEMS), new_sampler(), **options)
+    assert min(map(min, loader)) == 100 and loader.worker_init_fn is set_offset
+
+
+def test_a_pass_draws_the_random_numbers_that_a_data_loader_draws():
+    stock = torch.utils.data.DataLoader(ITEMS, batch_sampler=new_sampler(), collate_fn=list)
+    states = []
+    for loader in stock, Loader(ITEMS, new_sampler()):
+        torch.manual_seed(0)
+        list(loader)
+        states.append(torch.get_rng_state())
+    assert torch.equal(*states)
+
+
+def test_a_bad_item_is_found_in_a_dataset_that_loads_batches():
+    class InBatches(list):
+        def __getitems__(self, indices):
+            return [[1 // (index - 13)] * LENGTHS[index] for index in indices]
+
+    with pytest.raises(ZeroDivisionError, match="item 13"):
+        list(Loader(InBatches(ITEMS), new_sampler()))
+    loader = Loader(InBatches(ITEMS), new_sampler(), skip_bad=1)
+    assert sum(len(lengths) for _, lengths in loader) == 82 and list(loader.skipped) == [13]
+
+
+@pytest.mark.parametrize("spec", ["auto:max_padding=0.3", "steps:step_size=24"])
+def test_nothing_is_missing_after_a_resume_on_other_ranks(spec):
+    before = batching.create(spec, LENGTHS, budget=200, world_size=2)
+    before.seek(0, 2 * before.accumulate)
+    loader = Loader(ITEMS, batching.create(spec, LENGTHS, budget=200))
+    loader.load_state_dict(before.state_dict())
+    missing = [loader.meter.result().missing for _ in loader]
+    assert 0 < missing[0] < loader.meter.result().items < len(ITEMS) and missing[-1] == 0
+
+
+def test_an_inference_job_that_failed_finishes_with_a_lower_budget():
+    def model(batch):
+        if batch[0].numel() > 300:
+            raise torch.OutOfMemoryError
+        return batch[1]
+
+    names = {"dataset": ITEMS, "lengths": LENGTHS, "model": model}
+    found = example("training.md", "Finish after a failure", **names)
+    assert found["results"].gather() == list(range(len(ITEMS))) and found["budget"] < 200

@@ -139,3 +139,12 @@ def test_a_bare_sampler_stops(ranks):
     uneven = accelerate.DataLoaderConfiguration(even_batches=False)  # as older releases ask
     with pytest.raises(RuntimeError, match=r"batching\.accelerate\.Loader"):
         next(iter(new_accelerator(dataloader_config=uneven).prepare(loader)))
+
+
+def test_the_steps_follow_the_accumulation_between_epochs():
+    accelerator = new_accelerator()
+    loader = Loader(accelerator, ITEMS, batching.StepBatchSampler(LENGTHS, 28))
+    for accumulate in 2, 4, 1:
+        accelerator.gradient_accumulation_steps = accumulate
+        assert len(loader) == 3 * accumulate
+        assert [loader.ends_step for _ in loader] == ([False] * (accumulate - 1) + [True]) * 3

@@ -154,3 +154,21 @@ def test_the_weights_follow_the_counts_and_other_cuts_lengths_are_noticed(cuts):
     assert [loader.weight for _ in loader] == pytest.approx(weights) and loader.ends_step
     with pytest.warns(UserWarning, match="do not have the sampler's lengths"):
         list(CutSampler(list(cuts)[::-1], new_sampler()))
+
+
+def test_a_cut_that_cannot_be_loaded_is_named_or_left_out(cuts):
+    damaged = list(cuts)
+    damaged[13] = lhotse.utils.fastcopy(damaged[13], start=9.0)  # beyond its recording
+
+    def new_loader(**options):
+        sampler = CutSampler(damaged, "random", budget=BUDGET, world_size=1)
+        return Loader(new_dataset(), sampler, **options)
+
+    with pytest.raises(Exception, match="cannot load item 13, cut '13'"):
+        list(new_loader())
+    loader = new_loader(skip_bad=1, num_workers=1)
+    texts = [(sorted(map(int, b["supervisions"]["text"])), loader.indices) for b in loader]
+    assert all(held == sorted(indices) for held, indices in texts) and list(loader.skipped) == [13]
+    assert sum(len(held) for held, _ in texts) == len(damaged) - 1
+    with pytest.raises(TypeError, match="cut_transforms"):
+        loader.sampler.map(operator.methodcaller("pad"))

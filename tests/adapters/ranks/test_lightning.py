@@ -348,3 +348,33 @@ def test_lightning_starts_two_processes_from_a_checkpoint_of_one(folder, monkeyp
     rest = first.seen[STEPS:] + shares[0][:-steps] + shares[1][:-steps]
     assert flat(rest) == list(range(len(ITEMS)))
     assert shares[1][-steps:] == new_sampler(rank=1, world_size=2).plan(2)
+
+
+class Weighted(Module):
+    def training_step(self, batch):
+        return self.trainer.train_dataloader.weight * self.model(*batch)
+
+
+@pytest.mark.parametrize("resume_at", [None, 3, 5])
+def test_the_steps_follow_an_accumulation_that_changes(folder, resume_at):
+    def run(checkpoint=None, *more):
+        schedule = callbacks.GradientAccumulationScheduler({0: 2, 1: 4, 2: 1})
+        options = OPTIONS | {"enable_checkpointing": bool(more), "callbacks": [schedule, *more]}
+        module, trainer = Weighted(), lightning.Trainer(max_epochs=3, **options)
+        loader = Loader(trainer, ITEMS, batching.StepBatchSampler(LENGTHS, 28))
+        trainer.fit(module, loader, ckpt_path=checkpoint)
+        everyone(None)
+        return module
+
+    saver = callbacks.ModelCheckpoint(folder, "{step}", every_n_train_steps=1, save_top_k=-1)
+    module = run(None, saver)
+    if resume_at:
+        module = run(folder / f"step={resume_at}.ckpt")
+    alone = Model()
+    optimizer = optimizer_of(alone)
+    for epoch in range(3):
+        for step in batching.StepBatchSampler(LENGTHS, 28, accumulate=1).plan(epoch):
+            alone(*pad_collate([ITEMS[index] for index in step])).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    assert torch.allclose(module.model.weight, alone.weight, rtol=1e-12)

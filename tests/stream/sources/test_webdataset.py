@@ -1,3 +1,4 @@
+import copy
 from itertools import chain
 
 import pytest
@@ -64,3 +65,15 @@ def test_its_stages_tell_a_wrong_set_up(tar_files, monkeypatch):
                     make(wds.WebDataset(tar_files, shardshuffle=False, **options), sharded=sharded)
                 )
             )
+
+
+def test_a_worker_that_inherits_no_rank_splits_as_its_parent_would(tar_files, an4, monkeypatch):
+    found = []
+    for rank in "01":
+        source = wds.WebDataset(tar_files, nodesplitter=wds.split_by_node, shardshuffle=False)
+        with monkeypatch.context() as parent:
+            parent.setenv("RANK", rank)
+            parent.setenv("WORLD_SIZE", "2")
+            as_spawned = copy.deepcopy(make(source))  # it goes the way of a pickle
+        found += chain(*names(load(as_spawned, 1)))
+    assert sorted(found) == sorted(name for name, _, _ in an4)

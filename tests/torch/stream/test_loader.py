@@ -6,6 +6,7 @@ from itertools import islice
 import pytest
 
 import batching
+from tests.adapters.support import flat
 from tests.stream.support import ITEMS, check_resuming, ids, load, make, token_count, torch
 from tests.support import need
 
@@ -123,3 +124,59 @@ def test_bad_arguments(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(RuntimeError, match="init_process_group"):
         next(iter(Loader(make(sharded=False))))
+
+
+def test_it_is_a_loader_without_a_length():
+    class Mine(Loader):
+        pass
+
+    released_class = need("batching.torch.stream.loader").StreamLoader
+    for kind in Loader, Mine, released_class:
+        loader = kind(make(), collate_fn=list)
+        assert isinstance(loader, kind) and isinstance(loader, Loader) and loader
+        assert isinstance(loader, released_class) and not hasattr(loader, "__len__")
+        assert len(flat(ids(loader))) == len(ITEMS) and loader.idle == 0
+        with pytest.raises(TypeError, match="has no len"):
+            len(loader)
+
+
+def test_a_loop_that_catches_an_error_gets_the_rest_of_the_stream():
+    def decode(items):
+        return [1 // (item["id"] - 13) for item in items] and items
+
+    batches, found = iter(Loader(make(), collate_fn=decode)), []
+    with pytest.raises(ZeroDivisionError, match="the stream's item 13"):
+        for batch in batches:
+            found += ids([batch])
+    assert found + ids(batches) == [b for b in ids(load(make())) if 13 not in b]
+
+
+def first_worker(state):
+    return state["ranks"][0]["workers"][0]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda state: state.update(ranks=[]), "ranks must be a list of 1"),
+        (lambda state: state.update(consumed=0), "ranks must be a list of 0"),
+        (lambda state: state.pop("consumed"), "lacks 'consumed'"),
+        (lambda state: state.update(consumed=None), "consumed must be a whole number"),
+        (lambda state: state.update(epoch="1"), "epoch must be a whole number"),
+        (lambda state: state.update(options=None), "options must be a dict"),
+        (lambda state: state.update(skipped=3), "skipped must list"),
+        (lambda state: state["ranks"][0].update(next_worker=1), "next_worker is 1"),
+        (lambda state: state["ranks"][0].update(workers=[]), "workers must be a list of 1"),
+        (lambda state: first_worker(state).pop("batches"), "lacks 'batches'"),
+        (lambda state: first_worker(state).pop("finished"), "lacks 'finished'"),
+        (lambda state: first_worker(state).update(batches=0), "no worker has given a batch"),
+        (lambda state: first_worker(state).update(checksum=None), "checksum must be"),
+    ],
+)
+def test_a_damaged_state_is_refused_with_the_cause(damage, cause):
+    loader = load(make(strategy="random"), 0, Loader)
+    list(islice(loader, 3))
+    state = loader.state_dict()
+    damage(state)
+    with pytest.raises(ValueError, match=f"damaged.*{cause}"):
+        loader.load_state_dict(state)

@@ -100,3 +100,20 @@ def test_a_run_that_stopped_or_crashed_goes_on_where_it_was(folder, stop):
     assert torch.allclose(
         fit(folder / "saved.ckpt", max_steps=3 * STEPS).model.weight, reference(), rtol=1e-12
     )
+
+
+def test_one_loader_serves_validate_and_then_fit():
+    class WithoutHook(Module):
+        val_dataloader = lightning.LightningModule.val_dataloader
+
+    module, trainer = WithoutHook(), lightning.Trainer(**OPTIONS, max_epochs=1)
+    loader = Loader(trainer, new_stream(budget=400))
+    trainer.validate(module, loader, verbose=False)
+    trainer.num_sanity_val_steps = 0
+    trainer.fit(module, Loader(trainer, module.stream), loader)
+    assert module.validated == 2 * len(SHARES[RANK])
+
+
+def test_a_schedule_of_accumulation_counts_from_the_first_step():
+    schedule = lightning.pytorch.callbacks.GradientAccumulationScheduler({0: 3})
+    assert torch.allclose(fit(callbacks=[schedule]).model.weight, reference(3), rtol=1e-12)
