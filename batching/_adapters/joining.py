@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from weakref import WeakSet
 
@@ -35,6 +36,20 @@ def join(
     internal.assign(sampler, replace(hardware, world_size=world_size, steps=steps), rank)
     if steps is not hardware.steps:
         _FOLLOWERS.add(sampler)
+
+
+def next_length(sampler: BatchSampler, accumulate: int | None) -> int:
+    """The sampler's ``len()`` once it has followed its trainer to this accumulation.
+
+    A trainer may ask before the latest pass is saved, so the sampler itself must stay as it is.
+    """
+    if not accumulate or accumulate == sampler.accumulate or sampler not in _FOLLOWERS:
+        return len(sampler)
+    _, hardware, rank = internal.options(sampler)
+    other = copy.copy(sampler)
+    steps = replace(hardware.steps, accumulate=accumulate)
+    internal.assign(other, replace(hardware, steps=steps), rank)
+    return len(other)
 
 
 def _ranks_for(rank: int, world_size: int, ranks: tuple[int, int] | None) -> tuple[int, int]:

@@ -24,7 +24,7 @@ from .counting.meter import PlanMeter
 from .feed import Feed, Upcoming
 from .fetch import Entry, Note
 from .host import Host, Turns
-from .joining import join
+from .joining import join, next_length
 from .sizes import ItemAxes, SizeCheck
 from .skips import Skips, load_skipped, save_skipped
 from .steps import StepTable
@@ -83,7 +83,6 @@ class PlannedBatches:
         self._skipped_in: int | None = None  # the epoch that `skips` is about
         self._compared = False
         self._has_begun = False
-        self._in_pass = False
         self._join(may_change=True)
 
     @property
@@ -99,7 +98,6 @@ class PlannedBatches:
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass."""
         self.sampler.set_epoch(epoch)
-        self._in_pass = False
 
     def state_dict(self, consumed: int | None) -> dict[str, Any]:
         """The sampler's position, with the items that its epoch has skipped."""
@@ -119,19 +117,17 @@ class PlannedBatches:
         self._join(may_change=True)
         self.sampler.load_state_dict(state, new_limits=new_limits or self._new_limits)
         self._restored = _Restored(self.sampler.epoch, load_skipped(state))
-        self._in_pass = False
 
     def __len__(self) -> int:
-        self._join(may_change=not self._in_pass)
-        return len(self.upcoming)
+        self._join(may_change=not self._has_begun)
+        batches = next_length(self.sampler, self.host.accumulation())
+        return len(range(batches)[self.upcoming.turns])
 
     def turns(self, feed: Feed) -> Turns:
         """One pass. The sampler moves by one batch for each that is drawn."""
         table, start = self._begin_pass(feed)
-        self._in_pass = True
         self._has_begun = True
         yield from Walk(self, table, start, self.upcoming.turns).turns()
-        self._in_pass = False
 
     def fetch(self, indices: list[int]) -> Entry:
         """Load any one batch in this process."""

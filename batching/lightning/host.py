@@ -85,6 +85,9 @@ class TrainerHost(TorchHost):
             return
         if self.trainer.world_size > 1:
             keep_means_exact(self.trainer)
+        if self.accumulation_schedule is not None and self.accumulation():
+            # The schedule does this at an epoch's start, which a resume within the epoch skips.
+            self.trainer.accumulate_grad_batches = self.accumulation()
         loaders = self.trainer.train_dataloader
         if self.trains and isinstance(loaders, list | tuple | dict) and loaders:
             raise ValueError(

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .._adapters.host import Turn, Turns
+from .._adapters.joining import next_length
 from .._adapters.seeds import warn_if_unseeded
 from ..core import internal
 from .host import TrainerHost
@@ -53,16 +54,19 @@ class SamplerHost(TrainerHost):
             counts.completed = counts.processed
         if len(position["earlier"]) > len(state["earlier"]):
             # The rest was batched anew, and Lightning would end the epoch by its old count.
-            shift = len(feed) - len(feed.sampler.upcoming()) - counts.processed
-            for count in "ready", "started", "processed", "completed":
-                setattr(counts, count, getattr(counts, count) + shift)
+            self._count_up_to(len(feed) - len(feed.sampler.upcoming()))
+        saved_on_last_batch = self.progress.is_last_batch and counts.completed < counts.processed
+        if self._reload_if_scheduled(feed.sampler) and saved_on_last_batch:
+            # Lightning will tell that the epoch was over by the length of the next one.
+            following = self.accumulation_schedule.get_accumulate_grad_batches(state["epoch"] + 1)
+            self._count_up_to(max(counts.processed, next_length(feed.sampler, following)))
 
     def begin_pass(self, feed: Any) -> None:
         """Move the sampler to where the trainer stands."""
         super().begin_pass(feed)
         if self.is_running and self.trains:
             self._follow_trainer(feed.sampler)
-            self._follow_length(feed.sampler)
+            self._check_length(feed.sampler)
 
     def deliver(self, feed: Any, turns: Turns) -> Turns:
         """Also give a prediction writer its ``batch_indices``."""
@@ -83,6 +87,13 @@ class SamplerHost(TrainerHost):
         """By the trainer's count, since it may limit the batches."""
         return self.progress.current.ready + 1 == self.trainer.num_training_batches
 
+    def _count_up_to(self, processed: int) -> None:
+        """Make the trainer believe that it has trained on so many batches of this epoch."""
+        counts = self.progress.current
+        shift = processed - counts.processed
+        for name in "ready", "started", "processed", "completed":
+            setattr(counts, name, getattr(counts, name) + shift)
+
     def _follow_trainer(self, sampler: Any) -> None:
         trainer = self.trainer
         done = self.progress.current.ready
@@ -100,11 +111,15 @@ class SamplerHost(TrainerHost):
             sampler.set_epoch(max(0, trainer.current_epoch - self._lag))
         self._first = done
 
-    def _follow_length(self, sampler: Any) -> None:
+    def _reload_if_scheduled(self, sampler: Any) -> bool:
         """An accumulation may change ``len()``, which Lightning reads only on reloading."""
-        if self.accumulation_schedule is not None and internal.needs_accumulation(sampler):
+        changes = self.accumulation_schedule is not None and internal.needs_accumulation(sampler)
+        if changes:
             self.trainer.reload_dataloaders_every_n_epochs = 1
-        elif self._length not in (None, len(sampler)):
+        return changes
+
+    def _check_length(self, sampler: Any) -> None:
+        if not self._reload_if_scheduled(sampler) and self._length not in (None, len(sampler)):
             raise ValueError(
                 f"the trainer's accumulation has changed, so an epoch now has {len(sampler):,} "
                 f"batches, but Lightning expects {self._length:,}: change it with a "

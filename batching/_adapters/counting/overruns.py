@@ -13,6 +13,7 @@ from .search import Example, Extent, Sequences
 from .units import PERTURBATION, Unit
 
 _FEWEST_TO_BE_SURE = 4  # batches, before a small excess or a derived unit is believed
+_FEWEST_FOR_A_CLOSE_CALL = 16  # a small excess in a derived unit
 _FAR_TOO_WIDE = 1.5
 _ROUNDING = 1 + 1e-9
 
@@ -85,7 +86,9 @@ class Limits:
         price, example, extent = max(over, key=lambda each: each[0])
         limit = self.cost.budget(self.column).limit
         is_certain = (unit == Unit(1) or sequences.assumed) and price > limit * PERTURBATION
-        if len(batches) < _FEWEST_TO_BE_SURE and not is_certain:
+        is_close = unit.rate != 1 and price <= limit * PERTURBATION
+        fewest = _FEWEST_FOR_A_CLOSE_CALL if is_close else _FEWEST_TO_BE_SURE
+        if len(batches) < fewest and not is_certain:
             return None
         return (
             f"{name_of(sequences)} has {extent.rows:,} row(s) of {extent.width:,} for "

@@ -24,7 +24,8 @@ _SAME_RATE = 0.05
 _FEWEST_FOR_A_MULTIPLE = 4  # widths, as fewer share a divisor by chance
 _FEWEST_FOR_A_FIXED_WIDTH = 3
 _CLEARLY_LONGER = 1.25
-_NARROWEST_FIXED_WIDTH = 32  # less is a label or a summary of the item
+_FEWEST_VALUES = 4097  # in a row of audio or features; fewer make an embedding of the item
+_CLEAR_RANGE = 32  # frames
 _LARGEST_FIXED_WIDTH = 256  # in lengths of the longest item; beyond that the unit is another
 
 
@@ -213,6 +214,11 @@ def _candidates(examples: list[Example]) -> Iterator[_Candidate]:
         yield _Candidate(Sequences(field, 0, 1 if time_first else None), having, shapes)
 
 
+def _is_sure(unit: Unit, sizes: Floats) -> bool:
+    """Whether to believe a field that is not the largest. Short transcripts can fit by chance."""
+    return unit.exact and (unit.rate == 1 or np.ptp(sizes) >= _CLEAR_RANGE)
+
+
 def _frame_shape(sizes: list[int]) -> list[int]:
     return sorted(size for size in sizes if size != 1)
 
@@ -231,7 +237,7 @@ def _following_axes(examples: list[Example]) -> Iterator[tuple[ItemAxis, Unit]]:
                 [n for each in having for n in each.shapes.items[field][axis][::stride]]
             )
             unit = unit_of(sizes, lengths)
-            if unit and (unit.exact or number == 0):
+            if unit and (number == 0 or _is_sure(unit, sizes)):
                 yield ItemAxis(field, axis), unit
 
 
@@ -301,7 +307,7 @@ def _by_the_widths(candidates: list[_Candidate], largest: list[_Candidate]) -> I
     for candidate in candidates:
         is_largest = any(candidate is each for each in largest)
         unit = _padded_unit(candidate, is_largest) or _joined_unit(candidate)
-        if not unit or not (unit.exact or is_largest):
+        if not unit or not (is_largest or _is_sure(unit, candidate.widths)):
             continue
         place = replace(candidate.place, unit=_for_whole_items(unit, candidate))
         first = ItemAxis(next(iter(candidate.examples[0].shapes.items), ()), 0)
@@ -370,4 +376,4 @@ def _of_fixed_width(candidates: list[_Candidate]) -> Sequences | None:
             if longest <= reading.widths[0] <= _LARGEST_FIXED_WIDTH * longest:
                 return replace(reading.place, unit=Unit(1), assumed=True)
     widest = max(readings, key=lambda each: each.widths[0])
-    return widest.place if widest.widths[0] >= _NARROWEST_FIXED_WIDTH else None
+    return widest.place if widest.values / widest.rows.mean() >= _FEWEST_VALUES else None

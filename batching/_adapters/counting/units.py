@@ -15,6 +15,7 @@ from ...core.arrays import Floats
 # so only these rates and 1 are believed.
 _USUAL_RATES = (100, 8_000, 16_000, 22_050, 24_000, 44_100, 48_000)
 _ADDED_FRAMES = 8  # by special tokens, or at the edges of a window
+_ADDED_SHARE = 0.15  # or the slope is most likely chance
 _ROUNDED_LENGTHS = 0.011  # manifests give durations to a hundredth of a second
 _CLEAR_TREND = 4  # the sizes must span so many times their tolerance to show a slope
 _FEWEST_FOR_A_SLOPE = 3
@@ -67,7 +68,7 @@ def _exact_rate(sizes: Floats, lengths: Floats, multiple: int) -> float | None:
     candidates: list[float] = [1, *_USUAL_RATES]
     if len(sizes) >= _FEWEST_FOR_A_SLOPE and np.ptp(lengths):
         centred = lengths - lengths.mean()
-        candidates[1:] = _roundings(float(centred @ sizes / (centred @ centred))) + candidates[1:]
+        candidates += _roundings(float(centred @ sizes / (centred @ centred)))
 
     for rate in candidates:
         # An exact rate leaves the same few frames over in every size.
@@ -76,7 +77,8 @@ def _exact_rate(sizes: Floats, lengths: Floats, multiple: int) -> float | None:
         if np.ptp(left_over) > tolerance:
             continue
         shows_slope = np.ptp(sizes) >= _CLEAR_TREND * tolerance
-        if shows_slope and len(sizes) >= _FEWEST_FOR_A_SLOPE:
+        little_is_added = abs(left_over.mean()) <= multiple + _ADDED_SHARE * sizes.mean()
+        if shows_slope and len(sizes) >= _FEWEST_FOR_A_SLOPE and (rate == 1 or little_is_added):
             return rate
         should_vary = rate * np.ptp(lengths) >= 1
         if (np.ptp(sizes) or not should_vary) and _is_plausible(rate, left_over, lengths, multiple):

@@ -355,7 +355,7 @@ class Weighted(Module):
         return self.trainer.train_dataloader.weight * self.model(*batch)
 
 
-@pytest.mark.parametrize("resume_at", [None, 3, 5])
+@pytest.mark.parametrize("resume_at", [None, 3, 5, 6])
 def test_the_steps_follow_an_accumulation_that_changes(folder, resume_at):
     def run(checkpoint=None, *more):
         schedule = callbacks.GradientAccumulationScheduler({0: 2, 1: 4, 2: 1})
