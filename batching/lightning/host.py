@@ -75,6 +75,11 @@ class TrainerHost(TorchHost):
         epoch = self.trainer.fit_loop.epoch_progress.current.processed
         return schedule.get_accumulate_grad_batches(epoch)
 
+    def apply_schedule(self) -> None:
+        """Do what the schedule does at an epoch's start, which a resume within the epoch skips."""
+        if self.accumulation_schedule is not None and self.accumulation():
+            self.trainer.accumulate_grad_batches = self.accumulation()
+
     def counts_batches(self) -> bool:
         """A training loop's count is its position."""
         return self.trains
@@ -85,9 +90,6 @@ class TrainerHost(TorchHost):
             return
         if self.trainer.world_size > 1:
             keep_means_exact(self.trainer)
-        if self.accumulation_schedule is not None and self.accumulation():
-            # The schedule does this at an epoch's start, which a resume within the epoch skips.
-            self.trainer.accumulate_grad_batches = self.accumulation()
         loaders = self.trainer.train_dataloader
         if self.trains and isinstance(loaders, list | tuple | dict) and loaders:
             raise ValueError(

@@ -65,6 +65,7 @@ class SamplerHost(TrainerHost):
         """Move the sampler to where the trainer stands."""
         super().begin_pass(feed)
         if self.is_running and self.trains:
+            self.apply_schedule()
             self._follow_trainer(feed.sampler)
             self._check_length(feed.sampler)
 

@@ -104,3 +104,4 @@ class StreamHost(TrainerHost):
         for turn in turns:
             self._reached += 1
             yield turn
+            self.apply_schedule()  # the first batch is drawn while the schedule still refuses that

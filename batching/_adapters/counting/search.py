@@ -216,7 +216,7 @@ def _candidates(examples: list[Example]) -> Iterator[_Candidate]:
 
 def _is_sure(unit: Unit, sizes: Floats) -> bool:
     """Whether to believe a field that is not the largest. Short transcripts can fit by chance."""
-    return unit.exact and (unit.rate == 1 or np.ptp(sizes) >= _CLEAR_RANGE)
+    return unit.exact and (unit.rate == 1 or int(np.ptp(sizes)) >= _CLEAR_RANGE)
 
 
 def _frame_shape(sizes: list[int]) -> list[int]:

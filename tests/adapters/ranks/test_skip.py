@@ -19,7 +19,7 @@ PER_STEP = ACCUMULATE * WORLD
 
 
 def sampler():
-    return new_sampler(using=[batching.Steps(accumulate=ACCUMULATE)])
+    return new_sampler(budget=100, using=[batching.Steps(accumulate=ACCUMULATE)])
 
 
 def steps_of(epoch):

@@ -114,6 +114,8 @@ def test_one_loader_serves_validate_and_then_fit():
     assert module.validated == 2 * len(SHARES[RANK])
 
 
-def test_a_schedule_of_accumulation_counts_from_the_first_step():
+def test_a_schedule_of_accumulation_holds_from_the_first_step_and_after_a_resume(folder):
     schedule = lightning.pytorch.callbacks.GradientAccumulationScheduler({0: 3})
-    assert torch.allclose(fit(callbacks=[schedule]).model.weight, reference(3), rtol=1e-12)
+    whole = fit(callbacks=[schedule, Saver(folder / "saved.ckpt", "on_train_batch_end", 1)])
+    for module in whole, fit(folder / "saved.ckpt", callbacks=[schedule]):
+        assert torch.allclose(module.model.weight, reference(3), rtol=1e-12)
