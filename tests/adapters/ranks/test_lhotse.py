@@ -15,7 +15,8 @@ lhotse = need("lhotse")
 from batching.lhotse import CutSampler, Loader  # noqa: E402
 
 SECONDS, BUDGET = LENGTHS / 100, 2.0
-BATCHES = [sorted(b) for b in expected(batching.AutoBatchSampler(SECONDS, budget=BUDGET))]
+SPREAD = batching.AutoBatchSampler(SECONDS, budget=BUDGET, spread=True)
+BATCHES = [sorted(batch) for batch in expected(SPREAD)]
 STOP = len(BATCHES) // 3 + 2
 
 
@@ -72,7 +73,9 @@ def test_three_epochs_with_a_resume_in_the_middle_of_one(cuts, workers):
 def test_the_scan_for_the_worst_batches_keeps_a_loaded_position(cuts):
     states = [None]
     train(cuts, 0, states, STOP)
-    loader = Loader(new_dataset(), CutSampler(cuts, "auto", budget=BUDGET), batch_size=None)
+    loader = Loader(
+        new_dataset(), CutSampler(cuts, "auto", budget=BUDGET, spread=True), batch_size=None
+    )
     loader.load_state_dict(states[-1])
     worst, _ = lhotse.dataset.find_pessimistic_batches(loader.sampler)
     assert isinstance(worst["single_longest_cut"], lhotse.CutSet)
@@ -106,7 +109,7 @@ def ids_in(cut_sets):
 
 
 def test_the_loader_has_the_members_of_every_loader(cuts):
-    loader = Loader(new_dataset(), CutSampler(cuts, "auto", budget=BUDGET))
+    loader = Loader(new_dataset(), CutSampler(cuts, "auto", budget=BUDGET, spread=True))
     loader.set_epoch(1)
     assert loader.epoch == 1
     for batch, wanted in zip(loader, BATCHES[len(loader) :], strict=False):

@@ -40,7 +40,9 @@ def test_the_guides_example_trains_on_the_samplers_batches(folder):
     model, args = model_for("causal"), arguments(folder)
     seen, names = watch(model), {"dataset": DATA, "collator": collate, "checkpoint": None}
     example("trainers.md", "Transformers", model=model, args=args, budget=200, **names)
-    assert seen == expected(batching.AutoBatchSampler(LENGTHS, budget=200, seed=args.seed))
+    assert seen == expected(
+        batching.AutoBatchSampler(LENGTHS, budget=200, spread=True, seed=args.seed)
+    )
 
 
 def steps_of(trainer):
