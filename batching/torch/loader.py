@@ -29,6 +29,9 @@ class _UnlessStream:
     def __init__(self, method: Callable[..., Any]) -> None:
         self._method = method
 
+    def __call__(self, loader: Any) -> Any:
+        return self.__get__(loader)()
+
     def __get__(self, loader: Any, owner: type | None = None) -> Any:
         if loader is not None and isinstance(loader.dataset, BatchedStream):
             raise _NoLength("a stream has no len(): schedule by steps")
