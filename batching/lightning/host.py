@@ -75,6 +75,11 @@ class TrainerHost(TorchHost):
         epoch = self.trainer.fit_loop.epoch_progress.current.processed
         return schedule.get_accumulate_grad_batches(epoch)
 
+    def apply_schedule(self) -> None:
+        """Do what the schedule does at an epoch's start, which a resume within the epoch skips."""
+        if self.accumulation_schedule is not None and self.accumulation():
+            self.trainer.accumulate_grad_batches = self.accumulation()
+
     def counts_batches(self) -> bool:
         """A training loop's count is its position."""
         return self.trains
