@@ -23,8 +23,10 @@ def cells(page, start):
 def test_the_strategies_on_real_lengths(table, limit):
     rows = batching.compare(real_lengths(table), **LIMITS[limit]).rows
     found = [f"{100 * row.padding:.1f} ({100 * row.repeat_rate:.1f})" for row in rows]
-    assert cells("docs/results.md", f"{TITLES[table]} | {limit}") == found
+    assert cells("docs/results.md", f"{TITLES[table]} | {limit}") == found[:5]
+    assert found[5] == found[4]  # spread changes only the order
     if (table, limit) == ("chime4", "32 items"):
         assert cells("README.md", "Padding") == [f"{100 * row.padding:.1f} %" for row in rows]
+        assert cells("README.md", "Drift") == [f"{row.drift:.1f}" for row in rows]
         repeats = [f"{100 * row.repeat_rate:.1f} %" for row in rows]
         assert cells("README.md", "Repeat rate") == repeats
