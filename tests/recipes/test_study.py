@@ -98,3 +98,12 @@ def test_a_study_inside_its_corpus_does_not_take_its_own_runs_for_an_edit(tmp_pa
     assert run(*flags) == 0
     assert run(*flags, "--gather") == 0
     assert "Incomplete" not in capfd.readouterr().out
+
+
+def test_the_rank_correlation_is_scipys():
+    from batching.recipes.study.summary import rank_correlation
+
+    first, second = [3, 1, 4, 1, 5, 9], [2, 7, 1, 8, 2, 8]
+    expected = need("scipy.stats").spearmanr(first, second)[0]
+    assert rank_correlation(first, second) == pytest.approx(expected)
+    assert rank_correlation([1, 1], [1, 2]) is rank_correlation([None, 1], [1, 2]) is None

@@ -38,13 +38,13 @@ def _error_against_time(axes: Axes, rows: Rows, target: float) -> None:
         colour = f"C{number}"
         axes.plot(seconds, errors.mean(axis=0), ".-", color=colour, label=row["strategy"])
         band = errors.min(axis=0), errors.max(axis=0)
-        axes.fill_between(seconds, *band, color=colour, alpha=0.12, linewidth=0)
+        axes.fill_between(seconds, *band, color=colour, alpha=0.4 / max(3, len(rows)), linewidth=0)
     axes.axhline(100 * target, color="grey", linestyle=":", label="target")
     low, high = axes.get_ylim()
     ticks = [tick for tick in (0, 1, 2, 3, 5, 10, 15, 20, 30, 50, 100) if low <= tick <= high]
     axes.set_yticks(ticks, [str(tick) for tick in ticks])
     axes.set(xlabel="Seconds of training", ylabel="Greedy dev WER, % (mean and range)")
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, ncols=1 + len(rows) // 6)
 
 
 def _final_errors(axes: Axes, rows: Rows) -> None:

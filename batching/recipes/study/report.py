@@ -10,9 +10,10 @@ from ..files import write_json, write_text
 from ..stages.run import Run
 from . import bootstrap
 from .plots import plot
-from .summary import apart, common_target, summarise
+from .summary import apart, common_target, rank_correlation, summarise
 
 Row = Mapping[str, Any]
+_FEWEST_TO_CORRELATE = 5  # strategies
 
 
 def write_report(
@@ -38,7 +39,7 @@ def write_report(
         own, first = errors[row["strategy"]], errors[rows[0]["strategy"]]
         row["wer_interval"] = bootstrap.interval(own)
         row["wer_difference"] = None if own is first else bootstrap.difference(own, first)
-    parts = [_errors(rows, target), _costs(rows), _verdicts(rows), _in_short(rows)]
+    parts = [_errors(rows, target), _costs(rows), _verdicts(rows), _proxies(rows), _in_short(rows)]
     if missing:
         parts.insert(0, f"Incomplete: jobs {', '.join(map(str, missing))} have not finished.")
     text = "\n\n".join(filter(None, parts))
@@ -136,6 +137,21 @@ def _verdicts(rows: Sequence[Row]) -> str:
         f"- Time, by whether the seeds' ranges overlap: {_sides(times)}",
     ]
     return "\n".join(lines) if others else ""
+
+
+def _proxies(rows: Sequence[Row]) -> str:
+    """Which of the figures that need no training follows the errors."""
+    if len(rows) < _FEWEST_TO_CORRELATE:
+        return ""
+    errors = [row["wer"]["mean"] for row in rows]
+    found = []
+    for key in "repeat_rate", "step_skew", "drift":
+        correlation = rank_correlation([row[key]["mean"] for row in rows], errors)
+        if correlation is not None:
+            found.append(f"{key.replace('_', ' ')} {correlation:+.2f}")
+    if not found:
+        return ""
+    return f"Rank correlation with the test WER, over the strategies: {', '.join(found)}."
 
 
 def _sides(differences: Mapping[str, float]) -> str:

@@ -66,6 +66,19 @@ def _cpu_seconds(run: Results) -> float | None:
     return statistics.median(known) if known else None
 
 
+def rank_correlation(first: Sequence[float | None], second: Sequence[float]) -> float | None:
+    """Spearman's; ``None`` if a value is unknown, or if all of one side are equal."""
+    if None in first or len(set(first)) < 2 or len(set(second)) < 2:
+        return None
+    return statistics.correlation(_ranks(first), _ranks(second))
+
+
+def _ranks(values: Sequence[Any]) -> list[float]:
+    """Equal values share the mean of their ranks."""
+    ordered = sorted(values)
+    return [ordered.index(value) + (ordered.count(value) - 1) / 2 for value in values]
+
+
 def apart(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     """Whether every seed of one lies beyond every seed of the other. One seed has no spread."""
     ours, theirs = first["values"], second["values"]
