@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from ..core import internal
-from ..core.arrays import columns
+from ..core.arrays import Floats, Indices, columns
 from ..core.items import Items
 from ..core.sampler import BatchSampler
 from ..strategies.bucket.shapes import FixedShapes
 from ..strategies.packed.rows import PackedRows
 from ..windows import map_fields
 from .collate import FixedWidth
+from .faults import Fault
 from .sizes import Field, shapes_of
 
 Collate = Callable[..., Any]
+_MOST_PROBES = 1000  # items that fail, before the dataset is taken for broken
 
 
 def fitted_collate(pad: Collate, pack: Collate, dataset: Any, sampler: BatchSampler) -> Collate:
@@ -58,9 +60,8 @@ class _Unit:
     @classmethod
     def of(cls, dataset: Any, items: Items, column: int = 0, required: bool = True) -> _Unit:
         lengths = columns(items.lengths)[column]
-        ends = np.array([lengths.argmin(), lengths.argmax()])
-        short, long = (dict(shapes_of(dataset[index])) for index in items.ids_at(ends).tolist())
-        low, high = lengths[ends].tolist()
+        low, short = _first_loadable(dataset, items, lengths, np.argsort(lengths, kind="stable"))
+        high, long = _first_loadable(dataset, items, lengths, np.argsort(-lengths, kind="stable"))
         rates = {
             field: (shape[0] - short.get(field, (0,))[0] * (low < high)) / (high - low or high or 1)
             for field, shape in long.items()
@@ -83,6 +84,23 @@ class _Unit:
         """The steps that hold any item of this length, which in another unit may be rounded."""
         margin = 0 if self.rate == 1 else max(2, self.rate / 50)
         return max(1, math.ceil(self.offset + self.rate * length + margin))
+
+
+def _first_loadable(
+    dataset: Any, items: Items, lengths: Floats, order: Indices
+) -> tuple[float, dict[Field, tuple[int, ...]]]:
+    """The length and the shapes of the first item in this order that can be loaded.
+
+    A damaged file is often the shortest. Its error is for the pass that comes to it.
+    """
+    places = order[:_MOST_PROBES]
+    faults = []
+    for place, index in zip(places.tolist(), items.ids_at(places).tolist(), strict=True):
+        try:
+            return float(lengths[place]), dict(shapes_of(dataset[index]))
+        except Exception as error:
+            faults.append(Fault.of(error, f"item {index}"))
+    raise faults[0].take()
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,13 @@ class SkipChecks:
         assert len(list(third)) == len(plan) - 9 and third.skipped.keys() == dataset.bad
         assert third.meter.result().missing == 3 and "skipped" not in third.state_dict()
 
+    @pytest.mark.parametrize("spec", ["packed:row_length=64", "bucket:fixed_shapes=true"])
+    def test_the_shapes_are_found_though_the_shortest_and_the_longest_item_are_bad(self, spec):
+        dataset = Damaged([LENGTHS.argmin(), LENGTHS.argmax()])
+        loader = self.Loader(dataset, batching.create(spec, LENGTHS, budget=192), skip_bad=2)
+        volume = sum(np.prod(batch[0].shape[:2]) for batch, _ in loader)
+        assert loader.meter.result().padded == volume and loader.skipped.keys() == dataset.bad
+
     def test_an_item_that_fails_in_the_collate_function_is_found(self):
         def decode(items):
             if any(index == 13 for _, index in items):
