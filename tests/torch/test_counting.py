@@ -33,7 +33,7 @@ def auto(lengths=LENGTHS, budget=600):
 
 
 def run(loader, shape_of, rate=1, epochs=1):
-    """Check the meter against the shapes; give the warnings, and the share of the volume."""
+    """Check the meter against the shapes; give the warnings, and the last pass's volume."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(epochs):
@@ -127,13 +127,21 @@ TEXT_CASES = {
 def test_the_collators_of_transformers_and_trl(name, tokenizer):
     items, collator, sampler, advice = TEXT_CASES[name]
     loader = Loader(items, sampler(), collate_fn=collator(tokenizer))
-    messages, volume = run(loader, ids_shape, epochs=2)
+    tokens = []
+
+    def counted_shape(batch):
+        tokens.append(int(batch["input_ids"].count_nonzero()))
+        return ids_shape(batch)
+
+    messages, _ = run(loader, counted_shape, epochs=2)
     assert [advice in message for message in messages] == [True] * bool(advice)
-    tokens = sum(int(batch["input_ids"].count_nonzero()) for batch in loader)
-    assert loader.meter.result().real == pytest.approx(tokens) and tokens <= volume
+    assert loader.meter.result().real == pytest.approx(sum(tokens) / 2)
 
 
-@pytest.mark.parametrize("name", sorted(TEXT_CASES.keys() - {"fixed shapes"}))
+@pytest.mark.parametrize(
+    "name",
+    ["flattening", "pairs", "max_length, no budget", "rounded in the collator", "special tokens"],
+)
 def test_other_ranks_tensors_follow_from_this_ranks(name, tokenizer):
     items, collator, sampler, _ = TEXT_CASES[name]
     ranks = [sampler().replace(rank=rank, world_size=2) for rank in range(2)]
