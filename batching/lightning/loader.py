@@ -8,7 +8,7 @@ from typing import Any
 from .. import torch as plain
 from ..core.sampler import BatchSampler
 from .sampler import SamplerHost
-from .stream import StreamHost
+from .stream_host import StreamHost
 
 
 class Loader(plain.Loader):

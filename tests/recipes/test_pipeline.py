@@ -99,7 +99,7 @@ def test_the_learning_rate_rises_and_falls():
         (["digits", "--lm", "absent.arpa"], "absent.arpa"),
         (["digits", "--lm-weight", "2"], "needs beam search"),
         (["digits", "--init", "absent"], "absent"),
-        (["digits", "--strategy", "auto+wide"], "+spread or +ranks=N"),
+        (["digits", "--strategy", "auto+wide"], "+spread, +packed or +ranks=N"),
         (["digits", "--strategy", "steps"], "needs --step-size"),
         (["digits", "--strategy", "auto+ranks=4", "--accumulate", "6"], "not a multiple"),
         (["digits", "--strategy", "random", "--step-size", "40"], "is not 1 rank(s) times 2"),

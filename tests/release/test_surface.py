@@ -84,3 +84,10 @@ def test_a_break_is_noticed(changed):
     released = surface.parameters(lambda a, b=1: 0)
     assert list(breaks("f", released, surface.parameters(changed)))
     assert not list(breaks("f", released, surface.parameters(lambda a, b=1, c=2: 0)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", ["accelerate", "lightning"])
+def test_the_adapters_stream_loaders_keep_their_names(framework):
+    need(framework)
+    assert need(f"batching.{framework}.stream").StreamLoader is need(f"batching.{framework}").Loader

@@ -1,0 +1,107 @@
+"""Keeping a stream's position and a Lightning ``Trainer``'s counters together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._adapters.feed import Feed
+from .._adapters.host import Turn, Turns
+from ..torch.distributed import find_ranks
+from .host import TrainerHost
+
+
+class StreamHost(TrainerHost):
+    """Follows a trainer that knows no length.
+
+    Lightning then draws one batch ahead, and the first of them before it has finished restoring
+    its own counters.
+    """
+
+    draws_ahead = True
+
+    def __init__(self, trainer: Any) -> None:
+        super().__init__(trainer)
+        self._trains = False
+        self._loop: Any = None  # the trainer's, while it draws from this loader
+        self._first = 0  # the batches trained on before the pass
+        self._reached = 0  # the batches drawn in the epoch
+
+    @property
+    def trains(self) -> bool:
+        """As at the pass's start, since a checkpoint may be saved during validation."""
+        return self._trains
+
+    def ranks(self) -> tuple[int, int] | None:
+        """The trainer's once it runs, and until then the launcher's."""
+        return super().ranks() or find_ranks(self.group)
+
+    def is_ready(self) -> bool:
+        """Not if ``estimated_stepping_batches`` starts the loader before any checkpoint is in."""
+        trainer = self.trainer
+        if not (self.is_running and trainer.training):
+            return True
+        if trainer.optimizers and not trainer._checkpoint_connector._loaded_checkpoint:
+            return True
+        trainer.fit_loop._combined_loader = None  # so that it is set up again, and restored
+        return False
+
+    def begin_pass(self, feed: Feed) -> None:
+        """Select the trainer's epoch."""
+        self._trains = self.is_running and self.trainer.training
+        self._loop = self.trainer._active_loop if self.is_running else None
+        super().begin_pass(feed)
+        if self._trains:
+            # On a resume, current_epoch has yet to count the epoch that the checkpoint ended.
+            feed.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+            self._first = self.progress.total.processed
+            self._reached = feed.state_dict()["consumed"]
+
+    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+        """Log the meter, and let go of the trainer's loop at the end."""
+        yield from super().deliver(feed, self._counted(turns))
+        self._loop = None  # whatever it holds now is another loader's
+
+    def is_last(self, turn: Turn) -> bool:
+        """At the stream's end, or at ``limit_train_batches``."""
+        return turn.ends_epoch or self._reached == self.trainer.num_training_batches
+
+    def waiting(self) -> int:
+        """The batches that Lightning's fetcher holds."""
+        return len(getattr(self._loop and self._loop._data_fetcher, "batches", ()))
+
+    def trained(self) -> int | None:
+        """By the trainer's count."""
+        return self.progress.total.processed - self._first if self._trains else None
+
+    def restored(self, feed: Feed, state: Mapping[str, Any]) -> None:
+        """Without a length, Lightning cannot tell whether a checkpoint's epoch was over.
+
+        It would spend an epoch's number on an empty pass, or end an epoch that ``max_steps`` had
+        only interrupted.
+        """
+        if not self.trainer.fit_loop.restarting:
+            return
+        epoch = state["epoch"]
+        consumed = state["consumed"]
+        batches = self.progress
+        is_finished = batches.current.processed == batches.current.ready
+        if consumed and batches.is_last_batch and is_finished:  # limit_train_batches ended it
+            epoch += 1
+            consumed = 0
+        if not consumed or self.counts_a_saved_batch_as_lost:
+            for count in batches.total, batches.current:
+                count.ready = count.started = count.completed = count.processed
+        if not consumed:
+            batches.reset_on_run()
+        batches.is_last_batch = False
+        epochs = self.trainer.fit_loop.epoch_progress
+        for count in epochs.total, epochs.current:
+            count.processed = count.completed = epoch
+            count.ready = count.started = epoch + bool(consumed)
+
+    def _counted(self, turns: Turns) -> Turns:
+        for turn in turns:
+            self._reached += 1
+            yield turn
+            self.apply_schedule()  # the first batch is drawn while the schedule still refuses that
