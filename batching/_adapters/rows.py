@@ -35,6 +35,11 @@ class Layout(NamedTuple):
     width: int
     starts: Indices
 
+    def widened(self, width: int) -> Layout:
+        """The same places in longer rows."""
+        rows, offsets = np.divmod(self.starts, self.width)
+        return Layout(self.rows, width, rows * width + offsets)
+
 
 def cheapest_layout(lengths: Indices, gap: int, step_cost: float = STEP_COST) -> Layout:
     """The layout of least ``width * (rows + step_cost)`` among a few, with ``gap`` between items.

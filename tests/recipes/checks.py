@@ -116,7 +116,7 @@ class FrameworkChecks:
         masks = [random.rand(*shape).astype("float32") for shape in ((4, 19, 1), (4, 1, INPUTS))]
         batch = example_batch()._replace(masks=masks)
         rows = packed.in_rows(batch)
-        assert len(rows.features) == 2
+        assert len(rows.features) == 1
         for _ in range(2):  # the second time on changed weights
             np.testing.assert_allclose(packed.losses(rows), padded.losses(batch), rtol=1e-4)
             assert packed.step(rows) == pytest.approx(padded.step(batch), rel=1e-4)

@@ -144,7 +144,7 @@ def test_onednn_resets_too(grad, path):
     rnn, items = layer().float(), sequences(dtype=torch.float32)
     with torch.set_grad_enabled(grad):
         outputs = run_rnn(rnn, pad_sequence(items, batch_first=True), LENGTHS)
-        assert "fast path, in 2 rows of 39 frames" in path()
+        assert "fast path, in 2 rows of 40 frames" in path()
         expected = pad_sequence(alone(rnn, items)[0], batch_first=True)
         torch.testing.assert_close(outputs, expected)
         assert_agree(rnn, items=items, tolerance=2e-5)

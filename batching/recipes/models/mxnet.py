@@ -121,7 +121,7 @@ class Recogniser:
         """A padded batch laid end to end in rows, with its masks applied."""
         pairs = zip(self._masked_features(batch).asnumpy(), batch.frames.tolist(), strict=True)
         items = [features[:frames] for features, frames in pairs]
-        rows, packing = pack_collate(items, rows="auto", gap=self.network.architecture.gap)
+        rows, packing = pack_collate(items, **self.network.architecture.row_for(batch.frames))
         return batch._replace(features=rows, masks=(), packing=packing)
 
     def losses(self, batch: Batch) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..config import Model
 
 Arrays = dict[str, np.ndarray]
 BLOCK_KERNEL = 5
+_ROW_LENGTH_BITS = 5  # rounding up to so many leading bits adds 2 % on average
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,17 @@ class Architecture:
         """Whether this is a BLSTM and an output layer alone."""
         return self.projection is None
 
-    @property
-    def gap(self) -> int:
-        """The steps between two utterances of a row that no convolution reaches across."""
-        if self.blocks:
-            return BLOCK_KERNEL // 2
-        return 1
+    def row_for(self, frames: np.ndarray) -> dict[str, Any]:
+        """The options of ``pack_collate`` that lay utterances of these lengths in one row.
+
+        Only the BLSTM minds a row's length, and ``run_rnn`` deals its items into rows of its own.
+        For the convolutions, one row of a rounded length keeps the shapes few, each of which costs
+        a CPU a new kernel. No convolution reaches across the gap.
+        """
+        gap = BLOCK_KERNEL // 2 if self.blocks else 1
+        needed = int(frames.sum()) + gap * (len(frames) - 1)
+        step = 1 << max(0, needed.bit_length() - _ROW_LENGTH_BITS)
+        return {"row_length": needed + -needed % step, "gap": gap}
 
 
 def initial_weights(model: Model, inputs: int, outputs: int, seed: int = 0) -> Arrays:

@@ -19,6 +19,11 @@ _GPU_STEP_COST = 64
 _LONG_ITEM = 32
 _MANY_FRAMES = 512
 
+# oneDNN builds a kernel for each new shape, which takes a few milliseconds. Where the layer itself
+# takes little more, widths are rounded up to a few leading bits, so that shapes recur.
+_LITTLE_WORK = 30_000_000  # frames, times the weights of one gate
+_WIDTH_BITS = 4
+
 
 def doubt_about(rnn: nn.Module) -> str | None:
     """Why running the stock kernel on the layer's weights might not be what calling it does."""
@@ -85,7 +90,13 @@ def rows_pay(rnn: nn.RNNBase, inputs: Tensor, lengths: list[int], return_state: 
 
 def quickest_layout(rnn: nn.RNNBase, inputs: Tensor, lengths: Indices) -> Layout:
     """The rows to run in, with one frame between items."""
-    step_cost = _GPU_STEP_COST
-    if inputs.is_cpu:
-        step_cost = STEP_COST if has_fused_cpu_kernel(rnn) else _UNFUSED_STEP_COST
-    return cheapest_layout(lengths, 1, step_cost)
+    if not inputs.is_cpu:
+        return cheapest_layout(lengths, 1, _GPU_STEP_COST)
+    if not has_fused_cpu_kernel(rnn):
+        return cheapest_layout(lengths, 1, _UNFUSED_STEP_COST)
+    layout = cheapest_layout(lengths, 1, STEP_COST)
+    work = layout.rows * layout.width * rnn.hidden_size * (rnn.hidden_size + rnn.input_size)
+    if work > _LITTLE_WORK:
+        return layout
+    step = 1 << max(0, layout.width.bit_length() - _WIDTH_BITS)
+    return layout.widened(layout.width + -layout.width % step)
