@@ -133,6 +133,7 @@ class FrameworkChecks:
         assert [e["loss"] for e in logs[1]] == pytest.approx([e["loss"] for e in logs[0]], rel=1e-4)
         assert packed["strategy"] == "random+packed"
         assert 0 < packed["padding"] < 0.6 * padded["padding"]
+        assert 0 < packed["time_shares"]["computing_padding"] < 2 * packed["padding"]
 
     def test_gradients_are_clipped(self):
         recogniser = self.recogniser(clip=0.5)

@@ -59,11 +59,11 @@ class Arrival(NamedTuple):
     items: list[int]
     ends_step: bool
 
-    def row_fills(self) -> Any:
-        """The real frames in each row of the features."""
+    def lengths(self) -> Any:
+        """Lengths that pad as the features do: in rows, 1 for a real step and 0 for a gap."""
         if self.batch.packing is None:
             return self.batch.frames
-        return np.count_nonzero(as_array("rows", self.batch.packing["segment_ids"]), axis=1)
+        return np.sign(as_array("rows", self.batch.packing["segment_ids"])).ravel()
 
 
 def learning_rate(training: Training, done: float) -> float:
@@ -173,7 +173,7 @@ class Trainer:
         leading, progress, training = self.ranks.rank == 0, self.progress, self.config.training
         log = StepLog(self.folder / "steps.jsonl", progress.log_size) if leading else None
         earlier, saved, started = dict(progress.sums), time.monotonic(), time.process_time()
-        meter = StallMeter(self._arrivals(epoch), lengths=Arrival.row_fills)
+        meter = StallMeter(self._arrivals(epoch), lengths=Arrival.lengths)
 
         def count_time() -> None:
             times = meter.result().as_dict() | {"cpu_seconds": time.process_time() - started}
