@@ -10,6 +10,7 @@ from .corpora.chime4 import Chime4
 from .corpora.custom import Custom
 from .corpora.digits import Digits
 from .corpora.librispeech import LibriSpeech
+from .corpora.librispeech_mini import LibriSpeechMini
 
 DIGITS = Config(
     data=Digits(),
@@ -71,6 +72,19 @@ AN4_SMALL = replace(
     decoding=replace(AN4.decoding, lm_weight=1.0, word_score=0.0),
 )
 
+LIBRISPEECH_MINI = Config(
+    data=LibriSpeechMini(),
+    features=AN4.features,
+    model=replace(AN4.model, dropout=0.0, tokens="characters"),
+    augment=Augment(
+        band_masks=2, band_width=6, time_masks_per_second=0.7, time_width=0.2, speeds="0.9,1,1.1"
+    ),
+    training=Training(
+        strategy="auto+spread", batch_size=4, epochs=24, learning_rate=3e-3, warmup=0.1
+    ),
+    decoding=Decoding(beam=50),
+)
+
 RECIPES = {
     "an4": AN4,
     "an4-small": AN4_SMALL,
@@ -80,5 +94,6 @@ RECIPES = {
     "librispeech": Config(
         LibriSpeech(), model=Model(layers=5, hidden=512), training=Training(budget=400, epochs=40)
     ),
+    "librispeech-mini": LIBRISPEECH_MINI,
     "custom": Config(Custom(), model=Model(layers=3, hidden=256), training=Training(budget=200)),
 }

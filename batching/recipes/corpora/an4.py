@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 import batching
 
 from ..decoding.lexicon import Lexicon, read_lexicon
-from .on_disk import check_counts, required, utterances_of
+from .on_disk import check_counts, hold_out_speakers, required, utterances_of
 from .source import Utterances
 
 AN4_COUNTS = {"train": 948, "test": 130}
@@ -32,16 +30,8 @@ class An4:
         (root,) = self.paths(corpus)
         train, test = (batching.read_corpus(root, format="sphinx", split=s) for s in AN4_COUNTS)
         check_counts(root, {"train": len(train), "test": len(test)}, AN4_COUNTS, self.check_counts)
-        speakers = sorted(set(train.labels["speaker"]))
-        if not 0 < self.dev_speakers < len(speakers):
-            raise ValueError(
-                f"data.dev_speakers must be from 1 to {len(speakers) - 1}, as {root} has "
-                f"{len(speakers)} training speakers; got {self.dev_speakers}"
-            )
-        # Names start with f or m, so even spacing keeps the shares of women and men.
-        places = (2 * np.arange(self.dev_speakers) + 1) * len(speakers) // (2 * self.dev_speakers)
-        held = np.isin(train.labels["speaker"], [speakers[place] for place in places])
-        parts = {"train": train.select(~held), "dev": train.select(held), "test": test}
+        train, dev = hold_out_speakers(train, self.dev_speakers, root)
+        parts = {"train": train, "dev": dev, "test": test}
         sets = {name: utterances_of(each, root) for name, each in parts.items()}
         return sets | {"train": replace(sets["train"], lexicon=_lexicon(root, sets["train"]))}
 

@@ -39,9 +39,7 @@ class LibriSpeech:
 
     def paths(self, corpus: Path | None) -> list[Path]:
         """The folders of the splits in use."""
-        root = required(corpus, "the folder that holds LibriSpeech's splits")
-        if (root / "LibriSpeech").is_dir():
-            root /= "LibriSpeech"
+        root = splits_folder(corpus)
         splits = dict.fromkeys(f"{self.train},{self.dev},{self.test}".split(","))
         return [root / split for split in splits]
 
@@ -54,3 +52,9 @@ class LibriSpeech:
         counts = Counter(split for each in sets.values() for split in each.labels["split"])
         check_counts(root, counts, LIBRISPEECH_COUNTS, self.check_counts)
         return {name: utterances_of(each, root) for name, each in sets.items()}
+
+
+def splits_folder(corpus: Path | None) -> Path:
+    """The folder ``LibriSpeech`` that the archives unpack to, given it or the one above it."""
+    root = required(corpus, "the folder that holds LibriSpeech's splits")
+    return root / "LibriSpeech" if (root / "LibriSpeech").is_dir() else root

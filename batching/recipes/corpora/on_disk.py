@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 import batching
 
 from .source import Utterances
@@ -39,3 +41,19 @@ def utterances_of(
         raise ValueError(f"{path} has no {'transcripts' if corpus.has_audio else 'audio'}")
     seconds = float(corpus.lengths.sum()) if corpus.unit == "seconds" else None
     return Utterances(list(corpus.ids), corpus.texts, seconds, corpus.load_audio, groups or [])
+
+
+def hold_out_speakers(
+    corpus: batching.Corpus, count: int, path: Path
+) -> tuple[batching.Corpus, batching.Corpus]:
+    """A training set without ``count`` of its speakers, and those speakers as a dev set."""
+    speakers = sorted(set(corpus.labels["speaker"]))
+    if not 0 < count < len(speakers):
+        raise ValueError(
+            f"data.dev_speakers must be from 1 to {len(speakers) - 1}, as {path} has "
+            f"{len(speakers)} training speakers; got {count}"
+        )
+    # AN4's names start with f or m, so even spacing keeps the shares of women and men.
+    places = (2 * np.arange(count) + 1) * len(speakers) // (2 * count)
+    held = np.isin(corpus.labels["speaker"], [speakers[place] for place in places])
+    return corpus.select(~held), corpus.select(held)
