@@ -23,6 +23,7 @@ _RECIPE_COMMANDS = {
     "recipe": "train a speech recogniser",
     "study": "train one with several strategies and seeds, and compare them",
     "transcribe": "recognise speech with a trained model",
+    "score": "score a finished run on a folder of enhanced audio",
 }
 
 

@@ -2,3 +2,8 @@
 
 They use the rest of the package as a user would, through its public interface.
 """
+
+from .recognition import Transcript, Word
+from .transcriber import Transcriber
+
+__all__ = ["Transcriber", "Transcript", "Word"]

@@ -129,6 +129,8 @@ class Training:
     def __post_init__(self) -> None:
         _require_positive("training", self, "epochs", "learning_rate", "clip")
         _require_positive("training", self, "step_size", "accumulate")
+        if self.seed < 0:
+            raise ValueError(f"the seed must be 0 or more, got {self.seed}")
         if self.warmup >= 1:
             raise ValueError(f"training.warmup must be below 1, got {self.warmup}")
         if self.precision not in PRECISIONS:
@@ -164,6 +166,14 @@ class Decoding:
         for name in ("lm", "lexicon", "lm_weight", "word_score"):
             if not self.width and getattr(self, name) is not None:
                 raise ValueError(f"decoding.{name} needs beam search: give --beam {DEFAULT_BEAM}")
+        if self.order != Decoding.order and (self.lm or not self.width):
+            raise ValueError(
+                "decoding.order is that of the model which beam search estimates without --lm"
+            )
+
+    def summary(self) -> dict[str, Any]:
+        """The search's width and weights, as results record them."""
+        return {"beam": self.width, "lm_weight": self.lm_weight, "word_score": self.word_score}
 
     @property
     def width(self) -> int:

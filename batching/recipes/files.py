@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import csv
+import errno
 import hashlib
+import io
 import json
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -16,18 +19,30 @@ import numpy as np
 from .._files import atomic_path
 
 VERSION = 1
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def naming_when_full(path: Path) -> Iterator[None]:
+    """Have the error of a full disk name the file, which Python does only for opening one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _DISK_FULL:
+            error.filename = str(path)
+        raise
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A binary file that takes the place of ``path`` once it is complete."""
-    with atomic_path(path) as scratch, open(scratch, "wb") as file:
+    with naming_when_full(path), atomic_path(path) as scratch, open(scratch, "wb") as file:
         yield file
 
 
 def copy_file(source: Path, target: Path) -> None:
     """Copy a file, and replace ``target`` only once the copy is complete."""
-    with atomic_path(target) as scratch:
+    with naming_when_full(target), atomic_path(target) as scratch:
         shutil.copyfile(source, scratch)
 
 
@@ -46,18 +61,30 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
+def table_text(rows: Iterable[Sequence[Any]]) -> str:
+    """Rows with tabs between their cells, quoted where a CSV reader needs it."""
+    text = io.StringIO()
+    csv.writer(text, "excel-tab", lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def write_table(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    """Write `table_text`."""
+    write_text(path, table_text(rows))
+
+
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     """Write an object, with the format's version."""
     write_text(path, json.dumps({"version": VERSION, **content}, indent=1) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """Read what ``write_json`` wrote."""
+def read_json(path: Path, newest: int = VERSION) -> dict[str, Any]:
+    """Read what ``write_json`` wrote, in a version up to ``newest``."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
         raise ValueError(f"{path} is damaged: {error}") from None
-    return _checked(path, content)
+    return _checked(path, content, newest)
 
 
 def write_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:

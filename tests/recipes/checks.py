@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 import soundfile
 
+from batching.recipes import Transcriber
 from batching.recipes.config import Model
 from batching.recipes.corpora.digits import Digits
 from batching.recipes.data.inputs import pad
+from batching.recipes.decoding.score import score
 from batching.recipes.files import read_arrays
 from batching.recipes.models import Batch, load_framework
 from batching.recipes.models.weights import initial_weights
@@ -208,6 +210,15 @@ class FrameworkChecks:
         assert run("transcribe", tmp_path, *paths) == 0
         lines = capsys.readouterr().out.splitlines()
         assert len(set(lines) & {f"{p}\t{t}" for p, t in zip(paths, test.texts, strict=True)}) >= 6
+
+        # The words of a long recording fall within the strings that they were said in.
+        strings = [test.load_audio(index, 8000) for index in range(8)]
+        ends = np.cumsum([len(each) for each in strings]) / 8000
+        whole = Transcriber(tmp_path, window=3).transcribe(np.concatenate(strings), 8000)
+        heard = [[] for _ in strings]
+        for word in whole.words:
+            heard[np.searchsorted(ends, word.start)].append(word.text)
+        assert ends[-1] > 6 and score(test.texts, list(map(" ".join, heard)))["wer"] < 0.3
 
     @pytest.mark.slow
     def test_the_way_of_feeding_changes_nothing(self, tmp_path):

@@ -6,9 +6,11 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 
+from batching.recipes import Transcriber
 from batching.recipes.corpora.an4 import An4
-from batching.recipes.decoding import beam
+from batching.recipes.decoding import arpa, beam
 from batching.recipes.models.trained import TrainedModel
 from tests.corpora.trees import write, write_audio
 from tests.recipes.support import results_of, run, settings, tiny_an4
@@ -124,6 +126,9 @@ def test_files_folders_and_manifests_keep_their_order_and_words(trained, tmp_pat
         ("notes.txt", [], "is not audio, and names none"),
         ("broken.wav", [], "unreadable audio"),
         ("good.wav", ["--beam", 5], "give --lm"),
+        ("good.wav", ["--split", "test"], "--split is for folders and manifests"),
+        ("good.wav", ["--audio-root", "."], "--audio-root is for folders and manifests"),
+        ("good.wav", ["--errors", "errors.txt"], "--errors needs transcripts"),
         ("good.wav", ["--output", "absent/words.tsv"], "absent is not a folder"),
     ],
 )
@@ -132,6 +137,67 @@ def test_a_mistake_in_transcribing_is_named(trained, tmp_path, capsys, name, ext
     write_audio(tmp_path / "good.wav", 1)
     assert run("transcribe", trained[2] / "model.npz", tmp_path / name, *extra) == 1
     assert message in capsys.readouterr().err
+
+
+def test_paths_and_arrays_give_the_commands_words_and_times(trained, tmp_path):
+    corpus, _, output = trained
+    paths = sorted(corpus.glob("wav/*test*/*/*.flac"))
+    assert run("transcribe", output, *paths, "--output", tmp_path / "words.ctm") == 0
+    ctm = [line.split() for line in (tmp_path / "words.ctm").read_text().splitlines()]
+    transcriber = Transcriber(output)
+    found = transcriber.transcribe_all(paths)
+    assert ctm and ctm == [
+        [str(path), "1", f"{word.start:.3f}", f"{word.end - word.start:.3f}", word.text]
+        for path, transcript in zip(paths, found, strict=True)
+        for word in transcript.words
+    ]
+    assert [each.text for each in found] == [line.split("\t")[1] for line in hypotheses(output)]
+    samples, rate = soundfile.read(paths[0])
+    assert transcriber.transcribe(samples, rate) == transcriber.transcribe(paths[0]) == found[0]
+    for audio, given, message in (
+        (samples, None, "needs its sample_rate"),
+        (np.stack([samples] * 2), rate, "give one channel"),
+        (paths[0], rate, "a file states its own"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            transcriber.transcribe(audio, given)
+
+
+def test_a_run_is_scored_on_files_that_are_named_after_its_utterances(trained, tmp_path, capsys):
+    corpus, _, output = trained
+    audio = shutil.copytree(corpus / "wav", tmp_path / "copy")
+    flags = ["score", output, audio, "--output", tmp_path / "scores"]
+    assert run(*flags) == 0
+    assert "test: +0.00 points (+0.00 to +0.00)" in capsys.readouterr().out
+    (folder,) = tmp_path.glob("scores/copy-*")
+    assert hypotheses(folder) == hypotheses(output)
+    first = next(audio.glob("*test*/*/*.flac"))
+    shutil.copy(first, audio / f"{first.stem}.wav")
+    first.rename(audio / first.name)
+    assert run(*flags) == 1
+    assert "has both" in capsys.readouterr().err
+
+
+def test_a_mismatch_is_reported_before_training_and_beside_the_figure(trained, tmp_path, capsys):
+    corpus, flags, original = trained
+    lm = write(tmp_path / "lm", arpa.estimate(["UP"], 2))
+    assert run(*flags, "--lm", lm, "--output", tmp_path / "out") == 0
+    assert re.search(r"(?s)warning: \S+ covers \d.*epoch 1/2", capsys.readouterr().out)
+    assert run(*flags, "--lm", corpus / "etc/an4.dic", "--output", tmp_path / "other") == 1
+    assert "not an ARPA" in capsys.readouterr().err and not list(tmp_path.glob("other/train-*"))
+
+    audio = next(corpus.glob("wav/*test*/*/*.flac"))
+    heard = Transcriber(original, beam=0).transcribe(audio).text
+    row = {"audio_filepath": str(audio), "text": heard.lower()}
+    assert run("transcribe", original, write(tmp_path / "a.jsonl", json.dumps(row)), "--beam", 0) == 0
+    assert "without regard to case, the WER is 0.00%" in capsys.readouterr().err
+
+
+def test_a_damaged_search_is_named(trained, tmp_path, capsys):
+    shutil.copy(trained[2] / "model.npz", tmp_path)
+    write(tmp_path / "search.json", '{"version": 1, "beam": 50}')
+    assert run("transcribe", tmp_path, trained[0]) == 1
+    assert "search.json is damaged" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("tokens", ["phones", "characters"])

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import itertools
+import lzma
 
 import numpy as np
 import pytest
@@ -110,7 +112,7 @@ def test_an4s_own_files_are_read(tmp_path):
         ("-0.3 TO", "0.3 TO", "line 7: expected a log probability"),
         ("\\end\\", "", "cut short"),
         ("</s>", "END", "no 1-gram for </s>"),
-        ("TO", "T\0", "not UTF-8"),
+        ("TO", "T\0", "line 7: binary data"),
     ],
 )
 def test_a_bad_language_model_is_refused(tmp_path, old, new, message):
@@ -125,3 +127,87 @@ def test_lexicons_of_sphinx_cmudict_and_kaldi(tmp_path):
         read_lexicon(write(path, "\nA 0.5 AH\n"))
     with pytest.raises(ValueError, match="has no words"):
         read_lexicon(write(path, ";;; nothing\n"))
+
+
+@pytest.mark.parametrize("frames_a_label", [1, 3])
+@pytest.mark.parametrize("kind", ["characters", "words", "phones"])
+def test_words_span_their_tokens_frames(tmp_path, kind, frames_a_label):
+    vocabulary, search = search_for(kind, tmp_path, lm_weight=0.1)
+    one_hot = 9 * np.eye(len(vocabulary), dtype="float32")
+    pause = one_hot[[0, vocabulary.separator, 0, 0]]
+    first, second = (scores_of(vocabulary, word, frames_a_label) for word in ("TO", "BE"))
+    scores = np.concatenate([one_hot[[0, 0, 0]], first, pause, second])
+    start = 3 + len(first) + len(pause)
+    expected = [("TO", 3, 3 + len(first)), ("BE", start, len(scores))]
+    assert vocabulary.best_spans(scores) == search.spans(scores) == expected
+
+
+@pytest.mark.parametrize(("name", "pack"), [("tcb05cnp.z", gzip), ("lm.bz2", bz2), ("lm", lzma)])
+def test_a_packed_model_is_read_whatever_its_name(tmp_path, name, pack):
+    path = write(tmp_path / name, pack.compress(UNIGRAMS.encode()))
+    assert search_for("words", tmp_path, path)[1].words == ["TO", "BE"]
+
+
+def test_a_word_may_hold_a_no_break_space(tmp_path):
+    path = write(tmp_path / "lm", UNIGRAMS.replace("BE", "TO\xa0BE"))
+    assert search_for("characters", tmp_path, path)[1].words == ["TO", "TO\xa0BE"]
+
+
+def test_models_that_kenlm_cannot_take_are_refused_with_the_reason(tmp_path):
+    def refused(content, message):
+        with pytest.raises(ValueError, match=message):
+            search_for("words", tmp_path, write(tmp_path / "lm", content))
+
+    refused(arpa.estimate(["TO BE " * 5], 7), "line 8: .* up to order 6")
+    refused(b"mmap lm http://kheafield.com/code format version 5\n\0", "KenLM's binary format")
+    refused(gzip.compress(b"x" * 10**7), "line 1: longer than the limit")
+    lines = arpa.estimate(["TO BE TWO"], 3).replace("2=4", "2=3").splitlines()
+    pruned = [line for line in lines if "\tBE TWO\t" not in line]
+    (number,) = (n for n, line in enumerate(pruned, 1) if line.endswith("BE TWO </s>"))
+    refused("\n".join(pruned), f"line {number}: KenLM refuses it: The context of every 3-gram")
+
+
+def test_files_as_they_are_distributed(tmp_path):
+    folder = shared("data/decoding")
+    assert read_lexicon(folder / "lexicon-latin1-a/words.dict")["CAFÉ"] == [["K", "AE0", "F", "EY1"]]
+    vocabulary = Vocabulary.of("words", ["go on GO ON"])
+    options = Decoding(lm=str(folder / "arpa-bz2-a/lm.arpa.bz2"))
+    assert BeamSearch(vocabulary, options).words == ["go", "on"]
+    options = Decoding(lm=str(folder / "arpa-pruned-a/lm.arpa"))
+    assert BeamSearch(vocabulary, options).words == ["GO", "ON"]
+
+
+def test_stress_digits_are_dropped_for_a_model_without_them(tmp_path):
+    lexicon = write(tmp_path / "cmudict", "TO  T UW1\nTO(1)  T UW0\nBE  B IY1\n")
+    vocabulary, search = search_for("phones", tmp_path, lexicon=str(lexicon))
+    assert search(scores_of(vocabulary, "TO BE", 2)) == "TO BE"
+    assert "stress digits are dropped" in search.report()
+
+
+@pytest.mark.parametrize(
+    ("kind", "lexicon", "cause"),
+    [
+        ("characters", "to\nbe\n", "the model writes upper case"),
+        ("characters", "TAX\nAX\n", "it has no 'A', 'X'"),
+        ("phones", "TO t uw\n", "it has no 't', 'uw'"),
+        ("phones", "NEW\n", "--lexicon must give the phones"),
+        ("phones", "to T UW\n", "knows no word .* differ in upper and lower case"),
+        ("words", "NEW\n", "only the words that it was trained on"),
+    ],
+)
+def test_a_lexicon_that_does_not_fit_is_refused_with_the_cause(tmp_path, kind, lexicon, cause):
+    with pytest.raises(ValueError, match=cause):
+        search_for(kind, tmp_path, lexicon=str(write(tmp_path / "lexicon", lexicon)))
+
+
+def test_a_language_model_that_covers_few_words_is_reported(tmp_path):
+    def mismatches(kind, texts, transcripts=(), **options):
+        lm = write(tmp_path / "lm", arpa.estimate(texts, 2))
+        return " ".join(search_for(kind, tmp_path, lm, **options)[1].lexicon.mismatches(transcripts))
+
+    assert mismatches("characters", TEXTS, TEXTS) == mismatches("phones", TEXTS) == ""
+    lexicon = str(write(tmp_path / "lexicon", "\n".join(PHONES)))
+    assert "knows 1 of the 5 words" in mismatches("characters", ["TO"], lexicon=lexicon)
+    assert "covers 20.0% of the words that the model" in mismatches("phones", ["TO"])
+    assert "covers 0.0% of the words in the tr" in mismatches("characters", ["T O B E"], TEXTS)
+    assert "only single letters" in mismatches("characters", ["T O B E"])

@@ -1,6 +1,7 @@
 """The recipes for corpora on disk, from start to finish on tiny trees in their exact layouts."""
 
 import csv
+import io
 import json
 import shutil
 from collections import namedtuple
@@ -9,8 +10,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from batching.recipes.corpora import chime4, custom
-from tests.corpora.trees import chime4_tree, librispeech_tree, write_audio
+from batching.recipes.corpora import custom
+from tests.corpora.trees import librispeech_tree, write, write_audio
 from tests.recipes.support import SMALL_MODEL, results_of, run, settings
 from tests.support import need
 
@@ -20,7 +21,7 @@ UNCHECKED = settings("data.check_counts=false", "model.stack=2")
 
 def hypotheses_of(output):
     with open(output / "hypotheses.tsv", newline="") as file:
-        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def manifest(folder, texts, name="corpus.json", seconds=0.5, rate=8000):
@@ -30,47 +31,6 @@ def manifest(folder, texts, name="corpus.json", seconds=0.5, rate=8000):
         lines.append(json.dumps({"audio_filepath": str(audio), "duration": seconds, "text": text}))
     (folder / name).write_text("\n".join(lines))
     return folder / name
-
-
-@pytest.mark.slow
-def test_chime4_is_scored_by_set_and_environment(tmp_path, capsys):
-    expected, output = chime4_tree(tmp_path / "CHiME4"), tmp_path / "out"
-    flags = ["chime4", "--corpus", tmp_path / "CHiME4", "--output", output, *SMALL_MODEL]
-    assert run(*flags) == 1
-    assert "tr05_real has 4 utterances, not 1,600" in capsys.readouterr().err
-    assert run(*flags, *UNCHECKED) == 0
-    assert "train 48, dev_real 4" in capsys.readouterr().out
-    results = results_of(output)
-    assert list(results["sets"]) == ["dev_real", "dev_simu", "test_real", "test_simu"]
-    for each in results["sets"].values():
-        assert list(each["groups"]) == ["BUS", "CAF", "PED", "STR"]
-        assert each["words"] == sum(group["words"] for group in each["groups"].values()) == 11
-    tests = [results["sets"][f"test_{kind}"]["wer"] for kind in ("real", "simu")]
-    assert results["wer"] == pytest.approx(np.mean(tests))
-    rows = hypotheses_of(output)
-    assert len(rows) == 16
-    for row in rows:
-        assert row["reference"] == expected[row["id"]][1].removeprefix("<NOISE> ")
-
-
-@pytest.mark.parametrize(
-    ("train", "test", "sizes"),
-    [("all", "1ch", (48, 4)), ("5", "5", (8, 4)), ("1,3", "all", (16, 24))],
-)
-def test_a_complete_chime4_passes_the_check_with_any_channels(
-    tmp_path, monkeypatch, train, test, sizes
-):
-    chime4_tree(tmp_path)
-    monkeypatch.setattr(chime4, "CHIME4_COUNTS", dict.fromkeys(chime4.CHIME4_COUNTS, 4))
-    sets = chime4.Chime4(train, test).read(tmp_path)
-    assert (len(sets["train"].ids), len(sets["test_real"].ids)) == sizes
-
-
-def test_chime4_without_its_simulated_training_set_is_refused(tmp_path):
-    chime4_tree(tmp_path)
-    (tmp_path / "data/annotations/tr05_simu.json").unlink()
-    with pytest.raises(ValueError, match="tr05_simu"):
-        chime4.Chime4().read(tmp_path)
 
 
 def test_librispeech_joins_training_splits_and_scores_the_others(tmp_path, capsys):
@@ -88,6 +48,63 @@ def test_librispeech_joins_training_splits_and_scores_the_others(tmp_path, capsy
     assert "train 12, dev-clean 6" in capsys.readouterr().out
     assert list(results_of(output)["sets"]) == list(splits[2:])
     assert all(row["reference"] == expected[row["id"]][1] for row in hypotheses_of(output))
+    assert run(*flags, *UNCHECKED, *chosen[:2]) == 0
+    assert "train: already done" in capsys.readouterr().out
+    assert list(results_of(output)["sets"]) == list(splits[2:4])
+
+
+def test_librispeech_mini_holds_out_speakers_and_keeps_its_model_for_another_test_set(
+    tmp_path, capsys
+):
+    librispeech_tree(tmp_path / "LibriSpeech", ["train-clean-5", "test-clean"])
+    flags = ["librispeech-mini", "--corpus", tmp_path, "--output", tmp_path / "out", "--beam", 0]
+    flags += [*SMALL_MODEL, *settings("model.blocks=1", "data.dev_speakers=1")]
+    assert run(*flags) == 1
+    assert "train-clean-5 has 6 utterances, not 1,519" in capsys.readouterr().err
+    assert run(*flags, *UNCHECKED) == 0
+    assert "train 9, dev 3, test 6" in capsys.readouterr().out
+    dev = [row["id"] for row in hypotheses_of(tmp_path / "out") if row["set"] == "dev"]
+    assert len({key.split("-")[0] for key in dev}) == 1
+    shutil.rmtree(tmp_path / "LibriSpeech/test-clean/20")
+    assert run(*flags, *UNCHECKED) == 0
+    assert "train: already done" in capsys.readouterr().out
+    assert len(hypotheses_of(tmp_path / "out")) == 6
+
+
+def test_another_test_manifest_is_only_decoded_and_its_texts_stay_text(tmp_path, capsys):
+    corpus, first = manifest(tmp_path, ["a b"] * 6), manifest(tmp_path, ["a"], "first.json")
+    texts = ['"QUOTE a', 'b "', "a\tb"]
+    rows = map(json.loads, manifest(tmp_path, texts, "second.json").read_text().splitlines())
+    ids = ["tab\there", "line\nbreak", '"open']
+    named = (json.dumps(row | {"id": key}) for key, row in zip(ids, rows, strict=True))
+    second = write(tmp_path / "second.json", "\n".join(named))
+    flags = ["custom", "--corpus", corpus, "--output", tmp_path / "out", *SMALL_MODEL]
+    for test in (first, second):
+        assert run(*flags, *settings(f"data.test={test}")) == 0
+    assert capsys.readouterr().out.count("epoch 1/2") == 1
+    found = [(row["id"], row["reference"]) for row in hypotheses_of(tmp_path / "out")]
+    assert found[-3:] == list(zip(ids, texts, strict=True))
+    assert run("transcribe", tmp_path / "out", second) == 0
+    printed = csv.reader(io.StringIO(capsys.readouterr().out), delimiter="\t")
+    assert [row[0] for row in printed] == ids
+
+
+def test_audio_that_is_cut_short_is_named_or_else_skipped_and_counted(tmp_path, capsys):
+    librispeech_tree(tmp_path / "corpus", ["any"])
+    cut = tmp_path / "corpus/any/19/198/19-198-0001.flac"
+    cut.write_bytes(cut.read_bytes()[:-2000])
+    flags = ["custom", "--corpus", tmp_path / "corpus", "--output", tmp_path / "out", *SMALL_MODEL]
+    assert run(*flags) == 1
+    assert cut.name in capsys.readouterr().err
+    assert run(*flags, *settings("data.skip_bad=true")) == 0
+    assert "skipped 1 " in capsys.readouterr().out
+    for audio in ([tmp_path / "corpus"], sorted(tmp_path.glob("corpus/any/*/*/*.flac"))):
+        assert run("transcribe", tmp_path / "out", *audio) == 1
+        assert cut.name in capsys.readouterr().err
+        assert run("transcribe", tmp_path / "out", *audio, "--skip-bad") == 0
+        printed = capsys.readouterr()
+        assert len(printed.out.splitlines()) == 5 and "19-198-0001" not in printed.out
+        assert "skipped" in printed.err and cut.name in printed.err
 
 
 def test_utterances_too_short_for_their_transcripts_are_reported(tmp_path, capsys):

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +10,6 @@ from filelock import FileLock
 from batching.recipes.config import Training
 from batching.recipes.files import read_arrays, replacing, write_arrays
 from batching.recipes.models import load_framework
-from batching.recipes.stages.run import STAGES
 from batching.recipes.stages.stage import Stage
 from batching.recipes.stages.train import Trainer, learning_rate
 from tests.recipes.support import TINY, results_of, run, settings
@@ -22,16 +22,20 @@ need("torch")
 def test_a_changed_setting_redoes_what_depends_on_it_and_nothing_else(tmp_path, capsys):
     def done(*flags):
         assert run("digits", *TINY, "--output", tmp_path, *flags) == 0
-        return tuple(re.findall(r"(\w+): already done", capsys.readouterr().out))
+        return re.findall(r"(\S+): already done", capsys.readouterr().out)
 
-    assert done() == ()
+
+    assert done() == []
     first = results_of(tmp_path)
-    assert done("--workers", 2) == STAGES
-    assert done("--strategy", "random") == STAGES[:2]
+    all_needed = ["prepare", "features", "train", "decode", "score"]
+    assert done("--workers", 2) == all_needed
+    assert done("--strategy", "random") == ["prepare", "training-features", "features"]
     assert results_of(tmp_path)["strategy"] == "random"
-    assert done(*settings("features.mels=12")) == STAGES[:1]
-    assert done(*settings("data.lowest_snr=-5")) == ()
-    assert done() == STAGES
+    assert done(*settings("features.mels=12")) == ["prepare"]
+    assert done(*settings("data.lowest_snr=-5")) == []
+    assert done(*settings("data.test_strings=5")) == ["train"]
+    assert done(*settings("data.test_strings=6"), "--seed", 1) == ["training-features"]
+    assert done() == all_needed
     assert results_of(tmp_path) == first
 
 
@@ -104,6 +108,18 @@ def test_the_learning_rate_rises_and_falls():
         (["digits", "--strategy", "auto+ranks=4", "--accumulate", "6"], "not a multiple"),
         (["digits", "--strategy", "random", "--step-size", "40"], "is not 1 rank(s) times 2"),
         (["digits", "--strategy", "auto", "--step-size", "32", "--budget", "9"], "vary in size"),
+        (["digits", "--seed", "-1"], "seed must be 0 or more"),
+        (["digits", "--seed", "1", "--set", "training.seed=2"], "contradict"),
+        (["digits", "--beam", "5", "--set", "decoding.beam=6"], "contradict"),
+        (["digits", "--strategy", "auto", "--set", "training.strategy=sorted"], "contradict"),
+        (["digits", "--cache-bytes", "5"], "needs --cache"),
+        (["digits", "--set", "decoding.order=4"], "estimates without --lm"),
+        (["digits", "--find-budget", "9", "--packed"], "leave out --packed"),
+        (["digits", "--calibrate", "a", "--until", "train"], "leave out --until"),
+        (["digits", "--calibrate", "a", "--workers", "1"], "leave out --workers"),
+        (["custom", *settings("data.dev=a", "data.test=b", "data.held_out=0.1")], "no effect"),
+        (["study", "digits", "--set", "training.strategy=sorted"], "from --strategy"),
+        (["score", "absent", "audio"], "not the output folder of a finished run"),
         (["study", "digits", "--step-size", "32"], "needs --accumulate"),
         (["transcribe", "absent", "a.wav"], "absent"),
         (["study", "digits", "--job", "21"], "from 0 to 20"),
@@ -158,3 +174,27 @@ def test_files_of_another_version_or_kind_are_refused(tmp_path, capsys):
         write()
         assert run("transcribe", tmp_path, "a.wav") == 1
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
+def test_a_full_disk_names_the_file(tmp_path):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**8, limits[1]))
+    try:
+        with pytest.raises(OSError) as failure, replacing(tmp_path / "train.f16") as file:
+            file.seek(10**8)
+            file.write(b"more")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert failure.value.filename == str(tmp_path / "train.f16")
+    assert not list(tmp_path.iterdir())
+
+
+def test_transcripts_past_the_losss_limit_are_refused_before_training(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(load_framework("torch").Recogniser, "max_labels", 3)
+    assert run("digits", *TINY, "--output", tmp_path) == 1
+    assert re.search(r"more than the 3 labels .* first train-\S+ with 4", capsys.readouterr().err)

@@ -15,6 +15,10 @@ ENVIRONMENTS = ["bus", "caf", "ped", "str"]
 USUAL_CHANNEL = 5  # as in the CHiME-3 baseline
 _FOLDER = re.compile(r"((?:tr|dt|et)05)_(bus|caf|ped|str)_(real|simu)")
 _TRACK = "isolated_1ch_track"
+_OVERLAP_OR_PAUSE = re.compile(r"[.~]|\[<\w+\]|\[\w+>\]|.*\[\w+/\]|.*\[/\w+\]")
+_NOISE = re.compile(r"\[\w+\]")
+_DELETED = re.compile(r"<[\w']+>")  # said, and then corrected
+_SPOKEN_PUNCTUATION = {"%PERCENT": "PERCENT", ".POINT": "POINT", "--DASH": "-DASH"}
 
 
 def detect(source: Source) -> bool:
@@ -47,7 +51,7 @@ def read(source: Source, part: Part) -> None:
     part.format, part.column = "CHiME-4", "the annotations' times"
     path = Path(os.path.abspath(source.path))
     on_track = source.is_folder and _TRACK in (path.name, path.parent.name)
-    channels = _channels(part.option("channels"), on_track)
+    channels = _channels(part.option("channels"), on_track or _is_enhanced(part.options.audio_root))
     if not source.is_folder:
         name = source.name.partition(".")[0]
         _Set(source, part, path.parent.parent, name, channels).read(source, ENVIRONMENTS)
@@ -68,9 +72,14 @@ def read(source: Source, part: Part) -> None:
         _Set(source, part, data, name, channels).read(annotations, places)
 
 
-def _channels(given: Any, on_track: bool) -> list[int] | None:
-    """The channels' numbers, or None for the 1-channel track."""
-    if given == "1ch" or (given is None and on_track):
+def _is_enhanced(root: Any) -> bool:
+    """Whether a folder has one file an utterance, as in ``dt05_bus_real/F01_050C0101_BUS.wav``."""
+    return root is not None and any(Path(root).glob("??05_???_????/*_???.wav"))
+
+
+def _channels(given: Any, one_file: bool) -> list[int] | None:
+    """The channels' numbers, or None for one file an utterance, as on the 1-channel track."""
+    if given == "1ch" or (given is None and one_file):
         return None
     if given is None or given == "all":
         return [USUAL_CHANNEL] if given is None else [1, 2, 3, 4, 5, 6]
@@ -85,12 +94,14 @@ def clean_dot(text: str) -> str:
     """A WSJ ``.dot`` transcript without its markup, as Kaldi cleans it."""
     words = []
     for word in text.upper().replace("\\", "").split():
-        if word in (".", "~") or re.fullmatch(r"\[([</].*|.*[>/])\]", word):
+        if _OVERLAP_OR_PAUSE.fullmatch(word):
             continue
-        if re.fullmatch(r"\[.*\]", word):
+        if _NOISE.search(word):
             words.append("<NOISE>")
+        elif _DELETED.fullmatch(word) and word != "<NOISE>":
+            words.append(word[1:-1])
         else:
-            words.append(word[1:-1] if re.fullmatch(r"<.+>", word) and word != "<NOISE>" else word)
+            words.append(_SPOKEN_PUNCTUATION.get(word, word))
     return " ".join(words)
 
 
@@ -104,8 +115,13 @@ class _Set:
         if name not in SETS:
             raise CorpusError(f"{source.path}: not among CHiME-4's six sets, {', '.join(SETS)}")
         self.stage, self.kind = name.split("_")
-        self.channels = channels if channels or self.stage != "tr05" else [USUAL_CHANNEL]
-        if self.channels is None:
+        self.audio_root = part.options.audio_root
+        if not channels and self.stage == "tr05" and not _is_enhanced(self.audio_root):
+            channels = [USUAL_CHANNEL]
+        self.channels = channels
+        if self.channels is None and self.audio_root is not None:
+            part.note(f"audio: one file an utterance from {self.audio_root}")
+        elif self.channels is None:
             part.note("dev and test sets: the 1-channel track; --channels chooses")
         else:
             where = "" if channels else "training sets: "
@@ -169,16 +185,45 @@ class _Set:
         if text is None:
             text = row.get("dot")
             self.from_json += 1
-        audio, folder = f"{self.data}/audio/16kHz", f"{self.stage}_{place.lower()}_{self.kind}"
-        number = str(channel or self.track.get(name, ""))
-        path = f"{audio}/isolated/{folder}/{name}.CH{number}.wav"
-        if not channel:
-            copy = f"{audio}/{_TRACK}/{folder}/{name}.wav"
-            if not os.path.isfile(copy) and not number:
-                raise BadRow(f"{name} is neither in {_TRACK} nor in a *_1ch_track.list")
-            path = copy if os.path.isfile(copy) else path
+        folder = f"{self.stage}_{place.lower()}_{self.kind}"
+        if self.audio_root is None:
+            number = str(channel or self.track.get(name, ""))
+            path = self._distributed_audio(folder, name, number, on_track=not channel)
+        else:
+            number = str(channel or "")
+            path = self._other_audio(folder, name, number)
         tag = f".CH{number}" if self.channels and len(self.channels) > 1 else ""
         speaker = str(row["speaker"])
         labels = {"split": self.name, "environment": place, "speaker": speaker, "channel": number}
         key = f"{name}{tag}_{self.kind.upper()}"
         return key, length, None if text is None else clean_dot(text), (path,), labels
+
+    def _distributed_audio(self, folder: str, name: str, channel: str, on_track: bool) -> str:
+        audio = f"{self.data}/audio/16kHz"
+        copy = f"{audio}/{_TRACK}/{folder}/{name}.wav"
+        if on_track and os.path.isfile(copy):
+            return copy
+        if not channel:
+            raise BadRow(f"{name} is neither in {_TRACK} nor in a *_1ch_track.list")
+        return f"{audio}/isolated/{folder}/{name}.CH{channel}.wav"
+
+    def _other_audio(self, folder: str, name: str, channel: str) -> str:
+        """The file under ``audio_root``. The distribution's own never stands in for it."""
+        root = Path(os.path.abspath(self.audio_root or ""))
+        file = f"{name}.CH{channel}.wav" if channel else f"{name}.wav"
+        # The root is the folder above the sets' own, or any above that in the distribution.
+        between = (
+            self.data.parent.name,
+            "data",
+            "audio",
+            "16kHz",
+            "isolated" if channel else _TRACK,
+        )
+        for first in reversed(range(len(between) + 1)):
+            path = root.joinpath(*between[first:], folder, file)
+            if path.is_file():
+                return str(path)
+        raise BadRow(
+            f"--audio-root has no {folder}/{file}; --split chooses the sets, and "
+            "--channels the files that end in .CH5.wav or such"
+        )

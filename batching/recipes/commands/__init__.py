@@ -1,4 +1,4 @@
-"""The commands ``batching recipe``, ``batching study`` and ``batching transcribe``."""
+"""The commands ``batching recipe``, ``study``, ``transcribe`` and ``score``."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from .arguments import status_of
 from .recipe import recipe
+from .score import score
 from .study import study
 from .transcribe import transcribe
 
-COMMANDS = {"recipe": recipe, "study": study, "transcribe": transcribe}
+COMMANDS = {"recipe": recipe, "study": study, "transcribe": transcribe, "score": score}
 
 
 def run_command(name: str, words: Sequence[str]) -> int:
@@ -21,6 +22,6 @@ def run_command(name: str, words: Sequence[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run ``python -m recipes ...``, which has no word for the command ``recipe``."""
     words = list(sys.argv[1:] if argv is None else argv)
-    name = words.pop(0) if words[:1] in (["study"], ["transcribe"]) else "recipe"
+    name = words.pop(0) if words[:1] in (["study"], ["transcribe"], ["score"]) else "recipe"
     program = f"python -m recipes {name}".removesuffix(" recipe")
     return status_of(lambda: COMMANDS[name](words, program), "recipes")

@@ -119,10 +119,29 @@ def config_of(arguments: argparse.Namespace) -> Config:
     changes += [f"decoding.{name}={value}" for name, value in search_flags(arguments).items()]
     if arguments.init:
         changes.append(f"training.init={model_file(arguments.init)}")
+    _refuse_contradictions(arguments)
     changes += arguments.set
     if init := dict(each.partition("=")[::2] for each in changes).get("training.init"):
         changes[:0] = _settings_of(init)
     return _greedy_if_need_be(config.updated(changes), changes)
+
+
+def _refuse_contradictions(arguments: argparse.Namespace) -> None:
+    """One of a flag and a ``--set`` of the same setting would be ignored."""
+    assigned = dict(each.partition("=")[::2] for each in arguments.set)
+    for key, text in assigned.items():
+        section, _, name = key.partition(".")
+        given = getattr(arguments, name, None) if section in ("training", "decoding") else None
+        if given is not None and not _same(str(given), text):
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"{flag} and --set {key}={text} contradict each other")
+
+
+def _same(first: str, second: str) -> bool:
+    try:
+        return float(first) == float(second)
+    except ValueError:
+        return first == second
 
 
 def _settings_of(path: str) -> list[str]:
@@ -168,6 +187,8 @@ def runtime_of(arguments: argparse.Namespace, config: Config) -> Runtime:
         raise ValueError("--resident needs --framework torch")
     if arguments.resident and (arguments.workers or arguments.cache):
         raise ValueError("--resident needs no loader: leave out --workers and --cache")
+    if arguments.cache_bytes != Runtime.cache_bytes and not arguments.cache:
+        raise ValueError("--cache-bytes needs --cache")
     return Runtime(**{field.name: getattr(arguments, field.name) for field in fields(Runtime)})
 
 

@@ -8,22 +8,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..config import Config
 from ..data.sampling import Strategy
 from ..models import load_framework, require_framework
 from ..stages.prepare import Preparation
 from ..stages.probe import report_budget, save_cost_model
 from ..stages.run import STAGES, Run
 from . import arguments as shared
+from .tables import error_rates
 
 
 def recipe(words: Sequence[str], program: str) -> None:
     """Train a speech recogniser, and report its padding, speed and word error rate."""
-    others = "Also: batching study --help, batching transcribe --help"
+    others = "Also: batching study --help, batching transcribe --help, batching score --help"
     parser = argparse.ArgumentParser(program, None, recipe.__doc__, others)
     shared.add_shared(parser)
     parser.add_argument("--strategy", metavar="SPEC", help="such as random or alternated:bins=12")
     parser.add_argument("--seed", type=int, metavar="N")
-    parser.add_argument("--until", choices=STAGES, default="score", help="stop after this stage")
+    parser.add_argument("--until", choices=STAGES, help="stop after this stage")
     parser.add_argument("--show-config", action="store_true", help="list what --set can change")
     add = parser.add_argument_group("try the step instead of training").add_argument
     add("--calibrate", type=Path, metavar="FILE", help="time it, and save a cost model")
@@ -32,8 +34,8 @@ def recipe(words: Sequence[str], program: str) -> None:
     config = shared.config_of(arguments)
     strategy = config.training.strategy if arguments.strategy is None else arguments.strategy
     config = shared.varied(config, shared.named_strategy(arguments, strategy), arguments.seed)
-    if arguments.calibrate and Strategy.parse(config.training.strategy).packed:
-        raise ValueError("a cost model is one of padded batches: calibrate without --packed")
+    if arguments.calibrate or arguments.find_budget:
+        _check_trial(arguments, config)
     if arguments.show_config:
         print("\n".join(f"{key}={value}" for key, value in config.settings().items()))
         return
@@ -50,8 +52,17 @@ def recipe(words: Sequence[str], program: str) -> None:
             save_cost_model(run, arguments.calibrate)
         if arguments.find_budget:
             report_budget(run, arguments.find_budget)
-    elif results := run.execute(arguments.until):
+    elif results := run.execute(arguments.until or "score"):
         print(_report(results, run))
+
+
+def _check_trial(arguments: argparse.Namespace, config: Config) -> None:
+    """Refuse what trying the step would ignore."""
+    if Strategy.parse(config.training.strategy).packed:
+        raise ValueError("--calibrate and --find-budget try padded batches: leave out --packed")
+    for name in ("until", "workers", "resident", "cache"):
+        if getattr(arguments, name):
+            raise ValueError(f"--calibrate and --find-budget train nothing: leave out --{name}")
 
 
 def _is_first_rank(framework: str) -> bool:
@@ -62,12 +73,7 @@ def _is_first_rank(framework: str) -> bool:
 
 
 def _report(results: dict[str, Any], run: Run) -> str:
-    lines = []
-    for name, each in results["sets"].items():
-        rates = {group: part["wer"] for group, part in each.get("groups", {}).items()}
-        groups = ", ".join(f"{group} {wer:.2%}" for group, wer in rates.items() if wer is not None)
-        lines.append(f"{name}: WER {each['wer']:.2%} of {each['words']:,} words")
-        lines[-1] += f" ({groups})" if groups else ""
+    lines = [error_rates(results)]
     if run.config.decoding.width:
         lines.append(
             f"without beam search: dev {results['greedy_dev_wer']:.2%}, "

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..config import Config
 from ..models import require_framework
+from ..processes import end_with_parent
 from ..stages.prepare import Preparation
 from ..stages.run import Run
 from . import arguments as shared
@@ -31,6 +32,8 @@ def study(words: Sequence[str], program: str) -> None:
     arguments = _parser(program).parse_args(words)
     # Under torchrun the ranks share out the runs, and each run sees itself as the only process.
     rank, ranks = int(os.environ.pop("RANK", 0)), int(os.environ.pop("WORLD_SIZE", 1))
+    if any(each.startswith("training.strategy=") for each in arguments.set):
+        raise ValueError("a study takes its strategies from --strategy, not from --set")
     base = shared.config_of(arguments)
     asked = arguments.strategy or _default_strategies(base)
     strategies = list(dict.fromkeys(shared.named_strategy(arguments, each) for each in asked))
@@ -100,7 +103,8 @@ def _finish(run: Run, title: str) -> None:
     if not run.scoring.done:
         require_framework(run.config.training.framework)
         # A process for each, so that no run's peak memory or warm caches come from other work.
-        for until in ("score",) if run.preparation.features.done else ("features", "score"):
+        ready = run.preparation.features.done and run.preparation.training_features.done
+        for until in ("score",) if ready or run.training.done else ("features", "score"):
             process = multiprocessing.get_context("spawn").Process(None, _work, args=(run, until))
             process.start()
             process.join()
@@ -110,4 +114,5 @@ def _finish(run: Run, title: str) -> None:
 
 
 def _work(run: Run, until: str) -> None:
+    end_with_parent()
     sys.exit(shared.status_of(lambda: run.execute(until)))

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import batching
 
+from ...corpora.formats.chime4 import USUAL_CHANNEL, clean_dot
 from .on_disk import check_counts, required, utterances_of
-from .source import Utterances
+from .source import VALIDATION, Utterances
 
 CHIME4_COUNTS = {
     "tr05_real": 1600,
@@ -19,6 +20,16 @@ CHIME4_COUNTS = {
     "et05_real": 1320,
     "et05_simu": 1320,
 }
+# The recipe's names for the sets that are scored, and the distribution's.
+SCORED_SETS = {
+    "dev_real": "dt05_real",
+    "dev_simu": "dt05_simu",
+    "test_real": "et05_real",
+    "test_simu": "et05_simu",
+}
+_UNSCORED_MARKS = ("<NOISE>", "<SPOKEN_NOISE>", "<UNK>")
+_TRACK = "audio/16kHz/isolated_1ch_track"
+_TRAINING_FOLDERS = ("annotations", "transcriptions", "WSJ0", "audio/16kHz/isolated", _TRACK)
 
 
 @dataclass(frozen=True)
@@ -36,27 +47,66 @@ class Chime4:
         """The distribution's folder."""
         return [required(corpus, "the CHiME-4 distribution")]
 
+    def training_part(self, corpus: Path | None) -> tuple[Chime4, list[Path]]:
+        """Without the test channels, and without enhanced audio that is kept in the tree."""
+        (root,) = self.paths(corpus)
+        folders = [_data_folder(root) / name for name in _TRAINING_FOLDERS]
+        present = [folder for folder in folders if folder.exists()]
+        return replace(self, test_channels="1ch"), present or [root]
+
     def read(self, corpus: Path | None) -> dict[str, Utterances]:
         """The sets ``train``, ``dev_real``, ``dev_simu``, ``test_real`` and ``test_simu``."""
         (root,) = self.paths(corpus)
         training = ["tr05_real", "tr05_simu"]
         sets = {"train": batching.read_corpus(root, split=training, channels=self.train_channels)}
-        for role, stage in (("dev", "dt05"), ("test", "et05")):
-            for kind in ("real", "simu"):
-                sets[f"{role}_{kind}"] = batching.read_corpus(
-                    root, split=f"{stage}_{kind}", channels=self.test_channels
-                )
+        for name, split in SCORED_SETS.items():
+            sets[name] = batching.read_corpus(root, split=split, channels=self.test_channels)
         counts: Counter[str] = Counter()
         for each in sets.values():
             channels = len(set(each.labels["channel"])) if ".CH" in each.ids[0] else 1
             counts.update({k: n // channels for k, n in Counter(each.labels["split"]).items()})
         check_counts(root, counts, CHIME4_COUNTS, self.check_counts)
-        return {
-            name: _without_noise_marks(utterances_of(each, root, each.labels["environment"]))
-            for name, each in sets.items()
-        }
+
+        # The same audio chooses the best epoch, whichever channels are tested.
+        track = "1ch" if (_data_folder(root) / _TRACK).is_dir() else USUAL_CHANNEL
+        dev = ["dt05_real", "dt05_simu"]
+        sets[VALIDATION] = batching.read_corpus(root, split=dev, channels=track)
+        return {name: _utterances(each, root) for name, each in sets.items()}
 
 
-def _without_noise_marks(utterances: Utterances) -> Utterances:
-    texts = [" ".join(text.replace("<NOISE>", " ").split()) for text in utterances.texts]
-    return replace(utterances, texts=texts)
+def as_scored(text: str) -> str:
+    """A reference or a hypothesis as the challenge's Kaldi baseline scores it."""
+    # Cleaning would take the brackets off two of the marks, and makes more of the first.
+    return _without_marks(clean_dot(_without_marks(text)))
+
+
+def enhanced_file(name: str, utterance: str) -> Path:
+    """Where a folder of enhanced audio has an utterance of the scored set ``name``."""
+    stage, kind = SCORED_SETS[name].split("_")
+    stem = without_channel(utterance).removesuffix(f"_{kind.upper()}")
+    return Path(f"{stage}_{environment_of(utterance).lower()}_{kind}", f"{stem}.wav")
+
+
+def environment_of(utterance: str) -> str:
+    """``BUS`` for an id such as ``F01_050C0101_BUS.CH5_REAL``."""
+    return without_channel(utterance).split("_")[-2]
+
+
+def without_channel(utterance: str) -> str:
+    """``F01_050C0101_BUS_REAL`` for an id such as ``F01_050C0101_BUS.CH5_REAL``."""
+    name, _, kind = utterance.rpartition("_")
+    return f"{name.partition('.')[0]}_{kind}"
+
+
+def _without_marks(text: str) -> str:
+    return " ".join(word for word in text.split() if word.upper() not in _UNSCORED_MARKS)
+
+
+def _utterances(corpus: batching.Corpus, root: Path) -> Utterances:
+    utterances = utterances_of(corpus, root, corpus.labels["environment"])
+    return replace(utterances, texts=list(map(as_scored, utterances.texts)))
+
+
+def _data_folder(root: Path) -> Path:
+    candidates = root / "data", root / "CHiME4/data", root / "CHiME3/data"
+    return next((each for each in candidates if (each / "annotations").is_dir()), root)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,10 +32,21 @@ class Custom:
     skip_bad: bool = False
     max_length: float | None = None
 
+    def __post_init__(self) -> None:
+        if self.dev and self.test and self.held_out != Custom.held_out:
+            raise ValueError("data.held_out has no effect, since data.dev and data.test are given")
+
     def paths(self, corpus: Path | None) -> list[Path]:
         """The sources."""
         others = [Path(path) for path in (self.dev, self.test) if path]
         return [required(corpus, "a corpus with audio and text"), *others]
+
+    def training_part(self, corpus: Path | None) -> tuple[Custom, list[Path]]:
+        """Without the test set's source. Whether there is one decides how much is held out."""
+        paths = self.paths(corpus)
+        if self.test:
+            return replace(self, test="elsewhere"), paths[:-1]
+        return self, paths
 
     def read(self, corpus: Path | None) -> dict[str, Utterances]:
         """The sets ``train``, ``dev`` and ``test``."""
@@ -65,4 +76,17 @@ class Custom:
         options = {name: getattr(self, name) for name in names}
         corpus = batching.read_corpus(path, max_length=max_length, **options)
         print(corpus.describe())
-        return corpus
+        return _with_sound_audio(corpus) if self.skip_bad and corpus.has_audio else corpus
+
+
+def _with_sound_audio(corpus: batching.Corpus) -> batching.Corpus:
+    """Without the audio that cannot be decoded. A file that is cut short has a good header."""
+    failures = {}
+    for index in range(len(corpus)):
+        try:
+            corpus.load_audio(index)
+        except ValueError as error:
+            failures[index] = error
+    if failures:
+        print(f"  skipped {len(failures):,} with bad audio, first {failures[min(failures)]}")
+    return corpus.select([index for index in range(len(corpus)) if index not in failures])

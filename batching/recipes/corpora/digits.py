@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,6 +61,10 @@ class Digits:
         if corpus is None:
             return []
         return [corpus / "recordings" if (corpus / "recordings").is_dir() else corpus]
+
+    def training_part(self, corpus: Path | None) -> tuple[Digits, list[Path]]:
+        """Without the number of test strings."""
+        return replace(self, test_strings=1), self.paths(corpus)
 
     def read(self, corpus: Path | None) -> dict[str, Utterances]:
         """Draw the strings, the same ones every time."""

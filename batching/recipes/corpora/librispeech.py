@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import batching
@@ -42,6 +42,11 @@ class LibriSpeech:
         root = splits_folder(corpus)
         splits = dict.fromkeys(f"{self.train},{self.dev},{self.test}".split(","))
         return [root / split for split in splits]
+
+    def training_part(self, corpus: Path | None) -> tuple[LibriSpeech, list[Path]]:
+        """Without the test splits."""
+        paths = [path for path in self.paths(corpus) if not path.name.startswith("test")]
+        return replace(self, test="test-clean"), paths
 
     def read(self, corpus: Path | None) -> dict[str, Utterances]:
         """The set ``train``, and one for each other split."""

@@ -7,20 +7,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import soundfile
+
+import batching
 
 if TYPE_CHECKING:
     from ..config import Features
 
 
+def audio_file(path: Path) -> batching.Corpus:
+    """The corpus of one audio file."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder, not an audio file")
+    return batching.read_corpus(path, format="audio")
+
+
 def read_audio(path: Path, sample_rate: int) -> np.ndarray:
     """A file's samples at the rate given, with its channels averaged."""
-    with open(path, "rb") as file:
-        try:
-            samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
-        except soundfile.LibsndfileError as error:
-            raise ValueError(f"{path} is not readable audio: {error.error_string}") from None
-    return resample(samples.mean(axis=1), rate, sample_rate)
+    return audio_file(path).load_audio(0, sample_rate)
 
 
 def resample(samples: np.ndarray, rate: float, wanted: int) -> np.ndarray:

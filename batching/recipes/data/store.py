@@ -16,6 +16,7 @@ from tqdm import tqdm
 from ..config import Features
 from ..corpora.source import Utterances
 from ..files import read_arrays, replacing, write_arrays
+from ..processes import end_with_parent
 from .features import log_mel
 
 DTYPE = np.dtype("<f2")
@@ -101,6 +102,7 @@ _worker_task: list[Any] = []
 
 
 def _start_worker(utterances: Utterances, options: Features) -> None:
+    end_with_parent()
     threadpool_limits(1)
     _worker_task[:] = utterances, options
 

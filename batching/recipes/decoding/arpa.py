@@ -8,11 +8,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .text_files import numbered_lines
+from ..files import naming_when_full
+from .fields import MAX_LINE, numbered_fields
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 DISCOUNT = 0.75
 NEVER = -99
+MAX_ORDER = 6  # what flashlight-text builds KenLM for
+_KENLM_BINARY = b"mmap lm "
 Ngram = tuple[str, ...]
 
 
@@ -63,7 +66,10 @@ def rewrite(source: Path, target: Path) -> list[str]:
 
     The Sphinx tools write a preamble and spaces for tabs, and KenLM needs at least bigrams.
     """
-    lines = numbered_lines(source)
+    with open(source, "rb") as start:
+        if start.read(len(_KENLM_BINARY)) == _KENLM_BINARY:
+            raise ValueError(f"{source} is in KenLM's binary format: give the ARPA file behind it")
+    lines = _lines(source)
     if not any(line == "\\data\\" for _, line in lines):
         raise ValueError(f"{source} is not an ARPA language model: no line reads \\data\\")
     counts: list[int] = []
@@ -71,10 +77,15 @@ def rewrite(source: Path, target: Path) -> list[str]:
     number, line = _next(lines, source)
     while stated := re.fullmatch(rf"ngram\s+{len(counts) + 1}\s*=\s*(\d+)", line):
         counts.append(int(stated[1]))
+        if len(counts) > MAX_ORDER:
+            raise ValueError(
+                f"{source}, line {number}: KenLM, as flashlight-text builds it, reads models up "
+                f"to order {MAX_ORDER}"
+            )
         number, line = _next(lines, source)
     if not counts:
         raise ValueError(f"{source}, line {number}: expected 'ngram 1=COUNT', got {line[:60]!r}")
-    with open(target, "w", encoding="utf-8", newline="\n") as file:
+    with naming_when_full(target), open(target, "w", encoding="utf-8", newline="\n") as file:
         file.write("\\data\\\n")
         written = counts if len(counts) > 1 else [*counts, 0]
         file.writelines(f"ngram {n}={count}\n" for n, count in enumerate(written, 1))
@@ -101,6 +112,27 @@ def rewrite(source: Path, target: Path) -> list[str]:
     return [word for word in words if word not in (START, END, UNKNOWN, UNKNOWN.upper())]
 
 
+def refusal(source: Path, strict: Path, error: RuntimeError) -> ValueError:
+    """KenLM's error on the ``strict`` copy of a model, with the line of ``source`` it is about."""
+    reason = str(error).strip().rpartition("\n")[2]
+    reason, _, offset = reason.partition(" Byte: ")
+    place = str(source)
+    if offset.isdecimal():
+        # KenLM has read to the end of the n-gram that it refuses.
+        with open(strict, "rb") as file:
+            file.seek(max(0, int(offset) - MAX_LINE))
+            read = file.read(min(int(offset), MAX_LINE)).decode(errors="replace")
+        refused = " ".join(read.rstrip("\n").rpartition("\n")[2].split("\t")[:2]) + " "
+        numbers = (number for number, line in _lines(source) if f"{line} ".startswith(refused))
+        if number := next(numbers, None):
+            place += f", line {number}"
+    return ValueError(f"{place}: KenLM refuses it: {reason}")
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    return ((number, " ".join(fields)) for number, fields in numbered_fields(path))
+
+
 def _next(lines: Iterator[tuple[int, str]], path: Path) -> tuple[int, str]:
     try:
         return next(lines)
@@ -110,7 +142,7 @@ def _next(lines: Iterator[tuple[int, str]], path: Path) -> tuple[int, str]:
 
 def _entry(line: str, order: int, place: str) -> list[str]:
     """The log probability, the words and the back-off weight if there is one."""
-    probability, *rest = line.split()
+    probability, *rest = line.split(" ")
     words, backoff = rest[:order], rest[order:]
     try:
         values = [float(each) for each in (probability, *backoff)]

@@ -15,8 +15,9 @@ import numpy as np
 from ..config import Decoding
 from ..models.vocabulary import BLANK, Vocabulary
 from . import arpa
-from .lexicon import read_lexicon
 from .score import score
+from .search_words import SearchWords
+from .words import Span, text_of
 
 INSTALL = (
     'beam search needs flashlight-text, which the extra "beam" installs: pip install ".[beam]"'
@@ -38,8 +39,7 @@ class BeamSearch:
 
     Attributes:
         options: As given, with ``lm`` required. `tune` fills in the weights that are missing.
-        words: Those that the search can find.
-        unspellable: Those of the lexicon that the model's tokens cannot spell.
+        lexicon: The words that the search can find, and how well they fit.
     """
 
     def __init__(self, vocabulary: Vocabulary, options: Decoding) -> None:
@@ -54,24 +54,15 @@ class BeamSearch:
         self.options, self._separator = options, vocabulary.separator
         with tempfile.TemporaryDirectory() as folder:
             strict = Path(folder, "lm.arpa")
-            known = arpa.rewrite(Path(options.lm), strict)
-            lexicon = read_lexicon(Path(options.lexicon)) if options.lexicon else {}
-            spellings = {w: vocabulary.spellings(w, lexicon.get(w, ())) for w in lexicon or known}
-            self.words = [word for word, ways in spellings.items() if ways]
-            self.unspellable = [word for word, ways in spellings.items() if not ways]
-            if not self.words:
-                raise ValueError(
-                    f"the model's {vocabulary.kind} spell no word of "
-                    f"{options.lexicon or options.lm}; upper and lower case must match"
-                )
-            if set(known).isdisjoint(self.words):
-                raise ValueError(f"{options.lm} knows no word of {options.lexicon}")
+            in_lm = arpa.rewrite(Path(options.lm), strict)
+            self.lexicon = SearchWords(vocabulary, options, in_lm)
+            spellings = self.lexicon.spellings
+            self.words, self.unspellable = list(spellings), self.lexicon.unspellable
             dictionary = Dictionary(list(dict.fromkeys([*self.words, arpa.UNKNOWN])))
             try:
                 self._lm = KenLM(str(strict), dictionary)
             except RuntimeError as error:
-                cause = str(error).strip().rpartition("\n")[2]
-                raise ValueError(f"KenLM cannot read {options.lm}: {cause}") from None
+                raise arpa.refusal(Path(options.lm), strict, error) from None
         self._unknown = dictionary.get_index(arpa.UNKNOWN)
         self._trie = Trie(len(vocabulary), self._separator)
         for number, word in enumerate(self.words):
@@ -86,6 +77,10 @@ class BeamSearch:
 
     def __call__(self, scores: np.ndarray) -> str:
         """The words of scores of shape (frames, outputs)."""
+        return text_of(self.spans(scores))
+
+    def spans(self, scores: np.ndarray) -> list[Span]:
+        """The same, with each word's frames."""
         return self._searcher(self.options)(scores)
 
     def tune(self, scores: Sequence[np.ndarray], references: Sequence[str]) -> None:
@@ -100,11 +95,12 @@ class BeamSearch:
         ]
 
         def error(options: Decoding) -> float:
-            return score(references, list(map(self._searcher(options), scores)))["wer"] or 0
+            found = map(self._searcher(options), scores)
+            return score(references, list(map(text_of, found)))["wer"] or 0
 
         self.options = min(candidates, key=error) if len(candidates) > 1 else given
 
-    def _searcher(self, options: Decoding) -> Callable[[np.ndarray], str]:
+    def _searcher(self, options: Decoding) -> Callable[[np.ndarray], list[Span]]:
         from flashlight.lib.text import decoder as flashlight
 
         settings = flashlight.LexiconDecoderOptions(
@@ -122,22 +118,28 @@ class BeamSearch:
             settings, self._trie, self._lm, self._separator, BLANK, self._unknown, [], False
         )
 
-        def search(scores: np.ndarray) -> str:
+        def search(scores: np.ndarray) -> list[Span]:
             frames = _emissions(scores, self._separator)
             best = decoder.decode(frames.ctypes.data, *frames.shape)[0]
-            return " ".join(self.words[number] for number in best.words if number >= 0)
+            # The library's path has an entry before the first frame.
+            return self._spans_of(best.tokens[1:], best.words[1:], len(scores))
 
         return search
 
+    def _spans_of(self, labels: list[int], words: list[int], frames: int) -> list[Span]:
+        """From each frame's label, and the number of the word that it completes or else -1."""
+        spans, spoken = [], []
+        for frame, (label, word) in enumerate(zip(labels, words, strict=True)):
+            if label not in (BLANK, self._separator):
+                spoken.append(min(frame, frames - 1))
+            if word >= 0:
+                spans.append(Span(self.words[word], spoken[0], spoken[-1] + 1))
+                spoken = []
+        return spans
+
     def report(self) -> str:
         """A line on what is searched, and on the words that had to be left out."""
-        line = f"beam search over {len(self.words):,} words"
-        if self.unspellable:
-            line += (
-                f"; the model cannot spell {len(self.unspellable):,} more, "
-                f"first {self.unspellable[0]!r}"
-            )
-        return line
+        return self.lexicon.report()
 
 
 def _emissions(scores: np.ndarray, separator: int) -> np.ndarray:

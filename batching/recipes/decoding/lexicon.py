@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from pathlib import Path
 
-from .text_files import numbered_lines
+from .fields import numbered_fields
 
 # Each word's pronunciations, the usual one first. A word that is merely listed has none.
 Lexicon = dict[str, list[list[str]]]
@@ -14,10 +15,10 @@ Lexicon = dict[str, list[list[str]]]
 def read_lexicon(path: Path) -> Lexicon:
     """Read a lexicon. ``WORD(2)``, or the same word again, is a further pronunciation."""
     lexicon: Lexicon = {}
-    for number, line in numbered_lines(path):
-        if line.startswith((";;", "##", "# ")):
+    for number, (word, *rest) in numbered_fields(path):
+        if word.startswith((";;", "##")) or (word == "#" and rest):
             continue
-        word, *phones = re.split(r"\s#", line)[0].split()
+        phones = list(itertools.takewhile(lambda field: not field.startswith("#"), rest))
         if phones and re.fullmatch(r"\d*\.\d+", phones[0]):
             raise ValueError(
                 f"{path}, line {number}: {phones[0]} is not a phone; give a lexicon without "

@@ -38,9 +38,14 @@ class Batch(NamedTuple):
 
 
 class Recogniser(Protocol):
-    """A BLSTM-CTC model with its Adam optimiser. Weights and state are the same in all."""
+    """A BLSTM-CTC model with its Adam optimiser. Weights and state are the same in all.
+
+    Attributes:
+        max_labels: The most that the CTC loss takes for one utterance, if it has a limit.
+    """
 
     device: Any
+    max_labels: int | None
 
     def accumulate(self, batch: Batch, weight: float = 1.0, seed: int = 0) -> float:
         """As `step`, but only keep the gradient, for the next `step` to add to its own."""

@@ -17,6 +17,9 @@ from .mxnet_network import Network
 from .vocabulary import BLANK
 from .weights import Arrays
 
+# With more, the CTC loss on a GPU discards its error and leaves the gradient uninitialised.
+_MAX_LABELS = {"gpu": 639}
+
 
 def ctc_losses(ops: Any, logits: Any, frames: Any, labels: Any, label_counts: Any) -> Any:
     """Each utterance's loss. Gluon's ``CTCLoss`` block would take the last label as the blank."""
@@ -77,6 +80,7 @@ class Recogniser:
         self.device = _device()
         self.network = Network(weights, dropout, self.device)
         self.clip = clip
+        self.max_labels = _MAX_LABELS.get(self.device.device_type)
         self.optimiser = mx.optimizer.Adam()
         self.moments = [
             self.optimiser.create_state(number, parameter.data())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import os
 from contextlib import nullcontext
 from typing import Any
@@ -46,18 +48,25 @@ class Ranks:
 class Recogniser:
     """See `batching.recipes.models.Recogniser`. In a process group, ranks average gradients."""
 
+    max_labels = None
+
     def __init__(
         self, weights: Arrays, dropout: float = 0.0, clip: float = 5.0, precision: str = "float32"
     ) -> None:
-        torch.set_flush_denormal(True)  # gradients that fade through padding are slow otherwise
         self.device = _device()
         self.network = Network(weights, dropout).to(self.device)
-        self.trained: nn.Module = self.network
-        if distributed.is_available() and distributed.is_initialized():
-            self.trained = nn.parallel.DistributedDataParallel(self.network)
         self.optimiser = torch.optim.Adam(self.network.parameters(), fused=True)
         self.clip, self.precision = clip, getattr(torch, precision)
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "float16")
+        # For bfloat16 too: under any autocast, cuDNN runs an LSTM in float16.
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision != "float32")
+
+    @functools.cached_property
+    def trained(self) -> nn.Module:
+        """The network as training calls it. Decoding leaves the process and its group alone."""
+        torch.set_flush_denormal(True)  # gradients that fade through padding are slow otherwise
+        if distributed.is_available() and distributed.is_initialized():
+            return nn.parallel.DistributedDataParallel(self.network)
+        return self.network
 
     def accumulate(self, batch: Batch, weight: float = 1.0, seed: int = 0) -> float:
         """Keep a batch's gradient for the next `step`; returns the sum of the losses."""
@@ -110,8 +119,10 @@ class Recogniser:
         return {name: _copy(value) for name, value in self.network.named_parameters()}
 
     def state(self) -> Arrays:
-        """A copy of the weights and of Adam's state."""
+        """A copy of the weights, of Adam's state and of the loss scale."""
         state = self.weights()
+        if self.scaler.is_enabled():
+            state["loss_scaler"] = np.array(json.dumps(self.scaler.state_dict()))
         for name, parameter in self.network.named_parameters():
             adam, zeros = self.optimiser.state.get(parameter, {}), torch.zeros_like(parameter)
             state["steps"] = np.array(int(adam.get("step", 0)))
@@ -132,6 +143,8 @@ class Recogniser:
             for number, name in enumerate(names)
         }
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+        if "loss_scaler" in state:
+            self.scaler.load_state_dict(json.loads(str(state["loss_scaler"])))
 
     def device_memory(self) -> int | None:
         """The most bytes held on the GPU so far."""

@@ -127,9 +127,20 @@ class Network(nn.Module):
     ) -> torch.Tensor:
         for number in range(len(self.onward_layers)):
             inputs = self.norms[number](values) if self.norms else values
-            outputs = self.dropout(blstm(number, inputs))
+            outputs = self.dropout(blstm(number, _in_autocast_type(inputs)))
             values = values + outputs if self.norms else outputs
         return self.output(self.norms[-1](values) if self.norms else values)
+
+
+def _in_autocast_type(inputs: torch.Tensor) -> torch.Tensor:
+    """An LSTM picks its kernel by the type of its inputs, before autocast changes that.
+
+    From float32 it would pick oneDNN's, which has no half precision on a CPU with only AVX2.
+    """
+    device = inputs.device.type
+    if torch.is_autocast_enabled(device):
+        return inputs.to(torch.get_autocast_dtype(device))
+    return inputs
 
 
 def _joined(onward: Any, backward: Any) -> nn.LSTM:

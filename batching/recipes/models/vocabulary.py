@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +12,7 @@ from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import extractOne
 
 from ..decoding.lexicon import Lexicon
+from ..decoding.words import Span, text_of
 
 BLANK = 0
 WORD_END = "_E"
@@ -69,21 +71,46 @@ class Vocabulary:
         numbers = self._numbers
         return [[numbers[t] for t in way] for way in ways if all(t in numbers for t in way)]
 
-    def decode(self, path: np.ndarray) -> str:
-        """The text of a label for each frame: repeats are merged, then blanks dropped.
+    def spans(self, path: np.ndarray) -> list[Span]:
+        """The words of a label for each frame: repeats are merged, then blanks dropped.
 
         Phones that spell no word become the word with the most similar pronunciation.
         """
-        labels = path[(np.diff(path, prepend=BLANK) != 0) & (path != BLANK)]
-        tokens = [self.tokens[label - 1] for label in labels]
-        if self.kind == "phones":
-            words = (each.split() for each in " ".join(tokens).split(WORD_END))
-            return " ".join(self._nearest_word(tuple(phones)) for phones in words if phones)
-        return " ".join((" " if self.kind == "words" else "").join(tokens).split())
+        changes = np.flatnonzero(np.diff(path, prepend=BLANK, append=BLANK)).tolist()
+        words: list[list[Span]] = [[]]
+        for start, stop in itertools.pairwise(changes):
+            if path[start] == BLANK:
+                continue
+            token = self.tokens[path[start] - 1]
+            if token != " ":
+                words[-1].append(Span(token, start, stop))
+            if self._ends_word(token):
+                words.append([])
+        return [self._joined(tokens) for tokens in words if tokens]
+
+    def decode(self, path: np.ndarray) -> str:
+        """The same as text."""
+        return text_of(self.spans(path))
+
+    def best_spans(self, scores: np.ndarray) -> list[Span]:
+        """Greedy decoding of scores of shape (frames, outputs)."""
+        return self.spans(scores.argmax(axis=1))
 
     def best_path(self, scores: np.ndarray) -> str:
-        """Greedy decoding of scores of shape (frames, outputs)."""
-        return self.decode(scores.argmax(axis=1))
+        """The same as text."""
+        return text_of(self.best_spans(scores))
+
+    def _ends_word(self, token: str) -> bool:
+        if self.kind == "phones":
+            return token.endswith(WORD_END)
+        return self.kind == "words" or token == " "
+
+    def _joined(self, tokens: list[Span]) -> Span:
+        if self.kind == "phones":
+            word = self._nearest_word(tuple(each.word.removesuffix(WORD_END) for each in tokens))
+        else:
+            word = "".join(each.word for each in tokens)
+        return Span(word, tokens[0].start, tokens[-1].stop)
 
     def _split(self, text: str) -> list[str]:
         if self.kind == "phones":

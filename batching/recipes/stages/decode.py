@@ -9,29 +9,42 @@ from typing import Any
 
 import numpy as np
 
-from ..config import Decoding
+from ..config import Config, Decoding
 from ..data.inputs import Inputs
 from ..decoding import arpa
 from ..decoding.batches import decode
 from ..decoding.beam import BeamSearch
+from ..decoding.lexicon import read_lexicon
 from ..files import read_json, write_json, write_text
 from ..models.trained import TrainedModel
-from .prepare import PreparedSet
+from .prepare import Preparation, PreparedSet
+from .training_set import TrainingSet
 
 MAX_TUNING_UTTERANCES = 500
 SEARCH_FILES = ("lm.arpa", "search.json")
+_SAVED_KEYS = ("beam", "lm", "lexicon", "lm_weight", "word_score")
+
+
+def check_search(config: Config, preparation: Preparation, say: Callable[[str], None]) -> None:
+    """Try the user's language model and lexicon before training, rather than after it."""
+    options = config.decoding
+    if options.lm:
+        vocabulary = TrainingSet(config, preparation.load()["train"]).vocabulary
+        _say_mismatches(BeamSearch(vocabulary, options), preparation, say)
+    elif options.lexicon:
+        read_lexicon(Path(options.lexicon))
 
 
 def decode_sets(
     model: TrainedModel,
-    framework: str,
-    options: Decoding,
-    sets: dict[str, PreparedSet],
+    config: Config,
+    preparation: Preparation,
     folder: Path,
     say: Callable[[str], None],
 ) -> None:
     """Write ``hypotheses.json``, and after a beam search what `saved_search` reads."""
-    recogniser = model.recogniser(framework)
+    recogniser = model.recogniser(config.training.framework)
+    options, sets = config.decoding, preparation.load_scored()
 
     def run(each: PreparedSet, finish: Callable[[np.ndarray], Any], stride: int = 1) -> list[Any]:
         inputs = Inputs(each.store, model.frontend, range(0, len(each.ids), stride))
@@ -40,11 +53,11 @@ def decode_sets(
     search = None
     if options.width:
         if options.lm is None:
-            train = sets["train"]
-            write_text(folder / "lm.arpa", arpa.estimate(train.original_texts, options.order))
-        search = BeamSearch(
-            model.vocabulary, replace(options, lm=options.lm or f"{folder}/lm.arpa")
-        )
+            estimated = arpa.estimate(preparation.training_texts(), options.order)
+            write_text(folder / "lm.arpa", estimated)
+        lm = options.lm or str(folder / "lm.arpa")
+        search = BeamSearch(model.vocabulary, replace(options, lm=lm, order=Decoding.order))
+        _say_mismatches(search, preparation, say)
         dev = [each for name, each in sets.items() if name.startswith("dev")]
         stride = -(-sum(len(each.ids) for each in dev) // MAX_TUNING_UTTERANCES)
         search.tune(
@@ -56,20 +69,17 @@ def decode_sets(
             f"decode: {search.report()}; lm_weight {tuned.lm_weight:g}, "
             f"word_score {tuned.word_score:g}"
         )
-        saved = {
-            "beam": tuned.width,
+        files = {
             "lm": str(Path(options.lm).resolve()) if options.lm else "lm.arpa",
             "lexicon": options.lexicon and str(Path(options.lexicon).resolve()),
-            "lm_weight": tuned.lm_weight,
-            "word_score": tuned.word_score,
         }
-        write_json(folder / "search.json", saved)
+        write_json(folder / "search.json", tuned.summary() | files)
 
     def both(scores: np.ndarray) -> tuple[str, str]:
         greedy = model.vocabulary.best_path(scores)
         return greedy, search(scores) if search else greedy
 
-    pairs = {name: run(each, both) for name, each in sets.items() if name != "train"}
+    pairs = {name: run(each, both) for name, each in sets.items()}
     hypotheses = {
         key: {name: [pair[side] for pair in each] for name, each in pairs.items()}
         for side, key in enumerate(("greedy", "sets"))
@@ -79,7 +89,19 @@ def decode_sets(
 
 def saved_search(folder: Path) -> Decoding:
     """How the run in ``folder`` decoded, with its tuned weights."""
-    if not (folder / "search.json").exists():
+    path = folder / "search.json"
+    if not path.exists():
         return Decoding()
-    saved = read_json(folder / "search.json")
+    saved = read_json(path)
+    if saved.keys() != set(_SAVED_KEYS) or not isinstance(saved["lm"], str):
+        raise ValueError(
+            f"{path} is damaged: it must give {', '.join(_SAVED_KEYS)}; --beam 0 does without it"
+        )
     return replace(Decoding(**saved), lm=str(folder / saved["lm"]))
+
+
+def _say_mismatches(
+    search: BeamSearch, preparation: Preparation, say: Callable[[str], None]
+) -> None:
+    for mismatch in search.lexicon.mismatches(preparation.training_texts()):
+        say(f"decode: warning: {mismatch}")

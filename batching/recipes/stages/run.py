@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +9,21 @@ from typing import Any
 
 from ..config import Config, Runtime
 from ..decoding import beam
-from ..decoding.score import pooled, score
-from ..files import file_digest, read_json, write_json, write_text
+from ..decoding.score import case_hint
+from ..files import file_digest, read_json
 from ..models import load_framework, require_framework
 from ..models.trained import TrainedModel, model_file
-from .decode import SEARCH_FILES, decode_sets, saved_search
-from .prepare import Preparation, PreparedSet
+from .decode import SEARCH_FILES, check_search, decode_sets, saved_search
+from .prepare import Preparation
 from .publish import publish
+from .score import (
+    SCORE_FILES,
+    Recognised,
+    normaliser,
+    read_results,
+    word_error_rates,
+    write_scores,
+)
 from .stage import Stage
 from .train import Trainer
 
@@ -35,12 +42,32 @@ class Run:
     leading: bool = True
 
     def __post_init__(self) -> None:
-        settings = self._identity("model", "augment", "training")
-        self.training = Stage(self.output, "train", settings, after=self.preparation.features)
-        self.decoding = Stage(
-            self.output, "decode", self._identity("decoding"), after=self.training
-        )
+        self.training = self._training_stage()
+        settings = self.preparation.features.settings | self._identity("decoding")
+        self.decoding = Stage(self.output, "decode", settings, after=self.training)
         self.scoring = Stage(self.output, "score", {}, after=self.decoding)
+
+    def _training_stage(self) -> Stage:
+        """Named after the training data alone, unless an earlier release has trained the model.
+
+        Those named it after the test sets too.
+        """
+        preparation = self.preparation
+        settings = self._identity("model", "augment", "training")
+        own = Stage(self.output, "train", settings, after=preparation.training_features)
+        released = Stage(self.output, "train", settings, after=preparation.features)
+        for stage in (released, own):
+            if stage.folder.exists():
+                return stage
+
+        # Look for one that was tested on something else.
+        for marker in sorted(self.output.glob("train-*/done.json")):
+            earlier = read_json(marker)["settings"]
+            if _without_corpus(earlier) != _without_corpus(own.settings):
+                continue
+            if preparation.trains_as(earlier):
+                return Stage(self.output, "train", earlier)
+        return own
 
     def _identity(self, *sections: str) -> dict[str, Any]:
         """A file counts by its content, so an edit redoes the stage and a move does not."""
@@ -57,7 +84,7 @@ class Run:
 
     def results(self) -> dict[str, Any]:
         """The content of the finished run's ``results.json``."""
-        results = read_json(self.scoring.folder / "results.json")
+        results = read_results(self.scoring.folder)
         # The first release decoded greedily, and had no keys for that.
         return {"greedy_wer": results["wer"], "greedy_dev_wer": results["dev_wer"], **results}
 
@@ -75,7 +102,10 @@ class Run:
             raise ValueError(beam.INSTALL)
         self.preparation.prepare(self.say)
         if "features" in stages:
-            self.preparation.compute_features(self.runtime.jobs, self.say)
+            for_training = until == "features" or not self.training.done
+            self.preparation.compute_features(self.runtime.jobs, self.say, for_training)
+        if "decode" in stages and self.leading and not self.training.done:
+            check_search(self.config, self.preparation, self.say)
         if "train" in stages:
             self._train()
         if "decode" in stages and self.leading:
@@ -85,10 +115,6 @@ class Run:
             return self._publish()
         return None
 
-    @functools.cached_property
-    def _sets(self) -> dict[str, PreparedSet]:
-        return self.preparation.load()
-
     def _train(self) -> None:
         if self.training.done:
             self.say("train: already done")
@@ -96,7 +122,8 @@ class Run:
         with closing(load_framework(self.config.training.framework).Ranks()) as ranks:
 
             def work(folder: Path) -> None:
-                Trainer(self.config, self.runtime, self._sets, folder, ranks, self.say).run()
+                sets = self.preparation.load()
+                Trainer(self.config, self.runtime, sets, folder, ranks, self.say).run()
 
             if self.leading:
                 self.training.run(work, self.say, wait=False)
@@ -105,44 +132,46 @@ class Run:
 
     def _decode(self, folder: Path) -> None:
         model = TrainedModel.load(self.training.folder / "model.npz")
-        framework, options = self.config.training.framework, self.config.decoding
-        decode_sets(model, framework, options, self._sets, folder, self.say)
+        decode_sets(model, self.config, self.preparation, folder, self.say)
 
     def _score(self, folder: Path) -> None:
         hypotheses = read_json(self.decoding.folder / "hypotheses.json")
-        scores, greedy, lines = {}, {}, ["set\tid\treference\thypothesis"]
-        for name, texts in hypotheses["sets"].items():
-            each = self._sets[name]
-            scores[name] = score(each.texts, texts, each.groups)
-            greedy[name] = score(each.texts, hypotheses.get("greedy", {}).get(name, texts))
-            for row in zip(each.ids, each.texts, texts, strict=True):
-                lines.append("\t".join(" ".join(cell.split()) for cell in (name, *row)))
-        write_text(folder / "hypotheses.tsv", "\n".join(lines) + "\n")
-        rates = {
-            prefix + key: pooled(v for name, v in sets.items() if name.startswith(role))["wer"]
-            for prefix, sets in (("", scores), ("greedy_", greedy))
-            for key, role in (("wer", "test"), ("dev_wer", "dev"))
-        }
-        search = saved_search(self.decoding.folder)
+        sets = self._recognised(hypotheses["sets"])
+        greedy = word_error_rates(self._recognised(hypotheses.get("greedy", hypotheses["sets"])))
+        for name, each in sets.items():
+            if hint := case_hint(each.references, each.hypotheses):
+                self.say(f"score: in {name}, {hint}")
+        search, corpus = saved_search(self.decoding.folder), self.preparation.corpus
         details = {
-            "search": {
-                "beam": search.width,
-                "lm_weight": search.lm_weight,
-                "word_score": search.word_score,
-            },
-            "sets": scores,
-            "synthetic": self.preparation.corpus is None,
+            "greedy_wer": greedy["wer"],
+            "greedy_dev_wer": greedy["dev_wer"],
+            **read_json(self.training.folder / "summary.json"),
+            "search": search.summary(),
+            "audio": {"folder": corpus and str(corpus.resolve())},
+            "synthetic": corpus is None,
             "settings": self.scoring.settings | self.config.settings(),
         }
-        summary = read_json(self.training.folder / "summary.json")
-        write_json(folder / "results.json", {**rates, **summary, **details})
+        write_scores(folder, sets, details)
+
+    def _recognised(self, hypotheses: dict[str, list[str]]) -> dict[str, Recognised]:
+        normalise = normaliser(self.scoring.settings)
+        return {
+            name: Recognised(each.ids, each.texts, hypotheses[name], each.groups).normalised(
+                normalise
+            )
+            for name, each in self.preparation.load_scored().items()
+        }
 
     def _publish(self) -> dict[str, Any]:
         names = (
             (self.training, ("model.npz", "metrics.jsonl", "steps.jsonl")),
             (self.decoding, SEARCH_FILES),
-            (self.scoring, ("hypotheses.tsv", "results.json")),
+            (self.scoring, SCORE_FILES),
         )
         files = [stage.folder / name for stage, some in names for name in some]
         publish(files, self.own_folder, self.output)
         return self.results()
+
+
+def _without_corpus(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if not key.startswith(("corpus", "data"))}

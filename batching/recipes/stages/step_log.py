@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..files import VERSION
+from ..files import VERSION, naming_when_full
 
 
 class StepLog:
@@ -21,5 +21,5 @@ class StepLog:
 
     def add(self, **values: Any) -> None:
         """Append one step."""
-        with open(self.path, "ab") as file:
+        with naming_when_full(self.path), open(self.path, "ab") as file:
             self.size += file.write(json.dumps({"version": VERSION, **values}).encode() + b"\n")

@@ -26,7 +26,7 @@ from ..data.inputs import Inputs
 from ..data.sampling import Strategy, build_samplers
 from ..decoding.batches import decode
 from ..decoding.score import COUNTS, pooled, score
-from ..files import read_arrays, write_arrays, write_json, write_text
+from ..files import read_arrays, write_arrays, write_json, write_table, write_text
 from ..models import Batch, Ranks
 from ..models.trained import TrainedModel
 from .prepare import PreparedSet
@@ -90,7 +90,7 @@ class Trainer:
         self.config, self.runtime, self.folder = config, runtime, folder
         self.ranks, self.say = ranks, say
         self.data = TrainingSet(config, sets["train"])
-        self.dev = [each for name, each in sets.items() if name.startswith("dev")]
+        self.dev = [each for name, each in sets.items() if name != "train"]
         self.samplers = build_samplers(
             config.training, self.data.seconds, ranks.rank, ranks.world_size
         )
@@ -131,8 +131,7 @@ class Trainer:
     def _report_too_short(self) -> None:
         if self.data.too_short and self.ranks.rank == 0:
             path, rows = self.folder / "too_short.tsv", self.data.too_short
-            lines = ["\t".join(map(str, row)) for row in [("id", "steps", "needed"), *rows]]
-            write_text(path, "\n".join(lines) + "\n")
+            write_table(path, [("id", "steps", "needed"), *rows])
             self.say(
                 f"train: {len(rows):,} utterances are too short for their transcripts and are left "
                 f"out, first {rows[0][0]} with {rows[0][1]} steps for {rows[0][2]}; see {path}"

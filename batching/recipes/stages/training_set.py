@@ -60,7 +60,18 @@ class TrainingSet:
                 weights[name][: len(values)] = values
         mixed = {"precision": training.precision} if training.precision != "float32" else {}
         framework = load_framework(training.framework)
-        return framework.Recogniser(weights, model.dropout, training.clip, **mixed)
+        recogniser = framework.Recogniser(weights, model.dropout, training.clip, **mixed)
+        self._check_label_counts(recogniser.max_labels)
+        return recogniser
+
+    def _check_label_counts(self, limit: int | None) -> None:
+        counts = dict(zip(self.ids, map(len, self.labels), strict=True))
+        if over := [key for key, count in counts.items() if limit and count > limit]:
+            raise ValueError(
+                f"{len(over):,} utterances have more than the {limit} labels that the CTC loss of "
+                f"{self.config.training.framework} takes on this device, first {over[0]} with "
+                f"{counts[over[0]]}: split or remove them, or give --framework torch"
+            )
 
     @property
     def _keeps_outputs(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..decoding.score import score
+from ..stages.score import Recognised, read_hypotheses
 
 DRAWS = 2000
 # For each seed, an array with a row for each test utterance: its word errors and its words.
@@ -16,13 +17,18 @@ Errors = Mapping[int, np.ndarray]
 
 def read_test_errors(hypotheses: Path) -> np.ndarray:
     """The errors and words of each test utterance in a run's ``hypotheses.tsv``."""
+    sets = read_hypotheses(hypotheses.parent)
+    tests = [each for name, each in sets.items() if name.startswith("test")]
+    return np.concatenate(list(map(utterance_errors, tests)))
+
+
+def utterance_errors(recognised: Recognised) -> np.ndarray:
+    """A row for each utterance: its word errors and its words."""
     rows = []
-    for line in hypotheses.read_text(encoding="utf-8").splitlines()[1:]:
-        name, _, reference, hypothesis = line.split("\t")
-        if name.startswith("test"):
-            counts = score([reference], [hypothesis])
-            wrong = counts["substitutions"] + counts["deletions"] + counts["insertions"]
-            rows.append((wrong, counts["words"]))
+    for reference, hypothesis in zip(recognised.references, recognised.hypotheses, strict=True):
+        counts = score([reference], [hypothesis])
+        wrong = counts["substitutions"] + counts["deletions"] + counts["insertions"]
+        rows.append((wrong, counts["words"]))
     return np.array(rows, float)
 
 
@@ -42,6 +48,12 @@ def difference(errors: Errors, baseline: Errors) -> dict[str, float] | None:
         return None
     extra = np.array([errors[seed][:, 0] - baseline[seed][:, 0] for seed in seeds])
     return _interval(extra, baseline[seeds[0]][:, 1])
+
+
+def paired(errors: np.ndarray, baseline: np.ndarray) -> dict[str, float]:
+    """The same for two results of `utterance_errors` on the same utterances, with no seeds."""
+    extra = errors[:, 0] - baseline[:, 0]
+    return _interval(extra[None], baseline[:, 1])
 
 
 def _interval(errors: np.ndarray, words: np.ndarray) -> dict[str, float]:

@@ -1,0 +1,160 @@
+"""Scoring a finished run on another version of its dev and test audio."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import operator
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+from ...corpora.columns import is_audio_name
+from ..corpora import chime4
+from ..files import file_digest, write_table
+from ..models.trained import model_file
+from ..recognition import Recognition, Recording
+from .score import Recognised, is_chime4, normaliser, read_hypotheses, read_results, write_scores
+from .stage import Stage
+
+
+class Rescoring:
+    """The run's own references, heard in other audio. The corpus itself is not needed.
+
+    Args:
+        run: A finished run's output folder.
+        recognition: Its model and search.
+        names: The sets to score; by default, all that the run scored.
+    """
+
+    def __init__(self, run: Path, recognition: Recognition, names: Sequence[str] = ()) -> None:
+        self._run, self._recognition = run, recognition
+        self._settings = read_results(run)["settings"]
+        scored = read_hypotheses(run)
+        if unknown := [name for name in names if name not in scored]:
+            raise ValueError(f"{run} has no set {unknown[0]!r}; --sets takes {','.join(scored)}")
+        self._references = {
+            name: self._references_of(each)
+            for name, each in scored.items()
+            if name in names or not names
+        }
+
+    def transcripts(self) -> list[str]:
+        """What was said in all the sets."""
+        return [text for each in self._references.values() for text in each.values()]
+
+    def score(self, audio: Path, output: Path, say: Callable[[str], None]) -> Path:
+        """Score a folder of audio, unless that is done; returns the folder with the results.
+
+        That is named after the files' content, since enhancement is often redone in place.
+        """
+        files = self._files(audio)
+        listing = [
+            (name, key, str(path), file_digest(path))
+            for name, paths in files.items()
+            for key, path in paths.items()
+        ]
+        read = {
+            "folder": str(audio.resolve()),
+            "files": len(listing),
+            "digest": _digest([digest for *_, digest in listing]),
+        }
+        settings = {
+            "audio": read,
+            "references": _digest(self._references),
+            "model": file_digest(model_file(self._run)),
+            "window": self._recognition.window,
+            **self._search_settings(),
+        }
+        stage = Stage(output, re.sub(r"[^\w.]+", "_", audio.resolve().name), settings)
+
+        def work(folder: Path) -> None:
+            sets = {name: self._recognise(name, paths) for name, paths in files.items()}
+            write_table(folder / "audio.tsv", [("set", "id", "path", "sha256"), *listing])
+            search = self._recognition.options.summary()
+            details = {"audio": read, "search": search, "settings": self._settings}
+            write_scores(folder, sets, details)
+
+        stage.run(work, say)
+        return stage.folder
+
+    def _references_of(self, scored: Recognised) -> dict[str, str]:
+        """By id. Enhancement makes one file of all the channels of an utterance."""
+        ids = map(chime4.without_channel, scored.ids) if is_chime4(self._settings) else scored.ids
+        return dict(zip(ids, scored.references, strict=True))
+
+    def _search_settings(self) -> dict[str, Any]:
+        options = self._recognition.options
+        files = {"lm": options.lm, "lexicon": options.lexicon}
+        digests = {key: path and file_digest(Path(path)) for key, path in files.items()}
+        return options.summary() | digests
+
+    def _files(self, audio: Path) -> dict[str, dict[str, Path]]:
+        """Each set's files, by id. All must be there."""
+        if not audio.is_dir():
+            raise ValueError(f"{audio} is not a folder")
+        locate = chime4.enhanced_file if is_chime4(self._settings) else _ByName(audio)
+        files = {
+            name: {key: audio.resolve() / locate(name, key) for key in references}
+            for name, references in self._references.items()
+        }
+        paths = [path for each in files.values() for path in each.values()]
+        if missing := [path for path in paths if not path.is_file()]:
+            whole = [name for name, each in files.items() if all(map(Path.is_file, each.values()))]
+            advice = f"; --sets {','.join(whole)} scores those that are whole" if whole else ""
+            raise ValueError(
+                f"{audio} lacks {len(missing):,} of the {len(paths):,} files, "
+                f"first {missing[0].relative_to(audio.resolve())}{advice}"
+            )
+        if len(set(paths)) < len(paths):
+            twice = next(path for path in paths if paths.count(path) > 1)
+            raise ValueError(f"{twice} has the name of several utterances")
+        return files
+
+    def _recognise(self, name: str, paths: dict[str, Path]) -> Recognised:
+        found = self._recognition.recognise(list(map(Recording.of_file, paths.values())))
+        ids, references = list(paths), list(self._references[name].values())
+        groups = list(map(chime4.environment_of, ids)) if is_chime4(self._settings) else []
+        recognised = Recognised(ids, references, [each.text for each in found], groups)
+        return recognised.normalised(normaliser(self._settings))
+
+
+class _ByName:
+    """Finds the audio file, at any depth of a folder, that is named after an utterance's id."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __call__(self, _set: str, key: str) -> PurePath:
+        wanted = PurePath(key).with_suffix("") if is_audio_name(key) else PurePath(key)
+        found = self._by_stem.get(wanted.name, [])
+        if len(found) > 1:
+            # An id that is a path tells files of one name apart by their folders.
+            shared = [_shared_end(path.with_suffix(""), wanted) for path in found]
+            found = [path for path, n in zip(found, shared, strict=True) if n == max(shared)]
+        if len(found) > 1:
+            raise ValueError(f"{self._folder} has both {found[0]} and {found[1]} for {key}")
+        return found[0] if found else PurePath(f"{wanted.name}.wav")
+
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, list[PurePath]]:
+        files = defaultdict(list)
+        for folder, _, names in os.walk(self._folder, followlinks=True):
+            for name in sorted(filter(is_audio_name, names)):
+                path = PurePath(folder, name).relative_to(self._folder)
+                files[path.stem].append(path)
+        return files
+
+
+def _shared_end(first: PurePath, second: PurePath) -> int:
+    """How many names two paths have in common at their ends."""
+    same = map(operator.eq, reversed(first.parts), reversed(second.parts))
+    return sum(itertools.takewhile(bool, same))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
