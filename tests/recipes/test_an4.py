@@ -189,7 +189,9 @@ def test_a_mismatch_is_reported_before_training_and_beside_the_figure(trained, t
     audio = next(corpus.glob("wav/*test*/*/*.flac"))
     heard = Transcriber(original, beam=0).transcribe(audio).text
     row = {"audio_filepath": str(audio), "text": heard.lower()}
-    assert run("transcribe", original, write(tmp_path / "a.jsonl", json.dumps(row)), "--beam", 0) == 0
+    assert (
+        run("transcribe", original, write(tmp_path / "a.jsonl", json.dumps(row)), "--beam", 0) == 0
+    )
     assert "without regard to case, the WER is 0.00%" in capsys.readouterr().err
 
 

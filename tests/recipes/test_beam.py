@@ -169,7 +169,9 @@ def test_models_that_kenlm_cannot_take_are_refused_with_the_reason(tmp_path):
 
 def test_files_as_they_are_distributed(tmp_path):
     folder = shared("data/decoding")
-    assert read_lexicon(folder / "lexicon-latin1-a/words.dict")["CAFÉ"] == [["K", "AE0", "F", "EY1"]]
+    assert read_lexicon(folder / "lexicon-latin1-a/words.dict")["CAFÉ"] == [
+        ["K", "AE0", "F", "EY1"]
+    ]
     vocabulary = Vocabulary.of("words", ["go on GO ON"])
     options = Decoding(lm=str(folder / "arpa-bz2-a/lm.arpa.bz2"))
     assert BeamSearch(vocabulary, options).words == ["go", "on"]
@@ -203,7 +205,9 @@ def test_a_lexicon_that_does_not_fit_is_refused_with_the_cause(tmp_path, kind, l
 def test_a_language_model_that_covers_few_words_is_reported(tmp_path):
     def mismatches(kind, texts, transcripts=(), **options):
         lm = write(tmp_path / "lm", arpa.estimate(texts, 2))
-        return " ".join(search_for(kind, tmp_path, lm, **options)[1].lexicon.mismatches(transcripts))
+        return " ".join(
+            search_for(kind, tmp_path, lm, **options)[1].lexicon.mismatches(transcripts)
+        )
 
     assert mismatches("characters", TEXTS, TEXTS) == mismatches("phones", TEXTS) == ""
     lexicon = str(write(tmp_path / "lexicon", "\n".join(PHONES)))

@@ -216,7 +216,10 @@ def test_a_copy_without_its_simulated_training_set_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("written", "scored"),
     [
-        (r"six \%PERCENT one \.POINT two \-\-DASH \.PERIOD", "SIX PERCENT ONE POINT TWO -DASH .PERIOD"),
+        (
+            r"six \%PERCENT one \.POINT two \-\-DASH \.PERIOD",
+            "SIX PERCENT ONE POINT TWO -DASH .PERIOD",
+        ),
         (r"[tongue_click] Mr\. Smith\'s . ~ <rose> fell", "MR. SMITH'S ROSE FELL"),
         ("[<door_slam] a [cough>] [ring/] b [/ring] c[noise]", "A B"),
         ("<NOISE> a <SPOKEN_NOISE> b <UNK>", "A B"),

@@ -24,7 +24,6 @@ def test_a_changed_setting_redoes_what_depends_on_it_and_nothing_else(tmp_path, 
         assert run("digits", *TINY, "--output", tmp_path, *flags) == 0
         return re.findall(r"(\S+): already done", capsys.readouterr().out)
 
-
     assert done() == []
     first = results_of(tmp_path)
     all_needed = ["prepare", "features", "train", "decode", "score"]

@@ -1,4 +1,9 @@
+import contextlib
 import json
+import os
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +12,7 @@ from batching.recipes.study import bootstrap
 from batching.recipes.study.summary import apart, common_target, spread, time_to
 from tests.corpora.trees import librispeech_tree
 from tests.recipes.support import SMALL_MODEL, TINY, results_of, run
-from tests.support import need
+from tests.support import ROOT, need
 
 need("torch")
 
@@ -53,6 +58,22 @@ def test_runs_done_singly_are_gathered_and_the_rest_are_resumed(tmp_path, capfd,
 def test_a_failed_run_stops_the_study_with_its_cause(tmp_path, capfd):
     assert run("study", "digits", "--corpus", tmp_path, "--output", tmp_path / "out") == 1
     assert "holds no recordings" in capfd.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_run_ends_when_its_study_is_killed(tmp_path):
+    flags = [*TINY, "--epochs", 10**6, "--seeds", 1, "--strategy", "random", "--output", tmp_path]
+    assert run("digits", *TINY, "--output", tmp_path, "--until", "features") == 0
+    command = [sys.executable, "-m", "batching", "study", "digits", *map(str, flags)]
+    options = {"cwd": ROOT, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(command, **options) as study:
+        try:
+            assert any(line.startswith("epoch 1/") for line in study.stdout)
+            study.kill()
+            study.communicate(timeout=60)  # the pipe stays open for as long as the run goes on
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(study.pid, signal.SIGKILL)
 
 
 def test_time_to_a_target():

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from batching.recipes.data.inputs import Inputs
-from batching.recipes.files import read_arrays
+from batching.recipes.files import read_arrays, write_arrays
 from batching.recipes.models import load_framework
 from batching.recipes.stages.train import Trainer
 from benchmarks import epoch_time
@@ -56,16 +56,29 @@ def test_the_network_is_a_packed_blstm():
     np.testing.assert_allclose(logits[real], expected[real], atol=1e-5)
 
 
+@pytest.mark.parametrize("model", ["plain", "full"])
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_mixed_precision_gives_nearly_the_same_gradient(precision):
+def test_mixed_precision_gives_nearly_the_same_gradient(precision, model):
     def gradient(**options):
-        weights = checks.example_weights(checks.FULL)
+        weights = checks.example_weights(checks.MODELS[model])
         recogniser = load_framework("torch").Recogniser(weights, clip=1e9, **options)
         recogniser.step(checks.example_batch(), weight=1e-3)  # or float16's first scale overflows
         return checks.gradient_of(recogniser)
 
     exact = gradient()
     assert 0 < np.linalg.norm(gradient(precision=precision) - exact) < 0.1 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_the_loss_scale_is_part_of_the_checkpoint(precision, tmp_path):
+    first, second = (
+        load_framework("torch").Recogniser(checks.example_weights(), precision=precision)
+        for _ in range(2)
+    )
+    first.step(checks.example_batch(), weight=1e35)  # which overflows, and halves the scale
+    write_arrays(tmp_path / "checkpoint.npz", {}, first.state())
+    second.load_state(read_arrays(tmp_path / "checkpoint.npz")[1])
+    assert second.scaler.get_scale() == first.scaler.get_scale() == 2**15
 
 
 @pytest.mark.slow

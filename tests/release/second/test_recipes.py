@@ -34,6 +34,12 @@ def test_a_released_run_resumes_and_ends_as_it_would_have(tmp_path, capsys):
     assert logged and log.startswith(logged)
     assert len(log.splitlines()) == sum(epoch["steps"] for epoch in results["history"])
 
+    # That release named a model after its test set too. It serves for another all the same.
+    assert run(*cases.RECIPE_FLAGS, "--set=data.test_strings=5", "--output", output) == 0
+    assert "train: already done" in capsys.readouterr().out
+    assert run(*cases.RECIPE_FLAGS, "--set=data.longest=3", "--output", output) == 0
+    assert "train: already done" not in capsys.readouterr().out
+
 
 def check_model_scores(framework):
     need(framework)
