@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 # A module may import its own package, and those on the lines above its own.
 LAYERS = [
-    ["_version", "_files", "_moved"],
+    ["_version", "_files", "_moved", "_text"],
     ["core"],
     ["pieces", "strategies"],
     ["meter", "corpora", "cache", "stream", "windows"],
