@@ -12,7 +12,8 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,7 +32,10 @@ _ENCODINGS = (
     *("ascii", "utf-8", WINDOWS),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
-_SAMPLE_BLOCKS = 5
+_SAMPLE_BLOCKS = 4
+# Of a compressed file, since all of it would be unpacked twice. This much meets the limit on
+# unpacking before any time is spent on the lines.
+_MOST_SEARCHED = 2 * RATIO_FROM
 
 # Bytes that cannot be decoded become this mark, so that their line can be counted. No text has it.
 _UNDECODED = "\0\udcff"
@@ -116,12 +120,16 @@ class TextFile:
             return "utf-8"
         return encoding
 
-    def blocks(self) -> Iterator[str]:
-        """The text in pieces of whole lines, with a line feed for every line end."""
+    def blocks(self, whole_lines: bool = True) -> Iterator[str]:
+        """The text in pieces, with a line feed for every line end.
+
+        Without ``whole_lines``, a long line comes in several pieces and has no limit.
+        """
         number = 1
+        rest_of_line = self._max_line + len("\r\r\n") if whole_lines else BLOCK
         with self._open() as file:
             while block := file.read(min(BLOCK, self._max_line)):
-                block += file.readline(self._max_line + len("\r\r\n"))
+                block += file.readline(rest_of_line)
                 if "\r" in block:
                     block = block.replace("\r\r\n", "\n").replace("\r\n", "\n")
                 # Files that were joined with `cat` keep their byte-order marks.
@@ -147,15 +155,10 @@ class TextFile:
         """The first block, and the next few that are not ASCII, which says nothing of encodings."""
         with open_unpacked(self.path, self.error) as file:
             sample = [file.read(BLOCK)]
-            unbroken = 0
-            # An endless line will be refused, so there is no need to unpack all of it.
-            while len(sample) < _SAMPLE_BLOCKS and unbroken <= self._max_line:
-                block = file.read(BLOCK)
-                if not block:
-                    break
-                if not block.isascii():
-                    sample.append(block)
-                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+            blocks: Iterator[bytes] = iter(partial(file.read, BLOCK), b"")
+            if not file.seekable():
+                blocks = islice(blocks, _MOST_SEARCHED // BLOCK)
+            sample += islice(filterfalse(bytes.isascii, blocks), _SAMPLE_BLOCKS)
         return b"".join(sample)
 
     @contextmanager

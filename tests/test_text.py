@@ -76,7 +76,8 @@ def test_the_limit_on_a_line_is_exact(end, saved):
         list(numbered_lines(saved(b"a\n" + b"b" * 51 + end), max_line=50))
 
 
-def test_an_endless_line_is_refused_without_unpacking_the_rest(saved):
+def test_an_endless_line_is_refused_without_unpacking_the_rest(saved, monkeypatch):
+    monkeypatch.setattr(_text, "_MOST_SEARCHED", 1 << 18)
     cut_short = gzip.compress(b"a" * (1 << 20))[:-8]
     with pytest.raises(ValueError, match="line 1: longer than the limit of 50"):
         next(numbered_lines(saved(cut_short), max_line=50))

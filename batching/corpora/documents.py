@@ -10,7 +10,7 @@ from typing import Any
 from .columns import is_known, normal
 from .errors import BadRow, CorpusError, optional, shown
 from .records import Records, Rows
-from .text import TextFile
+from .text import TextFile, unpacked_name
 
 MAX_VALUES = 1 << 22  # on one line of JSON Lines; each takes up to 70 bytes of memory
 MAX_YAML_DEPTH = 100
@@ -29,7 +29,9 @@ def read_json(file: TextFile, start: str) -> Records:
 
 
 def _is_json_lines(file: TextFile, start: str) -> bool:
-    if re.search(r"\.(jsonl|ndjson)(\.gz)?$", file.path.name) or re.match(r".*\S\s*\n\{", start):
+    if re.search(r"\.(jsonl|ndjson)$", unpacked_name(file.path.name)) or re.match(
+        r".*\S\s*\n\{", start
+    ):
         return True
     first = re.match(r'\{\s*"((?:[^"\\]|\\.)*)"\s*:\s*([{\[]?)', start)
     if first is None or (first[2] and not is_known(normal(first[1]))):

@@ -7,10 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from .._text import MAX_RATIO, RATIO_FROM
 from .columns import EXAMPLE, TURNS, is_known, normal
 from .errors import CorpusError, optional
 from .records import Records, Rows
-from .text import MAX_RATIO, RATIO_FROM, open_binary
+from .text import open_binary
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from .._text import open_unpacked
 from .columns import AUDIO_SUFFIXES, is_audio_name
 from .delimited import read_delimited
 from .documents import read_json, read_yaml
@@ -17,7 +18,7 @@ from .numbers import is_number
 from .options import Options
 from .parquet import read_parquet
 from .records import Records
-from .text import TextFile, read_bytes
+from .text import PACKED_SUFFIXES, TextFile, unpacked_name
 
 _GAP = re.compile(r"\s*[;|]\s*|,?\s+|,(?=\d)")
 
@@ -28,9 +29,9 @@ class Source:
     def __init__(self, path: Path, options: Options, note: Callable[[str], None]) -> None:
         self.path, self.options, self._note = path, options, note
         self.is_folder = path.is_dir()
-        self.name = path.name.lower().removesuffix(".gz")
+        self.name = unpacked_name(path.name).lower()
         self.suffix = "" if self.is_folder else os.path.splitext(self.name)[1]
-        self.stem = os.path.splitext(path.name.removesuffix(".gz"))[0]
+        self.stem = os.path.splitext(unpacked_name(path.name))[0]
         self.text = TextFile(path, options.encoding, note)
         columns = (options.column, options.id_column, options.text_column, options.audio_column)
         self.wanted = [str(name) for name in columns if name is not None]
@@ -40,9 +41,9 @@ class Source:
         return Source(Path(path), self.options, self._note)
 
     def child(self, *names: str) -> Source | None:
-        """The first of these files, plain or gzipped, in this folder or beside this file."""
+        """The first of these files, plain or compressed, in this folder or beside this file."""
         folder = self.path if self.is_folder else self.path.parent
-        paths = (folder / (name + suffix) for name in names for suffix in ("", ".gz"))
+        paths = (folder / (name + suffix) for name in names for suffix in ("", *PACKED_SUFFIXES))
         return next((self.at(path) for path in paths if os.path.isfile(path)), None)
 
     @cached_property
@@ -58,7 +59,10 @@ class Source:
     @cached_property
     def magic(self) -> bytes:
         """The first bytes, after unpacking."""
-        return b"" if self.is_folder else next(read_bytes(self.path), b"")[:8]
+        if self.is_folder:
+            return b""
+        with open_unpacked(self.path, CorpusError) as file:
+            return file.read(12)
 
     @cached_property
     def is_text(self) -> bool:
@@ -70,7 +74,9 @@ class Source:
     @cached_property
     def start(self) -> str:
         """How the text begins."""
-        blocks = (block.lstrip() for block in self.text.blocks()) if self.is_text else ()
+        if not self.is_text:
+            return ""
+        blocks = (block.lstrip() for block in self.text.blocks(whole_lines=False))
         return next(filter(None, blocks), "")
 
     @cached_property

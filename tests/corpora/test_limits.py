@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from batching import _text
 from batching.corpora import CorpusError, delimited, documents, read_corpus, text
 from tests.support import need
 
@@ -67,9 +68,10 @@ def test_a_cut_gzip_file_is_never_half_read():
     assert "cut short" in refusal(write("a.gz", packed[:-40]), skip_bad=True)
 
 
-def test_a_long_line(monkeypatch):
-    monkeypatch.setattr(text, "MAX_LINE", 300_000)
+def test_a_long_line_is_refused_unless_it_is_a_json_document(monkeypatch):
+    monkeypatch.setattr(_text.TextFile.__init__, "__defaults__", (None, 300_000))
     assert "line 2: longer than the limit" in refusal(write("a.txt", "a\n" + "b" * 900_000))
+    assert len(read("a.json", json.dumps([{"duration": 1, "text": "b" * 900_000}]))) == 1
 
 
 def test_an_array_that_claims_terabytes():

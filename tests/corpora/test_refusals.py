@@ -130,8 +130,11 @@ def test_prose_needs_no_option(content):
     assert read("a.txt", content).lengths.tolist() == [len(s.split()) for s in content.splitlines()]
 
 
-REFUSED = {"vits-a": "no audio file", "sphinx-a": "--audio-root", "textgrid-a": "TextGrid"}
-REFUSED |= {"sensevoice-a": "target_len, source_len", "headerless-pairs-a": "columns 2 and 5"}
+SHARED_REFUSALS = {"vits-a": "no audio file", "sphinx-a": "--audio-root", "textgrid-a": "TextGrid"}
+SHARED_REFUSALS |= {
+    "sensevoice-a": "target_len, source_len",
+    "headerless-pairs-a": "columns 2 and 5",
+}
 # Known faults. Each must fail, so that the list shrinks as the readers are mended.
 NOT_READ_YET = [
     *("audioset-excel-a", "conll-a", "conllu-a", "espnet1-json-a", "f5-duration-a"),
@@ -148,8 +151,8 @@ def shared_cases():
 
 def check_shared_file(case):
     path = shared(f"data/files/{case['case']}/{case['file']}")
-    if case["case"] in REFUSED:
-        assert REFUSED[case["case"]] in refusal(path)
+    if case["case"] in SHARED_REFUSALS:
+        assert SHARED_REFUSALS[case["case"]] in refusal(path)
     else:
         corpus = read_corpus(path)
         found = len(corpus), round(corpus.lengths.sum(), 6), corpus.unit

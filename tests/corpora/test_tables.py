@@ -1,14 +1,17 @@
+import bz2
 import codecs
 import csv
 import gzip
 import io
 import json
+import lzma
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batching.corpora import read_corpus, text
+from batching import _text
+from batching.corpora import read_corpus
 from tests.support import need
 
 from .checks import items, json_lines, read, refusal
@@ -29,6 +32,8 @@ SAVED = {
     "gzip": gzip.compress(CLEAN.encode("utf-16")),
     "gzip, joined": b"".join(gzip.compress(p.encode()) for p in (CLEAN[:25], CLEAN[25:]))
     + bytes(9),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode("cp1252"), preset=0),
     "semicolons": SEMICOLONS,
     "sep line": "sep=;\n" + SEMICOLONS,
     "quoted commas": CLEAN.replace("1.5", '"1,5"').replace("12.25", '"12,25"'),
@@ -59,7 +64,7 @@ def test_a_table_as_people_save_it(way, name):
 @pytest.mark.parametrize("block", [4, 5, 7])
 @pytest.mark.parametrize("way", ["crlf", "bom", "utf-16", "windows-1252", "gzip, joined"])
 def test_blocks_may_end_anywhere(way, block, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK", block)
+    monkeypatch.setattr(_text, "BLOCK", block)
     assert read("a.csv", SAVED[way]).texts == ["café", "b", "c"]
 
 
@@ -227,6 +232,8 @@ def test_other_encodings():
     assert "--encoding" in read_corpus("a.csv").describe()
     assert read_corpus("a.csv", encoding="gbk").ids == ["你好"]
     assert "line 3: not valid utf-8" in refusal(write("b.csv", b"id,length\n\xc3\xa9,1\n\xff,2\n"))
+    assert "line 2: not valid utf-8" in refusal(write("c.csv", b"id,length\n\xff,1\n\xc3\xa9,2\n"))
+    assert read_corpus("c.csv", encoding="latin-1").ids == ["ÿ", "Ã©"]
 
 
 @pytest.mark.parametrize(

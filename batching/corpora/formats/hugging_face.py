@@ -6,10 +6,11 @@ import re
 from ..errors import CorpusError
 from ..part import NAMELESS, Item, Part
 from ..source import Source
+from ..text import PACKED
 from .table import Row, Table
 
-_METADATA = re.compile(r"(^|/)metadata\.(csv|jsonl|parquet)(\.gz)?$")
-_SHARD = re.compile(r"([-_]?\d+(-of-\d+.*)?)?\.parquet(\.gz)?$")
+_METADATA = re.compile(rf"(^|/)metadata\.(csv|jsonl|parquet){PACKED}$")
+_SHARD = re.compile(rf"([-_]?\d+(-of-\d+.*)?)?\.parquet{PACKED}$")
 
 
 def detect(source: Source) -> bool:

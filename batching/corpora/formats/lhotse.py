@@ -9,9 +9,10 @@ from ..documents import typed_rows
 from ..errors import CorpusError, listed
 from ..part import Part
 from ..source import Source
+from ..text import PACKED, unpacked_name
 
 KINDS = ("cuts", "supervisions", "recordings")
-_NAME = re.compile(r"(.*?)[_.-]?(cuts|supervisions|recordings)[_.-]?(.*?)\.(jsonl?|ya?ml)(\.gz)?")
+_NAME = re.compile(rf"(.*?)[_.-]?(cuts|supervisions|recordings)[_.-]?(.*?)\.(jsonl?|ya?ml){PACKED}")
 _CUTS = ("MonoCut", "MultiCut", "PaddingCut", "MixedCut", "Cut")
 
 
@@ -67,7 +68,7 @@ def read(source: Source, part: Part) -> None:
 def _recordings_beside(file: Source) -> dict[str, Any]:
     from .lhotse_entries import Recording
 
-    other = file.child(file.path.name.removesuffix(".gz").replace("supervisions", "recordings"))
+    other = file.child(unpacked_name(file.path.name).replace("supervisions", "recordings"))
     if other is None or _kind(other) != "recordings":
         return {}
     rows = typed_rows(other.table(), other.text, Recording)

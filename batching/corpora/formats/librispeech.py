@@ -7,8 +7,9 @@ from collections import defaultdict
 from ..errors import BadRow, CorpusError
 from ..part import Item, Part
 from ..source import Source
+from ..text import PACKED
 
-_TRANSCRIPTS = re.compile(r"(^|/)\d+-\d+\.trans\.txt(\.gz)?$")
+_TRANSCRIPTS = re.compile(rf"(^|/)\d+-\d+\.trans\.txt{PACKED}$")
 
 
 def detect(source: Source) -> bool:

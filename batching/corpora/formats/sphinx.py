@@ -9,6 +9,7 @@ from ..columns import is_audio_name
 from ..errors import BadRow, CorpusError, shown
 from ..part import Item, Part, place
 from ..source import Source
+from ..text import PACKED_SUFFIXES
 
 _LISTS = (".fileids", ".transcription")
 _AUDIO = (".wav", ".flac", ".sph", ".WAV", ".FLAC", ".SPH")
@@ -41,7 +42,9 @@ def read(source: Source, part: Part) -> None:
 
 def _file_lists(source: Source) -> list[Source]:
     if source.is_folder:
-        patterns = ("*.fileids", "*.fileids.gz", "etc/*.fileids", "etc/*.fileids.gz")
+        patterns = [
+            f"{top}*.fileids{end}" for top in ("", "etc/") for end in ("", *PACKED_SUFFIXES)
+        ]
         paths = sorted(path for pattern in patterns for path in source.path.glob(pattern))
         return [source.at(path) for path in paths if not path.name.startswith(".")]
     if source.suffix == ".transcription":

@@ -12,6 +12,7 @@ from ..errors import BadRow, shown
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
+from ..text import unpacked_name
 
 _TIME = r"[-+]?[\d.,:]*\d\S*"  # loosely, so that `to_length` can say what is wrong with it
 _DECIMAL = r"\d+[.,]\d+"
@@ -60,7 +61,7 @@ class TimeMarks:
 
     def files(self, folder: Source) -> list[Source]:
         """The files below a folder that are named as this format's are."""
-        names = (n for n in folder.files if n.lower().removesuffix(".gz").endswith(self.suffixes))
+        names = (n for n in folder.files if unpacked_name(n).lower().endswith(self.suffixes))
         return [folder.at(folder.path / name) for name in names]
 
     def _item(self, name: Path, part: Part, entry: tuple[int, str]) -> Item | None:

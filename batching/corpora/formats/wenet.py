@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..._text import MAX_LINE
 from ..audio import Audio
 from ..columns import is_audio_name
 from ..errors import BadRow, CorpusError
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
-from ..text import MAX_LINE
+from ..text import PACKED_SUFFIXES, unpacked_name
 
 
 def detect(source: Source) -> bool:
@@ -20,7 +21,7 @@ def detect(source: Source) -> bool:
         return (file := source.child("data.list")) is not None and detect(file)
     if source.is_json:
         return not source.wanted and any({"key", "wav"} <= set(r) for r in source.table().sample)
-    return source.mostly(lambda line: line.endswith((".tar", ".tar.gz")))
+    return source.mostly(lambda line: unpacked_name(line).endswith(".tar"))
 
 
 def read(source: Source, part: Part) -> None:
@@ -49,8 +50,8 @@ def _item(row: dict[str, Any]) -> Item:
 
 def _shard(path: Path) -> Iterator[Item | BadRow]:
     """A shard holds ``KEY.txt`` and ``KEY.wav``. They are read in place, never extracted."""
-    if path.suffix == ".gz":
-        raise CorpusError(f"{path}: audio cannot be read in place from a gzipped shard; unpack it")
+    if path.suffix in PACKED_SUFFIXES:
+        raise CorpusError(f"{path}: audio cannot be read in place from a packed shard; unpack it")
     if not path.is_file():
         yield BadRow(f"no shard {path}; --audio-root says where the shards are")
         return
