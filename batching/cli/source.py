@@ -24,7 +24,11 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "splits or sets to read, such as train-clean-100 or 'tr05_*'",
         {"action": "append", "metavar": "NAMES"},
     ),
-    "channels": ("CHiME-4: numbers such as 1,3,5, all, or 1ch (default: 5)", {}),
+    "channels": (
+        "the audio's channel, from 1 (default: their mean); "
+        "CHiME-4: numbers such as 1,3,5, all, or 1ch (default: 5)",
+        {},
+    ),
     "audio_root": ("where the audio is, if the paths are another machine's", {"metavar": "DIR"}),
     "from_audio": ("take lengths from audio headers even where they are stated", _SWITCH),
     "allow_commands": ("run the shell commands in a wav.scp", _SWITCH),

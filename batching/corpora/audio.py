@@ -1,11 +1,10 @@
 """Where an item's audio is, and loading it."""
 
-import io
 import os
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,11 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import BadRow, optional
-from .mp3 import with_stated_length
 from .parquet import embedded_audio
+from .sounds import Content, DecodedSound, Sound, open_sound
 
 _PLACEHOLDER = re.compile(r"\$\{?\w+\}?|\{\w+\}")
-_UNKNOWN_FRAMES = 1 << 62
+# A wrong rate in a header would turn a small file into gigabytes of resampled audio.
+MIN_RATE = 50
+MAX_UPSAMPLING = 50
+_SEGMENT_OVERRUN = 0.5  # seconds; manifests round their times, and Kaldi forgives as much
 
 
 class Audio(NamedTuple):
@@ -52,7 +54,7 @@ class Finder:
 
     def resolve(self, audio: Audio) -> Audio:
         """The same audio with an absolute path."""
-        if audio.kind in ("command", "unavailable"):
+        if audio.kind in ("command", "parquet", "unavailable"):
             return audio
         return audio._replace(path=self._find(audio.path))
 
@@ -63,52 +65,55 @@ class Finder:
         paths = [os.path.join(top, name) for top in self.folders for name in (stated, portable)]
         if self.root is not None:
             parts = [part for part in _PLACEHOLDER.split(portable)[-1].split("/") if part]
-            paths[:0] = [os.path.join(self.root, *parts[i:]) for i in range(len(parts))]
+            ends = [os.path.join(self.root, *parts[i:]) for i in range(len(parts))]
+            # Audio outside the root is not what the user asked for, though it may well exist.
+            inside = os.path.join(self.root, "")
+            paths = [
+                path for path in map(os.path.normpath, ends + paths) if path.startswith(inside)
+            ]
+            paths = paths or [self.root]
         return next(filter(os.path.isfile, paths), paths[0])
 
     @contextmanager
-    def open(self, audio: Audio) -> Iterator[Any]:
-        """Resolved audio as a ``SoundFile``. Whatever goes wrong meanwhile is a ``BadRow``."""
-        import soundfile
-
+    def open(self, audio: Audio) -> Iterator[Sound | DecodedSound]:
+        """Open resolved audio. Whatever goes wrong meanwhile is a ``BadRow``."""
         if audio.kind == "unavailable":
             raise BadRow(f"no audio to load: {audio.path}")
         try:
-            with ExitStack() as stack:
-                file = stack.enter_context(soundfile.SoundFile(content := self._content(audio)))
-                if file.format == "MP3" and file.subtype == "MPEG_LAYER_III":
-                    inside = isinstance(content, io.BytesIO)
-                    with io.BytesIO(content.getvalue()) if inside else open(content, "rb") as raw:
-                        if mended := with_stated_length(raw, file.samplerate):
-                            file = stack.enter_context(soundfile.SoundFile(mended))
-                if file.frames >= _UNKNOWN_FRAMES:
-                    raise ValueError("its header states no length")
-                yield file
+            with open_sound(self._content(audio)) as sound:
+                if sound.rate < MIN_RATE:
+                    raise ValueError(
+                        f"its header says {sound.rate} Hz, below the limit of {MIN_RATE} Hz"
+                    )
+                yield sound
         except FileNotFoundError:
+            nor = f", nor any shorter end of that path in {self.root}" if self.root else ""
             raise BadRow(
-                f"no audio file {audio.path}; --audio-root says where the audio is"
+                f"no audio file {audio.path}{nor}; --audio-root says where the audio is"
             ) from None
+        except MemoryError:
+            raise BadRow(f"unreadable audio {audio.path}: too long for the memory") from None
         except (OSError, RuntimeError, ValueError, TypeError, OverflowError) as error:
-            cause = getattr(error, "error_string", None) or getattr(error, "strerror", error)
-            raise BadRow(f"unreadable audio {audio.path}: {str(cause).rstrip('.')}") from None
+            cause = getattr(error, "strerror", error)
+            if decoder_said := getattr(error, "error_string", None):
+                cause = f"damaged or cut short ({decoder_said.rstrip('.')})"
+            raise BadRow(f"unreadable audio {audio.path}: {cause}") from None
 
-    def _content(self, audio: Audio) -> Any:
+    def _content(self, audio: Audio) -> Content:
         if audio.kind == "command":
-            return io.BytesIO(self._run(audio.path))
+            return self._run(audio.path)
         if not os.path.isfile(audio.path):  # opening a pipe would wait for ever
             raise FileNotFoundError
         if audio.kind == "parquet":
             cell = embedded_audio(audio.path, *audio.detail)
-            if isinstance(cell, str):
-                return self._content(Audio(self._find(cell)))
-            return io.BytesIO(cell)
+            return self._content(Audio(self._find(cell))) if isinstance(cell, str) else cell
         with open(audio.path, "rb", buffering=0) as file:
             if audio.kind == "bytes":
                 file.seek(audio.detail[0])
-                return io.BytesIO(file.read(min(audio.detail[1], os.path.getsize(audio.path))))
+                return file.read(min(audio.detail[1], os.path.getsize(audio.path)))
             # soundfile opens one file at a time; this waits for a slow disk outside its lock.
             file.read(4096)
-        return audio.path if os.name == "nt" else os.fsencode(audio.path)
+        return audio.path
 
     def _run(self, command: str) -> bytes:
         if not self.allow_commands:
@@ -120,28 +125,56 @@ class Finder:
         return done.stdout
 
     def load(
-        self, audio: Audio, sample_rate: int | None, start: float = 0, stop: float | None = None
+        self,
+        audio: Audio,
+        sample_rate: int | None,
+        start: float = 0,
+        stop: float | None = None,
+        stated_seconds: float = 0,
     ) -> NDArray[np.float32]:
-        """One channel of resolved audio, at ``sample_rate`` or else the file's own."""
-        with self.open(audio) as file:
-            rate = file.samplerate
-            scale = 1 if audio.kind == "samples" else rate * audio.speed
-            first = round(audio.start * scale)
-            count = file.frames - first if audio.duration is None else round(audio.duration * scale)
-            # Manifests round their times; Kaldi forgives the same half second.
-            if first > file.frames or first + count > file.frames + rate / 2:
+        """One channel of resolved audio, at ``sample_rate`` or else the file's own.
+
+        It is an error if the item turns out to be much shorter than ``stated_seconds``.
+        """
+        with self.open(audio) as sound:
+            rate = sound.rate * audio.speed
+            target = sample_rate or sound.rate
+            if target > MAX_UPSAMPLING * rate:
                 raise ValueError(
-                    f"it ends at {file.frames / rate:g} s, but the item lasts from "
-                    f"{first / rate:g} to {(first + max(count, 0)) / rate:g} s"
+                    f"{target} Hz is more than {MAX_UPSAMPLING} times its {rate:g} Hz, the limit"
                 )
-            if audio.channel is not None and not 0 <= audio.channel < file.channels:
-                raise ValueError(f"it has no channel {audio.channel}")
-            skipped, end = (round(t * rate * audio.speed) for t in (start, stop or 0))
-            count = max(0, (count if stop is None else min(count, end)) - skipped)
-            (file.seek if file.seekable() else file.read)(first + skipped)  # GSM cannot seek
-            block = file.read(count, dtype="float32", always_2d=True)
+            if audio.channel is not None and not 0 <= audio.channel < sound.channels:
+                raise ValueError(
+                    f"it has no channel {audio.channel} (counted from 0), only {sound.channels}"
+                )
+
+            # The item within the file, and the part of it that is wanted, in frames.
+            scale = 1 if audio.kind == "samples" else rate
+            first = round(audio.start * scale)
+            count = None if audio.duration is None else round(audio.duration * scale)
+            skipped = round(start * rate)
+            ends = [count, None if stop is None else round(stop * rate)]
+            wanted = min((max(0, end - skipped) for end in ends if end is not None), default=None)
+
+            block = sound.read(first + skipped, wanted)
+            if wanted is None or len(block) < wanted:
+                _check_end(sound, first, count, stated_seconds * rate)
         samples = block.mean(axis=1) if audio.channel is None else block[:, audio.channel].copy()
-        target = sample_rate or rate
-        if target != rate * audio.speed:
-            samples = optional("soxr", "resampling").resample(samples, rate * audio.speed, target)
+        if target != rate:
+            samples = optional("soxr", "resampling").resample(samples, rate, target)
         return samples
+
+
+def _check_end(sound: Sound | DecodedSound, first: int, count: int | None, stated: float) -> None:
+    """Refuse a file that ends too early for its item. All lengths are in frames."""
+    rate = sound.rate
+    present = sound.frames() - first
+    beyond = present < 0 or (count or 0) > present + _SEGMENT_OVERRUN * rate
+    # A length may be rounded to whole seconds, or include an encoder's padding.
+    missing = stated - present
+    much_shorter = missing > max(rate, stated / 10) or missing > max(rate / 10, stated / 2)
+    if beyond or much_shorter:
+        raise ValueError(
+            f"it ends at {sound.frames() / rate:g} s, but the item lasts from {first / rate:g} to "
+            f"{(first + (stated if count is None else count)) / rate:g} s"
+        )

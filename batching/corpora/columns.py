@@ -32,9 +32,10 @@ _BOUND = re.compile(
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".aif", ".aiff"),
     *(".aifc", ".au", ".caf", ".w64", ".rf64", ".wave"),
-    # libsndfile reads none of these. They count as audio so that they are reported, not missed.
     *(".m4a", ".aac", ".wma", ".webm", ".amr", ".wv1", ".wv2"),
 )
+# Videos often lie beside their sound tracks, so these count only where there is no other audio.
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".m4b", ".mov", ".mkv", ".mka", ".avi", ".flv", ".3gp", ".wmv")
 
 _TIME = r"(?:audio_|clip_)?(?:durations?|dur|length|len|time)"
 # Best first. The first pattern that matches a column gives its rank and its unit.
@@ -63,6 +64,11 @@ def normal(name: object) -> str:
 def is_audio_name(value: object) -> bool:
     """Whether this is the name of an audio file."""
     return isinstance(value, str) and value.lower().endswith(AUDIO_SUFFIXES)
+
+
+def is_media_name(value: object) -> bool:
+    """Whether this is the name of an audio file or a video."""
+    return isinstance(value, str) and value.lower().endswith(AUDIO_SUFFIXES + VIDEO_SUFFIXES)
 
 
 def length_kind(name: str) -> tuple[int, str] | None:

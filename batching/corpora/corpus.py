@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .audio import Audio
+from .channels import channel_notes
 from .errors import BadRow, CorpusError, printable
 from .options import UNSTATED
 from .part import Part
@@ -99,14 +100,20 @@ class Corpus:
     ) -> NDArray[np.float32]:
         """An item's samples: the right segment, one channel, resampled if a rate is given.
 
-        With ``start`` or ``stop``, in seconds, only that part of the item is read.
+        With ``start`` or ``stop``, in seconds, only that part of the item is read. Several
+        channels are averaged, unless the manifest or ``read_corpus(channels=...)`` names one.
+
+        Raises:
+            CorpusError: The file is missing, damaged, or much shorter than the item's length.
         """
         part, row = self._find(index)
         audio = part.audio(row)
         try:
             if audio is None:
                 raise BadRow(f"the item {self._id(index)!r} has no audio")
-            return part.finder(row).load(audio, sample_rate or self.sample_rate, start, stop)
+            stated = float(part.lengths[row]) if part.unit == "seconds" else 0
+            rate = sample_rate or self.sample_rate
+            return part.finder(row).load(audio, rate, start, stop, stated)
         except BadRow as error:
             raise CorpusError(f"{part.place(row)}: {error}") from None
 
@@ -127,7 +134,7 @@ class Corpus:
             unstated = part.unit == UNSTATED
             unit = "unit not stated (--unit names it)" if unstated else f"in {part.unit}"
             lines.append(f"{part.name}: {part.format}, lengths from {part.column}, {unit}")
-            lines += [f"  {note}" for note in part.notes]
+            lines += [f"  {note}" for note in [*part.notes, *channel_notes(part)]]
             if part.skipped:
                 count = f"{part.skipped:,} bad item{'s' * (part.skipped > 1)}"
                 lines.append(f"  skipped {count}, first {part.first_skipped}")

@@ -10,11 +10,12 @@ from typing import Any
 from more_itertools import chunked, flatten
 
 from .._files import atomic_path
-from .audio import Audio, Finder
+from .audio import MIN_RATE, Audio, Finder
 from .errors import BadRow
 from .options import Options
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
+Header = tuple[int, int, int]  # frames, sample rate and channels
 
 
 def read_headers(
@@ -23,8 +24,8 @@ def read_headers(
     source: Path,
     options: Options,
     note: Callable[[str], None],
-) -> list[tuple[int, int] | BadRow]:
-    """The frames and the sample rate of each whole file, or what is wrong with it."""
+) -> list[Header | BadRow]:
+    """The header of each whole file, or what is wrong with it."""
     from tqdm.contrib.concurrent import thread_map
 
     name = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()[:32]
@@ -34,22 +35,23 @@ def read_headers(
     known = _load(cache, note) if options.cache else {}
     fresh: dict[str, list[int]] = {}
 
-    def header(audio: Audio) -> tuple[int, int] | BadRow:
+    def header(audio: Audio) -> Header | BadRow:
         key = f"{audio.path}{audio.detail or ''}"
         if audio.detail or audio.path.lower().endswith(".mp3"):
             key += " counted"  # an entry without this may hold an MP3's estimated length
         stamp = None if audio.kind == "command" else _stamp(audio.path)
         match known.get(key):
-            case [int(frames), int(rate), *saved] if saved == stamp and rate > 0:
-                return frames, rate
+            case [int(frames), int(rate), int(channels), *saved] if saved == stamp:
+                if frames > 0 and rate >= MIN_RATE:  # version 1 trusted any header
+                    return frames, rate, channels
         try:
-            with finder.open(audio) as file:
-                frames, rate = file.frames, file.samplerate
+            with finder.open(audio) as sound:
+                found = sound.frames(), sound.rate, sound.channels
         except BadRow as error:
             return error
         if stamp is not None:
-            fresh[key] = [frames, rate, *stamp]
-        return frames, rate
+            fresh[key] = [*found, *stamp]
+        return found
 
     workers = options.workers or min(8, os.cpu_count() or 1)
     if any(audio.kind == "parquet" for audio in wanted):
@@ -79,6 +81,8 @@ def _load(cache: Path, note: Callable[[str], None]) -> dict[str, Any]:
         content = json.loads(cache.read_bytes())
         if content["version"] == CACHE_VERSION:
             return dict(content["files"])
+        if content["version"] == 1:  # it did not count the channels
+            return {key: [*old[:2], 0, *old[2:]] for key, old in dict(content["files"]).items()}
         note(f"the cache {cache} has the unknown version {content['version']!r} and was not used")
     except OSError:
         pass

@@ -29,6 +29,9 @@ _MALFORMED = (TypeError, ValueError, AttributeError, IndexError, ArithmeticError
 class Part:
     """The items of one source, with the place that each came from."""
 
+    channel: int | None = None  # the one that the user chose, from 0
+    most_channels = 0  # of the audio files whose headers were read
+
     def __init__(self, name: str, options: Options) -> None:
         self.name, self.options = name, options
         self.pipe_copy: Path | None = None  # what is read in place of a pipe
@@ -198,7 +201,8 @@ class Part:
         for i, audio in spans.items():
             header = headers[wholes[i]]
             if not isinstance(header, BadRow):
-                frames, rate = header
+                frames, rate, channels = header
+                self.most_channels = max(self.most_channels, channels)
                 scale = rate if audio.kind == "samples" else 1
                 rest = frames / rate / audio.speed - audio.start / scale
                 stated = math.inf if audio.duration is None else audio.duration / scale
@@ -223,7 +227,10 @@ class Part:
     def audio(self, i: int) -> Audio | None:
         """Where an item's audio is on this machine."""
         stated = self.details(i)[1]
-        return None if stated is None else self.finder(i).resolve(Audio(*stated))
+        if stated is None:
+            return None
+        audio = self.finder(i).resolve(Audio(*stated))
+        return audio if self.channel is None else audio._replace(channel=self.channel)
 
     def finder(self, i: int) -> Finder:
         """What finds an item's audio."""

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .channels import choose_channel
 from .corpus import Corpus, amount, full_id
 from .errors import CorpusError, listed, shown
 from .formats import FORMATS, profile, time_marks, unread
@@ -49,8 +50,10 @@ def read_corpus(
         decimal: ``"."`` or ``","``, where a table leaves it open.
         encoding: That of text files which are neither UTF-8 nor UTF-16.
         split: Which splits or sets to read: names, or patterns such as ``"train-*"``.
-        channels: For CHiME-4: numbers, ``"all"``, or ``"1ch"`` for the 1-channel track.
+        channels: Which channel of the audio files to load, from 1; by default their mean. For
+            CHiME-4: one or more numbers, ``"all"``, or ``"1ch"`` for the 1-channel track.
         audio_root: Where the audio is, if the paths are another machine's or hold placeholders.
+            No file outside it is loaded.
         from_audio: Take lengths from audio headers even where they are stated.
         allow_commands: Run the shell commands that a ``wav.scp`` gives in place of paths.
         skip_bad: Count and leave out bad rows, repeated ids and unreadable audio.
@@ -69,6 +72,7 @@ def read_corpus(
     if chosen.format is not None and chosen.format not in FORMATS:
         raise CorpusError(f"--format must be one of {', '.join(FORMATS)}, got {chosen.format!r}")
     parts = [_read_part(os.fspath(name), chosen) for name in (source, *more_sources)]
+    choose_channel(parts, chosen)
     _check_together(parts, chosen)
     _drop_duplicates(parts)
     if not chosen.skip_bad:
@@ -128,6 +132,8 @@ def _detected(source: Source) -> Any:
     for marks in time_marks.FORMATS.values():  # last, as they often lie beside the corpus proper
         if any(map(marks.detect, marks.files(source)[:5])):
             return marks
+    if source.videos:
+        return FORMATS["audio"]
     raise CorpusError(f"{source.path}: {_why_unknown(source)}")
 
 

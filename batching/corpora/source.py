@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from .._text import open_unpacked
-from .columns import AUDIO_SUFFIXES, is_audio_name
+from .columns import is_audio_name, is_media_name
 from .delimited import read_delimited
 from .documents import read_json, read_yaml
 from .errors import CorpusError
@@ -21,6 +21,7 @@ from .records import Records
 from .text import PACKED_SUFFIXES, TextFile, unpacked_name
 
 _GAP = re.compile(r"\s*[;|]\s*|,?\s+|,(?=\d)")
+_MEDIA = re.compile(rb"(?s)RIFF....WAVE|(fLaC|OggS)[\0\x80]|ID3[\2-\4]|\0...ftyp|\x1aE\xdf\xa3")
 
 
 class Source:
@@ -57,6 +58,18 @@ class Source:
         return [name for name in self.files if is_audio_name(name)]
 
     @cached_property
+    def videos(self) -> list[str]:
+        """Those of ``files`` that are videos."""
+        return [name for name in self.files if is_media_name(name) and not is_audio_name(name)]
+
+    @cached_property
+    def is_media(self) -> bool:
+        """Whether this is an audio file or a video, by its name or its first bytes."""
+        if self.is_folder:
+            return False
+        return is_media_name(self.name) or _MEDIA.match(self.magic) is not None
+
+    @cached_property
     def magic(self) -> bytes:
         """The first bytes, after unpacking."""
         if self.is_folder:
@@ -67,7 +80,7 @@ class Source:
     @cached_property
     def is_text(self) -> bool:
         """Whether this is a file, and of none of the binary formats that we read."""
-        if self.is_folder or self.suffix in (*AUDIO_SUFFIXES, ".parquet", ".npy"):
+        if self.is_folder or self.is_media or self.suffix in (".parquet", ".npy"):
             return False
         return not self.magic.startswith((b"PAR1", b"\x93NUMPY"))
 

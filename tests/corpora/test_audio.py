@@ -127,6 +127,7 @@ def test_a_segment_beyond_the_end_is_not_cut_short_silently():
 @pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (16000, 2), (44100, 1), (48000, 2)])
 @pytest.mark.parametrize("loud", ["start", "end"])
 def test_an_mp3_that_states_no_length(loud, rate, channels, tag):
+    need("av")
     sound = np.zeros((2 * rate, channels))
     noisy = slice(rate // 4) if loud == "start" else slice(rate, None)
     sound[noisy] = np.random.RandomState(0).uniform(-0.5, 0.5, sound[noisy].shape)

@@ -2,20 +2,20 @@
 
 import re
 
-from ..columns import is_audio_name
+from ..columns import is_media_name
 from ..errors import listed
 from ..part import Item, Part
 from ..source import Source
 
 
 def detect(source: Source) -> bool:
-    """By the files' suffixes."""
+    """By the files' suffixes, or a single file's first bytes."""
     if source.is_folder:
         return bool(source.audio_files)
     if not source.is_text:
-        return is_audio_name(source.path.name)
-    paths = source.mostly(lambda line: is_audio_name(line) and not re.search("[\t,;|]", line))
-    return paths and is_audio_name(source.head[0])
+        return source.is_media
+    paths = source.mostly(lambda line: is_media_name(line) and not re.search("[\t,;|]", line))
+    return paths and is_media_name(source.head[0])
 
 
 def read(source: Source, part: Part) -> None:
@@ -27,8 +27,8 @@ def read(source: Source, part: Part) -> None:
         return
     part.format = "audio folder" if source.is_folder else "audio file"
     folder = source.path if source.is_folder else source.path.parent
-    names = source.audio_files if source.is_folder else [source.path.name]
-    if others := sorted(set(source.files) - set(source.audio_files)):
+    names = (source.audio_files or source.videos) if source.is_folder else [source.path.name]
+    if others := sorted(set(source.files) - set(names)):
         part.note(f"other files, not read: {listed(others, 3)}")
     if part.options.split is not None:
         chosen = part.choose_splits(name.split("/")[0] for name in names if "/" in name)

@@ -60,7 +60,8 @@ def _read_split(file: Source, split: str, part: Part) -> None:
     folders = [here.parent / "wav", here / "wav", here.parent, here]
     if part.options.audio_root is not None:
         root = Path(os.path.abspath(part.options.audio_root))
-        folders[:0] = root, root / "wav"
+        inside = [folder for folder in folders if folder.is_relative_to(root)]
+        folders = [root, root / "wav", *inside]
 
     def convert(line: str) -> Item:
         name = line.strip().replace("\\", "/")
