@@ -38,6 +38,7 @@ AUDIO_SUFFIXES = (
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".m4b", ".mov", ".mkv", ".mka", ".avi", ".flv", ".3gp", ".wmv")
 
 _TIME = r"(?:audio_|clip_)?(?:durations?|dur|length|len|time)"
+COUNTS_RANK = 2
 # Best first. The first pattern that matches a column gives its rank and its unit.
 _LENGTHS = (
     (0, "seconds", rf"{_TIME}_?(?:in_)?(?:s|secs?|seconds)|(?:audio_)?durations?|dur|seconds|secs"),
@@ -48,9 +49,9 @@ _LENGTHS = (
         for rank, unit, names in (
             (1, "samples", "samples?"),
             (1, "frames", "frames?"),
-            (2, "tokens", "tokens?"),
-            (2, "words", "words?"),
-            (2, "characters", "characters?|chars?"),
+            (COUNTS_RANK, "tokens", "tokens?"),
+            (COUNTS_RANK, "words", "words?"),
+            (COUNTS_RANK, "characters", "characters?|chars?"),
         )
     ),
 )
@@ -78,6 +79,22 @@ def length_kind(name: str) -> tuple[int, str] | None:
             if re.fullmatch(pattern, name):
                 return rank, unit
     return None
+
+
+def loose_length_unit(name: str) -> str | None:
+    """The unit of a column whose normal name only mentions a length, as ``file_length_s`` does."""
+    mention = re.search(r"(?:duration|length|(?<![a-z])(?:dur|len)(?![a-z]))(.*)", name)
+    if mention is None:
+        return None
+    if not mention[1] and "dur" in mention[0]:
+        return "seconds"
+    return unit_in(mention[1]) or UNSTATED
+
+
+def unit_in(name: str) -> str | None:
+    """The unit with which a normal name ends."""
+    kind = length_kind("length_" + name.rpartition("_")[2])
+    return kind[1] if kind and kind[1] != UNSTATED else None
 
 
 def span_columns(names: Collection[str]) -> tuple[str, str, str] | None:

@@ -1,4 +1,4 @@
-"""CSV and its kin: finding the delimiter and the header, and splitting rows."""
+"""CSV and its kin: splitting rows, and naming their cells."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from itertools import chain, islice
 
 from more_itertools import peekable, side_effect
 
-from .columns import is_audio_name, is_known, normal
+from .columns import is_known, normal
 from .errors import BadRow, CorpusError
+from .layouts import Layout, Table, any_header, known_header, rest_column
 from .numbers import is_number
 from .records import Records, Rows
 from .text import TextFile
@@ -20,6 +21,7 @@ DELIMITERS = ("\t", ";", ",", "|", " ")
 # Common Voice and fairseq write quotes as they are, balanced or not.
 _LITERAL_QUOTES = {"client_id", "n_frames", "src_n_frames"}
 _QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
+_COMMENTS = ("# ", "```")
 _CELL_LINES = 200  # the most that a quoted cell may span
 _MOST_CELLS = 1 << 20  # a longer row is not split further, which would only fill the memory
 Lines = Iterable[tuple[int, str]]
@@ -34,9 +36,9 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
     head = [(number, line) for number, line in islice(file.lines(), 60) if len(line) < 1 << 20]
     head = [(number, line) for number, line in head if not re.fullmatch(r'"?sep=."?\s*', line)]
     tables = {mark: _cells(head, mark) for mark in DELIMITERS}
-    layout = _known_header(tables, {normal(name) for name in wanted if not name.isdigit()}, surely)
+    layout = known_header(tables, {normal(name) for name in wanted if not name.isdigit()}, surely)
     numbered = any(name.isdigit() for name in wanted)
-    layout = layout or (_any_header(tables, numbered) if surely else None)
+    layout = layout or (any_header(tables, numbered) if surely else None)
     if layout is None:
         return None
     delimiter, top, names = layout
@@ -52,15 +54,31 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
     width = len(names)
     needed = max(i + 1 for i, name in enumerate(names) if name)
 
+    free = _first_free_column(layout, tables[delimiter])
+    if free is not None and delimiter == " ":
+        literal = not any(line.startswith('"') for _, line in head)
+
+    def with_rest_joined(cells: list[str]) -> list[str]:
+        if delimiter != " " and any(map(is_number, cells[free:needed])):
+            return cells
+        if len(cells) < needed - 1:
+            return cells
+        return [*cells[: needed - 1], delimiter.join(cells[needed - 1 :]).rstrip(delimiter)]
+
     def rows() -> Rows:
         lines = (row for row in file.lines(blank=True) if row[0] > top)
         for number, cells in _split(lines, delimiter, width, literal, exact):
             if isinstance(cells, BadRow):
                 yield number, cells
-            elif len(cells) >= needed and not any(cells[needed:]):
+                continue
+            if free is not None:
+                if cells[0] == "#" or cells[0].startswith(_COMMENTS):
+                    continue
+                cells = with_rest_joined(cells)
+            if len(cells) >= needed and not any(cells[needed:]):
                 if cells != names or not headed:  # files joined with `cat` repeat the header
                     yield number, dict(zip(names[:needed], cells, strict=False))
-            elif not cells[0].startswith(("# ", "```")):
+            elif not cells[0].startswith(_COMMENTS):
                 yield number, BadRow(f"the table has {needed} columns, but this row {len(cells)}")
 
     kind = {"\t": "TSV", ",": "CSV", ";": "CSV"}.get(delimiter, "text")
@@ -69,65 +87,19 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
     return Records(kind, rows, delimiter, headed, names[:needed], title)
 
 
-Table = list[tuple[int, list[str]]]
-Layout = tuple[str, int, list[str]]  # the delimiter, the line after which data starts, the names
-
-
 def _cells(head: Lines, delimiter: str) -> Table:
     return [(n, cells) for n, cells in _split(head, delimiter) if isinstance(cells, list)]
 
 
-def _known_header(tables: dict[str, Table], wanted: set[str], surely: bool) -> Layout | None:
-    """The row with the most familiar names, so that a title is not taken for the header."""
-    best, best_score = None, (0, False, False, 0, 0)
-    for delimiter, table in tables.items():
-        for i, (number, cells) in enumerate(table[:25]):
-            below = [row for _, row in table[i + 1 : i + 9]]
-            fits = 2 * sum(len(row) == len(cells) for row in below) > len(below)
-            numeric = any(map(_has_number, below))
-            names = {normal(cell) for cell in cells[:500] if 0 < len(cell) < 200}
-            known = sum(is_known(name) or name in wanted for name in names)
-            if len(names) == 1:
-                plausible = any(is_number(row[0]) for row in below) and (fits or surely)
-                plausible = plausible and (len(cells) > 1 or delimiter == "\t")
-            elif surely and delimiter != " ":
-                plausible = fits or 2 * known >= len(names)
-            else:
-                plausible = fits and (numeric or (known > 1 and delimiter != " "))
-            score = (known, delimiter != " ", fits, len(names), len(cells))
-            if plausible and known and score > best_score and not any(map(is_number, cells[:2])):
-                best, best_score = (delimiter, number, cells), score
-            if fits and len(cells) > 1 and _has_number(cells):
-                break  # data has begun
-    return best
-
-
-def _any_header(tables: dict[str, Table], numbered: bool) -> Layout | None:
-    """A header of unfamiliar names, or none at all: the columns are then numbered from 1."""
-    best, best_score = next((("\t", n, cells) for n, cells in tables["\t"]), None), (0, 0)
-    for delimiter in ("\t", "|", ";", " ", ","):  # of equals, the one least likely inside a cell
-        table = tables[delimiter]
-        widths = [max(i + 1 for i, cell in enumerate(row) if cell) for _, row in table]
-        width = max(widths, key=lambda one: (one > 1, widths.count(one), one), default=0)
-        rows = [row for row, own in zip(table, widths, strict=True) if own == width]
-        if width < 2 or 2 * len(rows) <= len(table) - table.index(rows[0]):
-            continue
-        if delimiter == " " and rows[0][1][0].endswith(","):
-            continue
-        score = (sum(_has_number(cells) for _, cells in rows), len(rows))
-        if score > best_score:
-            number, cells = rows[0]
-            best, best_score = (delimiter, number, cells), score
-            is_data = any(is_audio_name(cell) or cell.count(" ") > 4 for cell in cells)
-            if numbered or delimiter == "|" or is_data or _has_number(cells):
-                best = delimiter, number - 1, [str(i + 1) for i in range(width)]
-            if delimiter in "\t|":
-                break
-    return best
-
-
-def _has_number(cells: list[str]) -> bool:
-    return any(map(is_number, cells[:50]))
+def _first_free_column(layout: Layout, table: Table) -> int | None:
+    """Where the texts begin, if the last column takes the rest of the line; else None."""
+    free = rest_column([cells for number, cells in table if number > layout.top], layout.delimiter)
+    if free is None or not any(layout.names[free:]):
+        return None
+    # Numbers under the name of a text may be decimals that a comma has split off.
+    last_typed = layout.names[free - 1]
+    is_safe = layout.delimiter != "," or last_typed.isdigit() or is_known(normal(last_typed))
+    return free if is_safe else None
 
 
 def _split(

@@ -38,6 +38,9 @@ class Options:
     cache: bool = True
     workers: int | None = None
     progress: bool | None = None
+    start_column: str | None = None
+    end_column: str | None = None
+    records: str | None = None
 
     def __post_init__(self) -> None:
         self.unit = {"s": "seconds", "ms": "milliseconds"}.get(str(self.unit), self.unit)
@@ -45,6 +48,8 @@ class Options:
             raise CorpusError(f"--unit must be one of {', '.join(UNITS)}, got {self.unit!r}")
         if self.decimal not in (None, ".", ","):
             raise CorpusError(f"--decimal must be '.' or ',', got {self.decimal!r}")
+        if self.end_column is not None and (self.start_column is None or self.column is not None):
+            raise CorpusError("--end-column needs --start-column, and takes the place of --column")
         for name in ("per_second", "sample_rate", "workers"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):

@@ -37,7 +37,8 @@ def read_parquet(path: Path, wanted: list[str]) -> Records:
         names = file.schema_arrow.names
         leaves = [file.schema.column(i).path for i in range(len(file.schema))]
     sounds = [name for name in names if f"{name}.bytes" in leaves]
-    useful = {*map(normal, wanted), *TURNS, *EXAMPLE}
+    outer = [name.partition(".")[0] for name in wanted]
+    useful = {*map(normal, wanted + outer), *TURNS, *EXAMPLE}
     plain = [name for name in names if is_known(normal(name)) or normal(name) in useful]
     columns = [name for name in plain if name not in sounds]
     columns += [f"{name}.path" for name in sounds if f"{name}.path" in leaves]

@@ -44,6 +44,7 @@ class Part:
         self.ids_are_a_guess = False  # if so, positions replace them where they repeat or lack
         self.ids_may_be_counters = False  # if so, positions replace them where many items share one
         self.id_advice = ""  # for the error about a duplicate id
+        self.length_advice = ""  # for the error about audio that cannot be measured
         self.ids_start_at: str | None = None  # the folder, if the ids are relative paths
         self.lengths: NDArray[Any] = np.empty(0)
         self.has_text = self.has_audio = False
@@ -210,7 +211,7 @@ class Part:
                 if rest >= 0:
                     continue
                 header = BadRow(f"it starts after the end of {audio.path}")
-            self.reject(self.place(i), header)
+            self.reject(self.place(i), f"{header}{self.length_advice}")
             self.lengths[i] = 0
             self.dropped.append(i)
 

@@ -22,8 +22,8 @@ from .part import Part
 from .source import Source
 
 _FOR_SOME_FORMATS = (
-    *("column", "id_column", "text_column", "audio_column"),
-    *("unit", "per_second", "split", "channels"),
+    *("column", "id_column", "text_column", "audio_column", "start_column", "end_column"),
+    *("unit", "per_second", "split", "channels", "records"),
 )
 
 
@@ -43,7 +43,11 @@ def read_corpus(
     Args:
         format: The format's name, where detection is wrong.
         column, id_column, text_column, audio_column: A table's columns for the length, the id,
-            the transcript and the audio, where their names do not say.
+            the transcript and the audio, where their names do not say. Dots lead into nested
+            fields, as in ``"meta.duration"``.
+        start_column, end_column: A table's columns for a segment's times; the length is their
+            difference.
+        records: The key under which a JSON document has its items, such as ``"data.segments"``.
         unit: What the lengths count, where the source does not say. For plain text, ``"words"``
             or ``"characters"``.
         per_second: How many samples or frames make a second; turns the lengths into seconds.
@@ -93,6 +97,8 @@ def _read_part(name: str, options: Options) -> Part:
             source = Source(path, options, part.note)
             module = FORMATS[options.format] if options.format else _detected(source)
             module.read(source, part)
+            if options.records is not None and source.is_json and source.table().under_key:
+                part.used.add("records")
             part.finish()
     except OSError as error:
         raise CorpusError(f"{error.filename or name}: {error.strerror or error}") from None

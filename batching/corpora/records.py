@@ -1,14 +1,16 @@
 """Every kind of table and manifest as one thing: numbered dicts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from .columns import normal
+from .columns import TOKEN_LISTS, normal
 
 Rows = Iterator[tuple[int, Any]]  # a line number, and a record or the BadRow in its place
+_DEEPEST = 5
+_LONGEST_TUPLE = 4  # a longer list holds items, not fields
 
 
 @dataclass
@@ -21,6 +23,7 @@ class Records:
     headed: bool = True
     fields: Sequence[str] = ()  # where the file declares them; else the first records tell
     title: str = ""  # the line above a table
+    under_key: bool = False  # whether they lie below the top of a JSON document
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
@@ -41,3 +44,46 @@ class Records:
         """A field's first values, without the empty ones."""
         values = (record.get(name) for record in self.sample if name is not None)
         return [value for value in values if value is not None and value != ""]
+
+    def nested_fields(self) -> list[str]:
+        """The paths to values inside the first record's fields, such as ``input.0.shape.0``."""
+        first = self.sample[0] if self.sample else {}
+        outer = (name for name in first if not TOKEN_LISTS.fullmatch(normal(name)))
+        paths = (path for name in outer for path in _leaves(first[name], [str(name)]))
+        return [".".join(path) for path in islice(paths, 50) if len(path) > 1]
+
+    def with_nested(self, names: Sequence[str]) -> "Records":
+        """The same records, with a field for each of these paths that leads to a value."""
+        names = [name for name in names if "." in name and name not in self.names.values()]
+        names = [n for n in names if any(_follow(row, n) is not None for row in self.sample)]
+        if not names:
+            return self
+
+        def rows() -> Rows:
+            for number, row in self.rows():
+                if isinstance(row, dict):
+                    row = row | {name: _follow(row, name) for name in names}
+                yield number, row
+
+        return replace(self, rows=rows, fields=[*self.names.values(), *names])
+
+
+def _leaves(value: Any, path: list[str]) -> Iterator[list[str]]:
+    if isinstance(value, list):
+        value = dict(enumerate(value)) if len(value) <= _LONGEST_TUPLE else {}
+    if not isinstance(value, dict):
+        yield path
+    elif len(path) < _DEEPEST:
+        for key, inner in value.items():
+            yield from _leaves(inner, [*path, str(key)])
+
+
+def _follow(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        elif isinstance(value, dict):
+            value = value.get(key)
+        else:
+            return None
+    return value

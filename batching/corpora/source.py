@@ -11,14 +11,16 @@ from pathlib import Path
 
 from .._text import open_unpacked
 from .columns import is_audio_name, is_media_name
+from .contents import is_evident_table
 from .delimited import read_delimited
-from .documents import read_json, read_yaml
 from .errors import CorpusError
+from .json_files import read_json
 from .numbers import is_number
 from .options import Options
 from .parquet import read_parquet
 from .records import Records
 from .text import PACKED_SUFFIXES, TextFile, unpacked_name
+from .yaml_files import read_yaml
 
 _GAP = re.compile(r"\s*[;|]\s*|,?\s+|,(?=\d)")
 _MEDIA = re.compile(rb"(?s)RIFF....WAVE|(fLaC|OggS)[\0\x80]|ID3[\2-\4]|\0...ftyp|\x1aE\xdf\xa3")
@@ -35,7 +37,8 @@ class Source:
         self.stem = os.path.splitext(unpacked_name(path.name))[0]
         self.text = TextFile(path, options.encoding, note)
         columns = (options.column, options.id_column, options.text_column, options.audio_column)
-        self.wanted = [str(name) for name in columns if name is not None]
+        times = (options.start_column, options.end_column)
+        self.wanted = [str(name) for name in columns + times if name is not None]
 
     def at(self, path: str | Path) -> Source:
         """Another path, read with the same options."""
@@ -117,12 +120,25 @@ class Source:
         if not self.start:
             return None
         if self.is_json or "json" in self.suffix:
-            return read_json(self.text, self.start)
+            return read_json(self.text, self.start, self.options.records, self._note)
         if self.suffix in (".yaml", ".yml"):
             return read_yaml(self.text)
         surely = self.suffix in (".csv", ".tsv") or self.options.format == "table"
         surely = surely or bool(self.wanted) or self.mostly(_is_row)
-        return read_delimited(self.text, self.wanted, surely)
+        records = read_delimited(self.text, self.wanted, surely)
+        if records or surely or self.options.unit in ("words", "characters"):
+            return records
+        return (
+            self.forced_table if self.forced_table and is_evident_table(self.forced_table) else None
+        )
+
+    @cached_property
+    def forced_table(self) -> Records | None:
+        """The table that a text would be if a column were named."""
+        try:
+            return read_delimited(self.text, [], surely=True)
+        except CorpusError:
+            return None
 
     @property
     def has_header(self) -> bool:

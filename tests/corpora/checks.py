@@ -1,10 +1,14 @@
 """Short ways to state what a source should give."""
 
+import argparse
 import json
+import re
+import shlex
 
 import pytest
 import soundfile
 
+from batching.cli.source import add_source_arguments, read_source
 from batching.corpora import CorpusError, read_corpus
 
 from .trees import write
@@ -32,3 +36,23 @@ def json_lines(*rows):
 
 def samples(path):
     return soundfile.read(path, dtype="float32")[0]
+
+
+def suggestions(message):
+    """The arguments of each way forward that an error names."""
+    value = r"(?:'[^']*'|[^\s;]+)"
+    message = re.sub(r" \(no items.*|--audio-root says", "", message)
+    choice = r"(--[\w-]+) takes one of ([^;]+)"
+    for way in re.finditer(rf"{choice}|--skip-bad|--[\w-]+ {value}(?: --[\w-]+ {value})*", message):
+        if way[1]:
+            yield from ([way[1], name] for name in way[2].split(", "))
+        else:
+            yield shlex.split(way[0])
+
+
+def check_suggestions(path):
+    parser = argparse.ArgumentParser()
+    add_source_arguments(parser)
+    ways = list(suggestions(refusal(path)))
+    assert ways
+    return [read_source(parser.parse_args([str(path), *way])) for way in ways]

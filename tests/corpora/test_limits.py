@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batching import _text
-from batching.corpora import CorpusError, delimited, documents, read_corpus, text
+from batching.corpora import CorpusError, delimited, json_files, read_corpus, text
 from tests.support import need
 
 from .checks import json_lines, read, refusal
@@ -41,7 +41,7 @@ def test_a_gzip_of_endless_lines_is_refused_before_any_is_read():
 )
 def test_a_huge_line_takes_a_few_times_its_size(name, start, piece, end, monkeypatch):
     monkeypatch.setattr(delimited, "_MOST_CELLS", 1000)
-    monkeypatch.setattr(documents, "MAX_VALUES", 1000)
+    monkeypatch.setattr(json_files, "MAX_VALUES", 1000)
     size = 1_200_000
     write(name, start + piece * (size // len(piece)) + end)
     read("small" + name, start + piece + end, skip_bad=True)  # so that imports do not count

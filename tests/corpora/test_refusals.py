@@ -1,17 +1,14 @@
 """What is not understood is refused, and the options that the error suggests work."""
 
-import argparse
 import csv
 import re
-import shlex
 
 import pytest
 
-from batching.cli.source import add_source_arguments, read_source
 from batching.corpora import read_corpus
 from tests.support import need, shared
 
-from .checks import json_lines, read, refusal
+from .checks import check_suggestions, json_lines, read, refusal
 from .trees import write
 
 SENTENCES = ["the kettle is on", "we left the gate open", "bring two chairs"] * 4
@@ -19,24 +16,6 @@ SENTENCES = ["the kettle is on", "we left the gate open", "bring two chairs"] * 
 
 def lines(form):
     return "".join(form.format(i=i, text=t, bit=i % 2) + "\n" for i, t in enumerate(SENTENCES))
-
-
-def suggestions(message):
-    """The arguments of each way forward that an error names."""
-    value = r"(?:'[^']*'|[^\s;]+)"
-    for flag, names in re.findall(r"(--[\w-]+) takes one of ([^;]+)", message):
-        yield from ([flag, name] for name in names.split(", "))
-    rest = re.sub(r"--[\w-]+ takes one of [^;]+", "", message)
-    for words in re.findall(rf"--skip-bad|--[\w-]+ {value}(?: --[\w-]+ {value})*", rest):
-        yield shlex.split(words)
-
-
-def check_suggestions(path):
-    parser = argparse.ArgumentParser()
-    add_source_arguments(parser)
-    ways = list(suggestions(refusal(path)))
-    assert ways
-    return [read_source(parser.parse_args([str(path), *way])) for way in ways]
 
 
 WORDS = ["a", "an", "the", "that", "which", "about", "of", "to", "in", "with", "from", "between"]
@@ -50,9 +29,9 @@ REFUSED = {
     "chinese.txt": ("今天天气很好。\n我们去公园吧。\n", "without spaces"),
     "transcripts.txt": (lines("utt{i} {text}"), "ids, each followed by a text"),
     "pairs.txt": (lines("{text}\tund {text}"), "a table without a header"),
-    "train.lst": (lines("u{i} /audio/{i}.flac 15{i}0.5 {text}"), "columns"),
+    "train.lst": (lines("u{i} spk{i} 15{i}0.5 {text}"), "columns"),
     "train.seg": (lines("u{i} rec {i}.25 {i}.75"), "segments"),
-    "hyp.trn": (lines("{text} (spk_{i})"), "columns"),
+    "hyp.txt": (lines("{text} (spk_{i})"), "followed by its id"),
     "pairs.tsv": (lines("so now {text}\tund {text}"), "cannot tell"),
     "tags.conll": ("Ann NNP B-PER\nsang VBD O\nwell RB O\n" * 4, "columns"),
     "phones.txt": ("".join(f"{i}07 {i + 1}07 a\n" for i in range(1, 13)), "labels with times"),
@@ -135,13 +114,6 @@ SHARED_REFUSALS |= {
     "sensevoice-a": "target_len, source_len",
     "headerless-pairs-a": "columns 2 and 5",
 }
-# Known faults. Each must fail, so that the list shrinks as the readers are mended.
-NOT_READ_YET = [
-    *("audioset-excel-a", "conll-a", "conllu-a", "espnet1-json-a", "f5-duration-a"),
-    *("headerless-pairs-a", "headerless-times-a", "length-header-a", "m4a-a", "mp4-a"),
-    *("ogg-flac-a", "pipe-in-last-row-a", "pipe-silent-a", "piped-flac-a", "wav-size-zero-a"),
-    *("wav2letter-lst-a", "whisper-json-a", "whisper-tsv-a"),
-]
 
 
 def shared_cases():
@@ -156,16 +128,11 @@ def check_shared_file(case):
     else:
         corpus = read_corpus(path)
         found = len(corpus), round(corpus.lengths.sum(), 6), corpus.unit
-        assert found == (int(case["rows"]), float(case["total"]), case["unit"]), path
+        unit = case["unit"].replace("as stated", corpus.unit)
+        assert found == (int(case["rows"]), float(case["total"]), unit), path
 
 
 def test_the_shared_files():
-    for name, case in shared_cases().items():
-        if name not in NOT_READ_YET:
-            check_shared_file(case)
-
-
-@pytest.mark.xfail(strict=True, reason="a known fault of the readers")
-@pytest.mark.parametrize("name", NOT_READ_YET)
-def test_the_shared_files_that_are_not_read_yet(name):
-    check_shared_file(shared_cases()[name])
+    need("av")
+    for case in shared_cases().values():
+        check_shared_file(case)

@@ -218,7 +218,8 @@ def test_a_bad_json_line_is_placed_and_can_be_skipped(row):
 def test_places_in_a_json_document():
     repeated = write("a.json", '{\n"a": {"duration": 1},\n"a": {"duration": 2}\n}')
     assert "line 3: duplicate id 'a', first at a.json, line 2" in refusal(repeated)
-    assert "top level" in refusal(write("c.json", '{"data": [{"duration": 1}]}'))
+    nested = write("c.json", '{"data": {\n"a": {"duration": 1},\n"a": {"duration": 2}\n}}')
+    assert "line 3: duplicate id 'a', first at c.json, line 2" in refusal(nested)
     assert "line 3: not valid JSON" in refusal(write("b.json", '[\n{"duration": 1},\n{"dur'))
 
 

@@ -7,9 +7,9 @@ from . import time_marks
 
 # In the order of detection: the particular before the general.
 _NAMES = (
-    *("npy", *time_marks.FORMATS, "fasta", "chime4", "kaldi", "sphinx", "espnet", "lhotse", "nemo"),
-    *("wenet", "commonvoice", "ljspeech", "fairseq", "speechbrain", "librispeech", "huggingface"),
-    *("audio", "numbers", "table", "text"),
+    *("npy", *time_marks.FORMATS, "fasta", "conll", "chime4", "kaldi", "sphinx", "espnet"),
+    *("lhotse", "nemo", "wenet", "commonvoice", "ljspeech", "fairseq", "speechbrain"),
+    *("librispeech", "huggingface", "audio", "numbers", "table", "text"),
 )
 # The modules that are not named as their format is.
 _MODULES = {"commonvoice": "common_voice", "huggingface": "hugging_face", "ljspeech": "file_list"}

@@ -1,7 +1,8 @@
-"""ESPnet's shape files: an id, and a shape whose first number is the length."""
+"""ESPnet's shape files, and its older ``data.json``. A shape's first number is the length."""
 
 import re
 from statistics import median
+from typing import Any
 
 from ..errors import BadRow, CorpusError, shown
 from ..part import Item, Part
@@ -9,12 +10,16 @@ from ..source import Source
 from .kaldi import key_and_rest
 
 _SHAPE = re.compile(r"(\d{1,15})((?:,\d{1,15})*)")
+_INPUT_LENGTH = "input.0.shape.0"
 
 
 def detect(source: Source) -> bool:
     """By name, or by shapes that all end alike, as decimal fractions would not."""
     if source.is_folder:
         return bool(_shape_files(source))
+    if source.is_json:
+        shapes = source.table().with_nested([_INPUT_LENGTH])
+        return not source.wanted and bool(shapes.values(_INPUT_LENGTH))
     if source.suffix in (".csv", ".tsv") or not source.head:
         return False
     ends = {shape[2] if shape else "" for shape in _shapes(source)}
@@ -35,6 +40,11 @@ def _shape_files(source: Source) -> dict[str, Source]:
 
 def read(source: Source, part: Part) -> None:
     """The shape says what is counted."""
+    if source.is_json:
+        part.format, part.column = "ESPnet", "the shape of the first input"
+        part.unit = part.option("unit") or "frames"
+        part.collect(source.path, source.table().rows(), _json_item)
+        return
     files = _shape_files(source) if source.is_folder else {"": source}
     if not files:
         raise CorpusError(f"{source.path}: no speech_shape in it; name the shape file")
@@ -59,3 +69,9 @@ def _item(line: str) -> Item:
     if not (shape := _SHAPE.fullmatch(rest)):
         raise BadRow(f"{shown(rest)} is not a shape such as 48000 or 298,80")
     return key, float(shape[1]), None, None, None
+
+
+def _json_item(row: dict[str, Any]) -> Item:
+    text = (row.get("output") or [{}])[0].get("text")
+    labels = {"speaker": str(row["utt2spk"])} if "utt2spk" in row else None
+    return row["id"], row["input"][0]["shape"][0], text, None, labels

@@ -5,8 +5,8 @@ import re
 from functools import partial
 from typing import Any
 
-from ..documents import typed_rows
 from ..errors import CorpusError, listed
+from ..json_files import typed_rows
 from ..part import Part
 from ..source import Source
 from ..text import PACKED, unpacked_name

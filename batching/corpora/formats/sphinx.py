@@ -10,6 +10,7 @@ from ..errors import BadRow, CorpusError, shown
 from ..part import Item, Part, place
 from ..source import Source
 from ..text import PACKED_SUFFIXES
+from .plain_text import COUNTERS, counter
 
 _LISTS = (".fileids", ".transcription")
 _AUDIO = (".wav", ".flac", ".sph", ".WAV", ".FLAC", ".SPH")
@@ -21,6 +22,8 @@ _PRONUNCIATION = re.compile(r"(?<=.)\(\d+\)$")
 
 def detect(source: Source) -> bool:
     """The top folder, its ``etc``, or one of the two lists."""
+    if source.suffix == ".trn":
+        return source.mostly(_TRANSCRIPT.fullmatch)
     return bool(_file_lists(source)) if source.is_folder else source.suffix in _LISTS
 
 
@@ -28,6 +31,9 @@ def read(source: Source, part: Part) -> None:
     """Each line of a ``.fileids`` is an item. Transcripts are matched by id, not by line."""
     part.format = "Sphinx"
     lists = _file_lists(source)
+    if not source.is_folder and source.suffix != ".fileids" and not lists:
+        _count_words(source, part)
+        return
     if not lists:
         raise CorpusError(f"{source.path}: a Sphinx corpus needs a .fileids list, and has none")
     names = [each.stem for each in lists]
@@ -49,11 +55,23 @@ def _file_lists(source: Source) -> list[Source]:
         return [source.at(path) for path in paths if not path.name.startswith(".")]
     if source.suffix == ".transcription":
         return [each for each in [source.child(f"{source.stem}.fileids")] if each]
-    return [source]
+    return [] if source.suffix != ".fileids" and source.mostly(_TRANSCRIPT.fullmatch) else [source]
+
+
+def _count_words(script: Source, part: Part, split: str | None = None) -> None:
+    """A transcription by itself, which needs no audio."""
+    part.column = "the transcripts"
+    count = counter(script.path, part)
+    labels = {"split": split} if split else None
+    rows = ((line, (key, text)) for key, (line, text) in _transcripts(script, part).items())
+    part.collect(script.path, rows, lambda row: (row[0], count(row[1]), row[1], None, labels))
 
 
 def _read_split(file: Source, split: str, part: Part) -> None:
     script = file.child(f"{file.stem}.transcription")
+    if script and part.options.unit in COUNTERS:
+        _count_words(script, part, split)
+        return
     transcripts = _transcripts(script, part) if script else {}
     unused = dict(transcripts)
     here = Path(os.path.abspath(file.path)).parent

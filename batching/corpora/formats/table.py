@@ -4,11 +4,13 @@ import math
 import re
 import shlex
 from collections.abc import Callable
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
-from .. import columns
-from ..cells import count_tokens, is_token_list, texts_in
+from .. import columns, contents
+from ..cells import count_tokens, texts_in
 from ..errors import BadRow, CorpusError, listed
+from ..json_items import collections_in
 from ..numbers import between, decimal_mark, is_number, to_length
 from ..options import UNSTATED
 from ..parquet import read_parquet
@@ -20,6 +22,17 @@ Row = dict[str, Any]
 _DOUBTFUL = re.compile(r"\d{1,3}[.,]\d{3}")
 _UNPLACED = ("a segment needs its times in seconds", 0.0, None, None, "unavailable")
 _TOTALS = {"Total", "TOTAL", "total", "Sum", "SUM", "sum", "Grand Total", "Total:"}
+_TIMELESS = re.compile(r"(audio_)?(durations?|dur)")  # seconds by custom, not by name
+_VERY_LONG = 1000  # seconds
+_CALENDAR = 1e9  # a start beyond this is a date, in seconds since 1970
+
+
+class Span(NamedTuple):
+    """The columns of a start and an end."""
+
+    start: str
+    end: str
+    unit: str
 
 
 def detect(source: Source) -> bool:
@@ -41,19 +54,44 @@ class Table:
     def __init__(
         self, source: Source, part: Part, *, length: tuple[str, ...] = (), unit: str = UNSTATED
     ) -> None:
-        self.path, self.part, self.records = source.path, part, source.table()
+        self.path, self.part = source.path, part
+        self.records = source.table().with_nested(source.wanted)
         self._usual_length, self._usual_unit = self.records.find(*length), unit
         self.text = self._named("text_column") or self._first(columns.TEXTS, _is_text)
         audio = (*columns.AUDIO, *self.records.names)
         self.audio = self._named("audio_column") or self._first(audio, is_audio)
         self.id = self._named("id_column") or self.records.find(*columns.IDS)
         # Audio in a struct is the clip itself, whatever it was once cut from.
-        is_clip = any(isinstance(cell, dict) for cell in self.records.values(self.audio))
-        self.span = span = columns.span_columns(self.records.names)
+        self._audio_is_clip = is_clip = any(
+            isinstance(cell, dict) for cell in self.records.values(self.audio)
+        )
+        self.span = span = self._named_span()
         starts = ["offset", "start", "start_time", "begin"]
-        if span and span[2] == "seconds":  # an offset is the start, unless it follows an onset
-            starts.insert(span[1] != "offset", span[0])
-        self.start = None if is_clip else self.records.find(*starts)
+        if span and span.unit == "seconds":  # an offset is the start, unless it follows an onset
+            starts.insert(columns.normal(span.end) != "offset", columns.normal(span.start))
+        self.start = self._named("start_column") or (
+            None if is_clip else self.records.find(*starts)
+        )
+        self._start_in_milliseconds = False
+        if self.records.delimiter == " " and not self.records.headed and self.audio:
+            last = self.records.fields[-1]
+            self.text = self.text or (last if contents.holds_prose(self.records, last) else None)
+
+    def _named_span(self) -> Span | None:
+        """The start and the end that the user or the header names."""
+        if end := self._named("end_column"):
+            return self._span(self._named("start_column") or "", end)
+        names = self.records.names
+        found = columns.span_columns(names)
+        return Span(names[found[0]], names[found[1]], found[2]) if found else None
+
+    def _span(self, start: str, end: str) -> Span:
+        """Columns of any name as a span."""
+        names = [columns.normal(start), columns.normal(end)]
+        familiar = columns.span_columns(names)
+        unit = familiar[2] if familiar else columns.unit_in(names[1])
+        by_values = "seconds" if contents.holds_fractions(self.records, end) else UNSTATED
+        return Span(start, end, unit or by_values)
 
     def _named(self, option: str) -> str | None:
         name = self.part.option(option)
@@ -98,23 +136,22 @@ class Table:
         """What gives a row's length. It also tells the part the column and the unit."""
         part, records = self.part, self.records
         named, unit = self._named("column"), part.options.unit
+        if part.options.end_column is not None and self.span:
+            return self._span_lengths(self.span)
         name = named or self._usual_length or self._length_column()
         if unit in COUNTERS and (text := self._counted(name, named)):
             return self._text_lengths([text])
-        if name is not None and not (named and self._holds_lists(name)):
+        if name is not None and not (named and contents.holds_lists(records, name)):
             stated = (columns.length_kind(columns.normal(name)) or (0, UNSTATED))[1]
             if stated == UNSTATED and name == self._usual_length:
                 stated = self._usual_unit
-            part.column, part.unit = f"column {name!r}", part.option("unit") or stated
-            return self.numbers(name, part.unit)
+            return self._column_lengths(name, stated)
         if name is None and self.span:
-            start, end = (records.names[bound] for bound in self.span[:2])
-            steps = self.span[2]
-            part.column, part.unit = f"{end!r} minus {start!r}", part.option("unit") or steps
-            self.start = self.start if steps == "seconds" else start
-            first, last = self.numbers(start, steps), self.numbers(end, steps)
-            return lambda row: between(first(row), last(row))
+            return self._span_lengths(self.span)
+        loose = self._loosely_named()
         if name is None and self.audio is not None:
+            if ways := contents.ways_to_read(records, list(loose)):
+                part.length_advice = f"; without it, {ways}"
             return lambda row: None
         if tokens := name or self._token_column():
             part.column, part.unit = f"the lists in {tokens!r}", part.option("unit") or "tokens"
@@ -126,8 +163,87 @@ class Table:
             return self._text_lengths(fields)
         if not records.sample:
             return lambda row: 0.0  # no rows, or only bad ones: `collect` will say which
-        ways = self._ways() or f"none of {listed(records.names.values())} can be measured"
-        raise CorpusError(f"{self.path}: cannot tell which column holds the lengths; {ways}")
+
+        # No name is familiar.
+        if len(loose) == 1:
+            return self._column_lengths(*loose.popitem())
+        if not loose and (span := self._span_in_order()):
+            return self._span_lengths(span)
+        if videos := self._first(tuple(records.names), columns.is_media_name):
+            self.audio = videos
+            return lambda row: None
+        raise CorpusError(
+            f"{self.path}: cannot tell which column holds the lengths; {self._ways()}"
+        )
+
+    def _column_lengths(self, name: str, stated: str) -> Callable[[Row], float]:
+        unit = self.part.option("unit")
+        if not unit and name != self._usual_length and _TIMELESS.fullmatch(columns.normal(name)):
+            lengths = [length for (length,) in contents.sample_numbers(self.records, name)]
+            unit = self._milliseconds_by_text(lengths)
+        if not unit and stated == UNSTATED and self._are_spoken_seconds(name):
+            unit = "seconds"
+        self.part.column, self.part.unit = f"column {name!r}", unit or stated
+        return self.numbers(name, self.part.unit)
+
+    def _span_lengths(self, span: Span) -> Callable[[Row], float]:
+        part = self.part
+        part.column = f"{span.end!r} minus {span.start!r}"
+        part.unit = part.option("unit") or self._unit_of(span)
+        if span.unit != "seconds" or not (self.start or self._audio_is_clip):
+            self.start = span.start
+        self._start_in_milliseconds = part.unit == "milliseconds" and self.start == span.start
+        first, last = self.numbers(span.start, span.unit), self.numbers(span.end, span.unit)
+        return lambda row: between(first(row), last(row))
+
+    def _unit_of(self, span: Span) -> str:
+        """Times are seconds by custom, but whole numbers often count something shorter."""
+        is_open = span.unit in ("seconds", UNSTATED) and not columns.unit_in(
+            columns.normal(span.end)
+        )
+        spans = contents.sample_numbers(self.records, span.start, span.end)
+        on_clock = any(":" in str(value) for value in self.records.values(span.end))
+        if not is_open or not spans or on_clock or any(t % 1 for times in spans for t in times):
+            return span.unit
+        lengths = [end - start for start, end in spans]
+        if unit := self._milliseconds_by_text(lengths):
+            return unit
+        if span.unit == "seconds" and median(lengths) >= _VERY_LONG and spans[0][0] < _CALENDAR:
+            raise CorpusError(
+                f"{self.path}: {span.start!r} and {span.end!r} are whole numbers, and too far "
+                "apart to be sure of seconds; --unit takes one of milliseconds, samples, seconds"
+            )
+        return span.unit
+
+    def _milliseconds_by_text(self, lengths: list[float]) -> str | None:
+        text = self.text or self.records.find("word", "token")
+        if any(length % 1 for length in lengths) or self.part.options.per_second:
+            return None
+        if not contents.fits_speech(self.records, text, [length / 1000 for length in lengths]):
+            return None
+        self.part.note("the times fit the texts as milliseconds; --unit names another unit")
+        return "milliseconds"
+
+    def _are_spoken_seconds(self, name: str) -> bool:
+        """Whether a column without a header has fractions that fit a text beside them."""
+        records = self.records
+        if records.headed or self.part.options.per_second:
+            return False
+        lengths = [length for (length,) in contents.sample_numbers(records, name)]
+        texts = (text for text in records.names if contents.holds_prose(records, text))
+        fits = any(contents.fits_speech(records, text, lengths) for text in texts)
+        return fits and any(length % 1 for length in lengths)
+
+    def _span_in_order(self) -> Span | None:
+        """The only two columns whose values run along a time line."""
+        pairs = [pair for pair in contents.time_pairs(self.records) if pair.in_order]
+        return self._span(pairs[0].start, pairs[0].end) if len(pairs) == 1 else None
+
+    def _loosely_named(self) -> dict[str, str]:
+        """The columns of numbers whose names mention a length, with their units."""
+        names = self.records.names
+        units = {names[normal]: columns.loose_length_unit(normal) for normal in names}
+        return {name: unit for name, unit in units.items() if unit and self._is_numeric(name)}
 
     def _text_lengths(self, names: list[str]) -> Callable[[Row], float]:
         self.part.column = "the text in " + ", ".join(map(repr, names))
@@ -142,33 +258,24 @@ class Table:
 
         return length
 
-    def _holds_lists(self, name: str) -> bool:
-        values = self.records.values(name)
-        return 2 * sum(map(is_token_list, values)) > len(values)
-
-    def _holds_prose(self, name: str) -> bool:
-        try:
-            return any(" " in text for text in texts_in(self.records.values(name)))
-        except BadRow:
-            return False
-
     def _token_column(self) -> str | None:
         names = self.records.names
         familiar = filter(columns.TOKEN_LISTS.fullmatch, names)
-        lists = [name for name in familiar if self._holds_lists(names[name])]
+        lists = [name for name in familiar if contents.holds_lists(self.records, names[name])]
         lists = ["input_ids"] if "input_ids" in lists else lists
         return names[lists[0]] if len(lists) == 1 else None
 
     def _ways(self) -> str:
         """The options that would give lengths, going by what the columns hold."""
-        names = list(self.records.names.values())
-        if self.records.kind == "Parquet":  # only familiar columns were read so far
-            self.records = read_parquet(self.path, names)
-        direct = [name for name in names if self._is_numeric(name) or self._holds_lists(name)]
-        texts = [name for name in names if name not in direct and self._holds_prose(name)]
-        ways = [f"--column takes one of {listed(direct)}"] if direct else []
-        ways += [f"--column {shlex.quote(name)} --unit words counts a text" for name in texts[:3]]
-        return "; ".join(ways)
+        records = self.records
+        names = list(records.names.values())
+        if records.kind == "Parquet":  # only familiar columns were read so far
+            records = read_parquet(self.path, names)
+        ways = contents.ways_to_read(records.with_nested(records.nested_fields()))
+        if records.kind.startswith("JSON") and not records.under_key:
+            keys = [".".join(path) for path in collections_in(records.sample[:1])]
+            ways = f"--records takes one of {listed(keys)}" if keys else ways
+        return ways or f"none of {listed(names)} can be measured"
 
     def _counted(self, name: str | None, named: str | None) -> str | None:
         """The column whose words or characters to count, unless one holds that count."""
@@ -186,8 +293,12 @@ class Table:
         if len(records.names) == 1:
             ranked = dict.fromkeys(filter(self._is_numeric, records.names.values()), 0) or ranked
         elif not records.headed:
+            self.span = self._span_in_order()
+            if self.span:
+                return None
             # The first column holds ids, unless it has fractions, as a start would.
             timed = any(re.fullmatch(r"\d+[.,]\d+", value) for value in records.values("1"))
+            timed = timed or any(p.start == "1" and p.likely for p in contents.time_pairs(records))
             ranked = dict.fromkeys(filter(self._is_numeric, list(records.names)[not timed :]), 0)
             if ranked and self._are_classes(list(ranked)):
                 return None
@@ -197,17 +308,21 @@ class Table:
             self.id = self.id or (None if self._is_numeric("1") and not ranked else "1")
         best = [name for name, rank in ranked.items() if rank == min(ranked.values())]
         if len(best) > 1:
-            way = f"--column takes one of {listed(ranked)}"
-            raise CorpusError(f"{self.path}: several columns may hold the lengths; {way}")
+            which = f"columns {listed(best[:-1])} and {best[-1]}"
+            ways = f"--column takes one of {listed(ranked)}"
+            if not records.headed:
+                ways = contents.ways_to_read(records, best)
+            raise CorpusError(
+                f"{self.path}: several columns may hold the lengths ({which}); {ways}"
+            )
         if len(ranked) > 1:
             self.part.note(f"--column also takes {listed(n for n in ranked if n not in best)}")
         return best[0] if best else None
 
     def _are_classes(self, names: list[str]) -> bool:
         """Whether the numbers are a few labels of sentences or sounds, as for classification."""
-        values = [value for name in names for value in self.records.values(name)]
-        few = 3 * len(set(values)) <= len(values) and all(len(value) < 3 for value in values)
-        return few and (self.audio is not None or any(map(self._holds_prose, self.records.names)))
+        has_prose = any(contents.holds_prose(self.records, name) for name in self.records.names)
+        return contents.are_classes(self.records, names) and (self.audio is not None or has_prose)
 
     def _is_vocabulary(self) -> bool:
         """Whether these are words with their counts or numbers. Ids have digits, or one size."""
@@ -216,8 +331,7 @@ class Table:
         return many and "".join(self.records.values("2")).isdigit()
 
     def _is_numeric(self, name: str) -> bool:
-        values = self.records.values(name)
-        return 2 * sum(map(is_number, values)) >= len(values) > 0
+        return contents.holds_numbers(self.records, name)
 
     def collect(self, adjust: Callable[[Row, Item], Item | None] | None = None) -> None:
         """Add every row. A format's ``adjust`` has the last word on each."""
@@ -236,13 +350,16 @@ class Table:
             name, place = locate(row.get(audio)) if audio else (None, None)
             if place and start:
                 name, place = f"{name}@{start(row):.10g}", (place[0], start(row), size)
-                place = place if part.unit == "seconds" else _UNPLACED
+                if self._start_in_milliseconds:
+                    place = (place[0], start(row) / 1000, (size or 0) / 1000)
+                elif part.unit != "seconds":
+                    place = _UNPLACED
             item = name_of(row, name), size, row.get(text) if text else None, place, None
             return item if adjust is None else adjust(row, item)
 
         before = part.count
         part.collect(self.path, self.records.rows(), convert)
-        very_long = total > 1000 * (part.count - before)
+        very_long = total > _VERY_LONG * (part.count - before)
         if very_long and part.unit == "seconds" and not part.options.unit:
             part.note("these are very long for seconds; --unit names another unit")
 

@@ -1,5 +1,6 @@
 """Files of time marks: RTTM, STM, CTM, label files and subtitles. Each marked span is an item."""
 
+import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -87,6 +88,8 @@ def _cues(file: Source) -> Iterator[tuple[int, str]]:
     for (number, times), *below in split_before(rows, lambda row: is_timed(row[1])):
         # The text ends at an empty line, or else before the next cue's number.
         text = re.sub(r"(?s)(^|\n)\n.*|\n\d+\Z|<[^<>]*>", "", "\n".join(line for _, line in below))
+        if file.start.startswith("WEBVTT"):  # SRT has no escapes
+            text = html.unescape(text)
         if is_timed(times):
             yield number, " ".join([re.sub(r"\s+[A-Za-z]\w*:\S+", "", times), *text.split()])
 
@@ -123,7 +126,8 @@ FORMATS = {
         (".lab", ".mlf", ".rec"),
         sign=r"(0|\d+0000)\s+\d+0000\s+[^\d\s]\S*(\s+-?[\d.]+(\s+\S+)?)?$",
         span=_WHOLE_LABEL,
-        other=r'#|"|\.$',  # a master label file's header, and the name and the end of each part
+        # A master label file's header, each part's name and end, and the mark between alternatives.
+        other=r'#|"|\.$|///$',
         ticks=10_000_000,
     ),
     "audacity": TimeMarks(

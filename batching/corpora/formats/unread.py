@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from .. import contents
 from ..errors import CorpusError
 from ..source import Source
 
@@ -32,26 +33,38 @@ def refuse_known(source: Source) -> None:
 def why_not_prose(source: Source) -> str | None:
     """What the text seems to be instead, and the options that read it as that."""
     rows = [line.split() for line in source.head]
+    grouped = "; --format conll counts the lines between empty ones" * (
+        "\n\n" in source.start.strip()
+    )
+    table = source.forced_table
+    numeric = contents.numeric_columns(table) if table and len(table.names) > 1 else []
+    by_number = contents.ways_to_read(table, numeric) if table and numeric else ""
+    if table and numeric and table.delimiter != " ":
+        return f"a table of unfamiliar columns; {contents.ways_to_read(table)}{grouped}"
     if source.mostly(lambda line: "\t" in line or line.count("|") > line.count(" | ")):
         cells = re.split(r"[\t|]", max(source.head, key=len))
         column = 1 + cells.index(max(cells, key=lambda cell: cell.count(" ")))
-        return f"a table without a header; --column {column} --unit words counts its text"
+        return f"a table without a header; --column {column} --unit words counts its text{grouped}"
     if source.mostly(lambda line: len(line.split()) == 1):
-        return "names, or text without spaces; --unit characters measures each line"
+        return f"names, or text without spaces; --unit characters measures each line{grouped}"
     if source.mostly(re.compile(r"\d+\s+\d+\s+\D").match):
-        return "labels with times; --format htk takes those in 100 ns, --format timit in samples"
+        ways = "--format htk takes those in 100 ns, --format timit in samples"
+        return f"labels with times; {ways}; {by_number}".rstrip("; ")
     if source.mostly(re.compile(r"\S+ \S+ \d+\.\d+ \d+\.\d+$").match):
         return "segments; --format kaldi reads each as an id, a recording, a start and an end"
     if len(rows) > 2 and source.mostly(_PRONOUNCED.fullmatch):
-        return "words with their phones or tags"
+        return f"words with their phones or tags{grouped}"
     # In prose no place in the line always holds a number or a path, and lines differ in length.
     places = Counter(i for row in rows for i in range(-1, len(row[:6])) if _NO_WORD.search(row[i]))
     fixed = [i for i, count in places.items() if count > max(1, 0.8 * len(rows))]
     if fixed == [0] and len({row[0] for row in rows}) == len(rows):
         return "ids, each followed by a text; --format kaldi counts the words after the id"
+    if source.mostly(re.compile(r".* \(\S*\d\S*\)$").match):
+        return "texts, each followed by its id; --format sphinx counts the words before the id"
     widths = Counter(map(len, rows))
     if fixed or max(widths.values()) > max(8, 0.9 * len(rows)):
-        return "columns of an unknown format; a header that names one `duration` makes it a table"
+        way = by_number or "a header that names one `duration` makes it a table"
+        return f"columns of an unknown format; {way}{grouped}"
     words = [word for row in rows for word in row if re.search(r"\w", word)]
     if 3 * sum(bool(_NO_WORD.search(word)) for word in words) >= len(words):
         return "numbers, markup or code"

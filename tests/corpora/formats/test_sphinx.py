@@ -69,8 +69,14 @@ def test_audio_elsewhere_is_asked_for_and_found():
     assert items(read_corpus(path, audio_root="moved")) == {"a": 0.5, "b": 0.5}
 
 
-def test_a_transcription_alone_is_refused():
-    assert "needs a .fileids" in refusal(write("x.transcription", "A B (a)\n"))
+@pytest.mark.parametrize("name", ["a.transcription", "a.trn"])
+def test_a_transcription_alone_gives_its_words(name):
+    write(name, "<s> YES SIR(2) </s> (u1)\n<s> ++NOISE++ NO </s> (u2)\n")
+    for unit, expected in [(None, [2, 1]), ("words", [2, 1]), ("characters", [7, 2])]:
+        corpus = read_corpus(name, unit=unit)
+        assert (corpus.ids, corpus.lengths.tolist()) == (["u1", "u2"], expected)
+    write("a.fileids", "absent/u1\nabsent/u2\n")
+    assert read_corpus(name, unit="words").lengths.tolist() == [2, 1]
 
 
 def test_an4():

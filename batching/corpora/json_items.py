@@ -1,0 +1,135 @@
+"""Where the items of a JSON document are: at its top, under a key, or in columns."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import Any, NamedTuple
+
+from . import columns
+from .numbers import is_number
+
+_SPACE = re.compile(r"\s*")
+MOST_KEYS = 50  # an object with more is keyed by id
+_DEEPEST = 4
+
+
+class Member(NamedTuple):
+    """An element of an array, or a key of an object with its value."""
+
+    start: int
+    key: str | None
+    value_start: int
+    value: Any
+
+
+def members(text: str, at: int | None = None) -> Iterator[Member]:
+    """The document's top level, or the array or object that starts ``at``, one member at a time.
+
+    ``json.loads`` would hide their places, and drop repeated keys.
+    """
+    decode = json.JSONDecoder().raw_decode
+
+    def skip(position: int) -> int:
+        return _SPACE.match(text, position).end()  # type: ignore[union-attr]
+
+    def after(mark: str, position: int) -> int:
+        if not text.startswith(mark, position):
+            raise json.JSONDecodeError(f"Expecting {mark!r}", text, position)
+        return skip(position + 1)
+
+    is_top = at is None
+    at = skip(at or 0)
+    opener, closer = "{}" if text.startswith("{", at) else "[]"
+    at = after(opener, at)
+    while not text.startswith(closer, at):
+        start, key = at, None
+        if opener == "{":
+            after('"', at)
+            key, at = decode(text, at)
+            at = after(":", skip(at))
+        value, end = decode(text, at)
+        yield Member(start, key, at, value)
+        at = skip(end)
+        if not text.startswith(closer, at):
+            at = after(",", at)
+    if is_top and skip(at + 1) < len(text):
+        raise json.JSONDecodeError("Extra data", text, skip(at + 1))
+
+
+def members_under(text: str, path: list[str], at: int | None = None) -> Iterator[Member]:
+    """The members of whatever the keys of ``path`` lead to. Arrays on the way are all entered."""
+    if not path:
+        yield from members(text, at)
+        return
+    for _, key, value_start, value in members(text, at):
+        if isinstance(value, dict | list):
+            del value  # it is parsed again, and may be large
+            if key is None:
+                yield from members_under(text, path, value_start)
+            elif key == path[0] or fnmatchcase(key, path[0]):
+                yield from members_under(text, path[1:], value_start)
+
+
+def collections_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The keys that lead to each array of objects, or object of objects, within a value."""
+    holds_items = _holds_items(value)
+    if path and holds_items:
+        yield path
+    if len(path) >= _DEEPEST:
+        return
+    if isinstance(value, list):
+        if value and isinstance(value[0], dict):
+            yield from _under_keys(value[0], path)
+    elif path and holds_items:
+        yield from _under_keys(next(iter(value.values())), (*path, "*"))
+    else:
+        yield from _under_keys(value, path)
+
+
+def _under_keys(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, dict):
+        for key in islice(value, MOST_KEYS):
+            # A chat's turns are one item. A dot in a key would split the path.
+            if columns.normal(key) not in columns.TURNS:
+                yield from collections_in(value[key], (*path, key.replace(".", "?")))
+
+
+def _holds_items(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], dict)
+    return isinstance(value, dict) and is_keyed_by_id(value)
+
+
+def is_keyed_by_id(document: dict[str, Any]) -> bool:
+    """Whether most of an object's values are items, which share a field."""
+    values = list(islice(document.values(), MOST_KEYS))
+    records = [value for value in values if isinstance(value, dict)]
+    fields = Counter(key for record in records for key in islice(record, MOST_KEYS))
+    # What only wraps further items, as in {"train": {"data": [...]}}, is no item.
+    wrappers = {key for record in records[:1] for key in fields if _wraps(key, record.get(key))}
+    shared = [key for key, count in fields.items() if 2 * count > len(values)]
+    if len(values) == 1:
+        shared = [key for key in shared if columns.is_known(columns.normal(key))]
+    return any(key not in wrappers for key in shared)
+
+
+def _wraps(key: str, value: Any) -> bool:
+    is_field = columns.normal(key) in (*columns.TURNS, *columns.EXAMPLE)
+    return not is_field and isinstance(value, list) and _holds_items(value)
+
+
+def columns_of(document: dict[str, Any]) -> dict[str, list[Any]]:
+    """The columns of a table that is stored as a list or an object for each; else nothing."""
+    found = {
+        key: list(value.values()) if isinstance(value, dict) else value
+        for key, value in document.items()
+        if isinstance(value, dict | list)
+    }
+    numeric = {columns.normal(key) for key, cells in found.items() if cells and is_number(cells[0])}
+    # A list named `tokens` or `words` is one item's, not a count for each.
+    kinds = filter(None, map(columns.length_kind, numeric))
+    has_lengths = any(rank < columns.COUNTS_RANK for rank, _ in kinds)
+    return found if has_lengths or columns.span_columns(numeric) else {}
