@@ -125,7 +125,9 @@ def ways_to_read(records: Records, among: list[str] | None = None) -> str:
     times = {name for pair in likely if pair.in_order for name in (pair.start, pair.end)}
     direct = [name for name in names if holds_numbers(records, name) or holds_lists(records, name)]
     texts = [name for name in names if name not in direct and holds_prose(records, name)]
-    if direct := [name for name in direct if name not in times]:
+    outer = {name.rpartition(".")[0] for name in direct}  # lists whose elements are offered
+    direct = [name for name in direct if name not in times and name not in outer]
+    if direct := [name for name in direct if columns.normal(name) not in columns.IDS]:
         ways.insert(len(ways) if likely else 0, f"--column takes one of {listed(direct)}")
     ways += [f"--column {shlex.quote(name)} --unit words counts a text" for name in texts[:3]]
     return "; ".join(ways)

@@ -88,7 +88,10 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
 
 
 def _cells(head: Lines, delimiter: str) -> Table:
-    return [(n, cells) for n, cells in _split(head, delimiter) if isinstance(cells, list)]
+    rows = list(_split(head, delimiter))
+    if delimiter == " " and any(isinstance(cells, BadRow) for _, cells in rows):
+        rows = list(_split(head, delimiter, literal=True))  # the quotes are part of a text
+    return [(number, cells) for number, cells in rows if isinstance(cells, list)]
 
 
 def _first_free_column(layout: Layout, table: Table) -> int | None:

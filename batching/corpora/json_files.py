@@ -18,7 +18,7 @@ from .text import TextFile, unpacked_name
 
 MAX_VALUES = 1 << 22  # on one line of JSON Lines; each takes up to 70 bytes of memory
 _TOO_DEEP = "nested deeper than the limit, which is Python's on recursion"
-_USUAL_KEYS = ("segments", "utterances")  # where transcribers list their words too
+_USUAL_KEYS = ("segments", "utterances", "data")  # beside lists of words, speakers or fields
 
 
 def read_json(file: TextFile, start: str, key: str | None, note: Callable[[str], None]) -> Records:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from . import columns
@@ -128,6 +128,9 @@ def columns_of(document: dict[str, Any]) -> dict[str, list[Any]]:
         for key, value in document.items()
         if isinstance(value, dict | list)
     }
+    if set(found) >= {"columns", "data"} and all(isinstance(row, list) for row in found["data"]):
+        by_column = map(list, zip_longest(*found["data"]))  # pandas' orient="split"
+        found = dict(zip(map(str, found["columns"]), by_column, strict=False))
     numeric = {columns.normal(key) for key, cells in found.items() if cells and is_number(cells[0])}
     # A list named `tokens` or `words` is one item's, not a count for each.
     kinds = filter(None, map(columns.length_kind, numeric))

@@ -33,27 +33,27 @@ def refuse_known(source: Source) -> None:
 def why_not_prose(source: Source) -> str | None:
     """What the text seems to be instead, and the options that read it as that."""
     rows = [line.split() for line in source.head]
-    grouped = "; --format conll counts the lines between empty ones" * (
-        "\n\n" in source.start.strip()
-    )
+    if _is_in_groups(source, rows):
+        ways = "--format conll counts the lines between empty ones"
+        return f"words in groups; {ways}; --unit characters measures each line"
     table = source.forced_table
     numeric = contents.numeric_columns(table) if table and len(table.names) > 1 else []
     by_number = contents.ways_to_read(table, numeric) if table and numeric else ""
     if table and numeric and table.delimiter != " ":
-        return f"a table of unfamiliar columns; {contents.ways_to_read(table)}{grouped}"
+        return f"a table of unfamiliar columns; {contents.ways_to_read(table)}"
     if source.mostly(lambda line: "\t" in line or line.count("|") > line.count(" | ")):
         cells = re.split(r"[\t|]", max(source.head, key=len))
         column = 1 + cells.index(max(cells, key=lambda cell: cell.count(" ")))
-        return f"a table without a header; --column {column} --unit words counts its text{grouped}"
+        return f"a table without a header; --column {column} --unit words counts its text"
     if source.mostly(lambda line: len(line.split()) == 1):
-        return f"names, or text without spaces; --unit characters measures each line{grouped}"
+        return "names, or text without spaces; --unit characters measures each line"
     if source.mostly(re.compile(r"\d+\s+\d+\s+\D").match):
         ways = "--format htk takes those in 100 ns, --format timit in samples"
         return f"labels with times; {ways}; {by_number}".rstrip("; ")
     if source.mostly(re.compile(r"\S+ \S+ \d+\.\d+ \d+\.\d+$").match):
         return "segments; --format kaldi reads each as an id, a recording, a start and an end"
     if len(rows) > 2 and source.mostly(_PRONOUNCED.fullmatch):
-        return f"words with their phones or tags{grouped}"
+        return "words with their phones or tags"
     # In prose no place in the line always holds a number or a path, and lines differ in length.
     places = Counter(i for row in rows for i in range(-1, len(row[:6])) if _NO_WORD.search(row[i]))
     fixed = [i for i, count in places.items() if count > max(1, 0.8 * len(rows))]
@@ -64,8 +64,17 @@ def why_not_prose(source: Source) -> str | None:
     widths = Counter(map(len, rows))
     if fixed or max(widths.values()) > max(8, 0.9 * len(rows)):
         way = by_number or "a header that names one `duration` makes it a table"
-        return f"columns of an unknown format; {way}{grouped}"
+        return f"columns of an unknown format; {way}"
     words = [word for row in rows for word in row if re.search(r"\w", word)]
     if 3 * sum(bool(_NO_WORD.search(word)) for word in words) >= len(words):
         return "numbers, markup or code"
     return None
+
+
+def _is_in_groups(source: Source, rows: list[list[str]]) -> bool:
+    """Whether empty lines part groups of lines that each have a word and as many tags."""
+    groups = re.split(r"\n\s*\n", source.start.strip(), maxsplit=len(rows))
+    words = sum(not _NO_WORD.search(row[0]) for row in rows)
+    tags = [row[1:] for row in rows]
+    is_even = len(set(map(len, tags))) == 1 and 2 * len(set(map(tuple, tags))) <= len(rows)
+    return len(groups) > 2 and is_even and 2 * words > len(rows)
