@@ -81,7 +81,7 @@ class DecodedSound:
             end = min(end, self.frames())  # the last frame is padded
         # Interleaved, because PyAV crashes on eight planes or more.
         to_float = AudioResampler(format="flt").resample
-        blocks = [np.empty((0, self.channels), np.float32)]
+        blocks: list[NDArray[Any]] = [np.empty((0, self.channels), np.float32)]
         for position, frame in self._decoded(first):
             if position >= end:
                 break

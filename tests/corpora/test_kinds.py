@@ -197,6 +197,8 @@ WORD_A_LINE = {
     "eng.train": "-DOCSTART- -X- -X- O\n\n" + sentences("{w} NN I-NP O"),
     "alone.txt": sentences("{w}").rstrip(),
     "lower.conll": sentences("{w} noun").replace("\n\n", "\n \n\n"),
+    "classes.txt": sentences("{w}\t0"),
+    "nouns.txt": sentences("{w} noun"),
     "numbered.txt": sentences("{n} {w} NN"),
     "hash.txt": sentences("{w} O").replace("no O", "# O"),
     "a.conllu": CONLLU.replace("2\t", "1.1\tx" + "\t_" * 8 + "\n2-3\txy" + "\t_" * 8 + "\n2\t"),
@@ -210,7 +212,7 @@ def test_a_word_on_each_line(name, unit):
     assert (corpus.lengths.tolist(), corpus.unit, corpus.texts[0]) == (WORDS, "words", TEXTS[0])
 
 
-@pytest.mark.parametrize("form", ["{w} noun", "{w}\t0", "{w}\tnoun"])
+@pytest.mark.parametrize("form", ["{w} {w}s", "{w}\t{w}s"])
 def test_words_with_unfamiliar_tags_are_advised_to_their_format(form):
     assert check_suggestions(write("a.txt", sentences(form)))[0].lengths.tolist() == WORDS
 

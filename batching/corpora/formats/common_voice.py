@@ -6,7 +6,8 @@ from ..errors import BadRow, CorpusError
 from ..numbers import to_length
 from ..part import Item, Part, place
 from ..source import Source
-from .table import Row, Table
+from .table import Table
+from .table_roles import Row
 
 SPLITS = ("train", "dev", "test", "validated", "invalidated", "other")
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 
 from ..errors import BadRow
+from ..numbers import is_number
 from ..part import POSITION, Item, Part
 from ..source import Source
 from .plain_text import counter
 
 Sentence = list[tuple[int, list[str]]]  # each line's number and cells
-_SUFFIX = re.compile(r"\.(conll\w*|iob\w*|bio\w*|bmes)$")
+_SUFFIX = re.compile(r"conll\w*$|\.(iob\w*|bio|bioes|bmes)$")
 # A line of `#` and its tags is a word.
 _NO_WORD = re.compile(r"#\s*\w[^\t]*=|# ?(newdoc|newpar|begin|end)\b|-DOCSTART-")
 _HEADER = re.compile(r"(?i)(words?|tokens?|form)\s+(\S+\s+)*(tags?|labels?|pos|ner)(\s|$)")
@@ -49,15 +50,23 @@ def detect(source: Source) -> bool:
     if len(rows[0]) == 1:  # a script without spaces has a sentence on each line
         sentence_like = sum(bool(re.search(r"[^\0-\u2e7f]{5}|.{30}", word)) for word in words)
         return source.options.unit != "characters" and 10 * sentence_like < len(words)
-    if any(re.fullmatch(r"\d+[.,:]\d+", cell) for cell in usual[-1][1:]):
+    others = list(zip(*usual, strict=True))[1 + is_numbered :]
+    if not is_numbered and any(is_number(cells[-1]) and not _are_few(cells) for cells in others):
         return False
-    tags = list(zip(*usual, strict=True))[1 + is_numbered :]
+    if len(sentences) > 2 and any(map(_are_few, others)):
+        return True
     in_capitals = "".join(words).isupper()  # then so are words that look like tags
-    return any(
-        2 * sum(bool(_TAG.fullmatch(tag)) for tag in column) > len(column)
-        and (not in_capitals or "O" in column)
-        for column in tags
-    )
+    return any(_are_tags(cells) and (not in_capitals or "O" in cells) for cells in others)
+
+
+def _are_few(cells: tuple[str, ...]) -> bool:
+    """Whether a column holds a few classes, by name or by a small number."""
+    has_lengths = any(is_number(cell) and len(cell) > 2 for cell in set(cells))
+    return 3 * len(set(cells)) <= len(cells) and not has_lengths
+
+
+def _are_tags(cells: tuple[str, ...]) -> bool:
+    return 2 * sum(bool(_TAG.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def read(source: Source, part: Part) -> None:

@@ -10,7 +10,8 @@ from ..errors import CorpusError
 from ..options import UNSTATED
 from ..part import Item, Part
 from ..source import Source
-from .table import Row, Table
+from .table import Table
+from .table_roles import Row
 
 
 def detect(source: Source) -> bool:

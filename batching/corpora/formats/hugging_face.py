@@ -7,7 +7,8 @@ from ..errors import CorpusError
 from ..part import NAMELESS, Item, Part
 from ..source import Source
 from ..text import PACKED
-from .table import Row, Table
+from .table import Table
+from .table_roles import Row
 
 _METADATA = re.compile(rf"(^|/)metadata\.(csv|jsonl|parquet){PACKED}$")
 _SHARD = re.compile(rf"([-_]?\d+(-of-\d+.*)?)?\.parquet{PACKED}$")

@@ -6,7 +6,8 @@ from ..errors import BadRow
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
-from .table import Row, Table, is_audio
+from .table import Table
+from .table_roles import Row, is_audio
 
 _RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000)
 
