@@ -70,7 +70,8 @@ class Records:
 
 def _leaves(value: Any, path: list[str]) -> Iterator[list[str]]:
     if isinstance(value, list):
-        value = dict(enumerate(value)) if len(value) <= _LONGEST_TUPLE else {}
+        longest = 1 if value and isinstance(value[0], dict) else _LONGEST_TUPLE
+        value = dict(enumerate(value)) if len(value) <= longest else {}
     if not isinstance(value, dict):
         yield path
     elif len(path) < _DEEPEST:
