@@ -32,11 +32,13 @@ _BOUND = re.compile(
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".aif", ".aiff"),
     *(".aifc", ".au", ".caf", ".w64", ".rf64", ".wave"),
-    # libsndfile reads none of these. They count as audio so that they are reported, not missed.
     *(".m4a", ".aac", ".wma", ".webm", ".amr", ".wv1", ".wv2"),
 )
+# Videos often lie beside their sound tracks, so these count only where there is no other audio.
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".m4b", ".mov", ".mkv", ".mka", ".avi", ".flv", ".3gp", ".wmv")
 
 _TIME = r"(?:audio_|clip_)?(?:durations?|dur|length|len|time)"
+COUNTS_RANK = 2
 # Best first. The first pattern that matches a column gives its rank and its unit.
 _LENGTHS = (
     (0, "seconds", rf"{_TIME}_?(?:in_)?(?:s|secs?|seconds)|(?:audio_)?durations?|dur|seconds|secs"),
@@ -47,9 +49,9 @@ _LENGTHS = (
         for rank, unit, names in (
             (1, "samples", "samples?"),
             (1, "frames", "frames?"),
-            (2, "tokens", "tokens?"),
-            (2, "words", "words?"),
-            (2, "characters", "characters?|chars?"),
+            (COUNTS_RANK, "tokens", "tokens?"),
+            (COUNTS_RANK, "words", "words?"),
+            (COUNTS_RANK, "characters", "characters?|chars?"),
         )
     ),
 )
@@ -65,6 +67,11 @@ def is_audio_name(value: object) -> bool:
     return isinstance(value, str) and value.lower().endswith(AUDIO_SUFFIXES)
 
 
+def is_media_name(value: object) -> bool:
+    """Whether this is the name of an audio file or a video."""
+    return isinstance(value, str) and value.lower().endswith(AUDIO_SUFFIXES + VIDEO_SUFFIXES)
+
+
 def length_kind(name: str) -> tuple[int, str] | None:
     """The rank and the unit of a column whose normal name says that it holds lengths."""
     if len(name) <= 40:
@@ -72,6 +79,22 @@ def length_kind(name: str) -> tuple[int, str] | None:
             if re.fullmatch(pattern, name):
                 return rank, unit
     return None
+
+
+def loose_length_unit(name: str) -> str | None:
+    """The unit of a column whose normal name only mentions a length, as ``file_length_s`` does."""
+    mention = re.search(r"(?:duration|length|(?<![a-z])(?:dur|len)(?![a-z]))(.*)", name)
+    if mention is None:
+        return None
+    if not mention[1] and "dur" in mention[0]:
+        return "seconds"
+    return unit_in(mention[1]) or UNSTATED
+
+
+def unit_in(name: str) -> str | None:
+    """The unit with which a normal name ends."""
+    kind = length_kind("length_" + name.rpartition("_")[2])
+    return kind[1] if kind and kind[1] != UNSTATED else None
 
 
 def span_columns(names: Collection[str]) -> tuple[str, str, str] | None:

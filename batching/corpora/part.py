@@ -29,6 +29,9 @@ _MALFORMED = (TypeError, ValueError, AttributeError, IndexError, ArithmeticError
 class Part:
     """The items of one source, with the place that each came from."""
 
+    channel: int | None = None  # the one that the user chose, from 0
+    most_channels = 0  # of the audio files whose headers were read
+
     def __init__(self, name: str, options: Options) -> None:
         self.name, self.options = name, options
         self.pipe_copy: Path | None = None  # what is read in place of a pipe
@@ -41,6 +44,7 @@ class Part:
         self.ids_are_a_guess = False  # if so, positions replace them where they repeat or lack
         self.ids_may_be_counters = False  # if so, positions replace them where many items share one
         self.id_advice = ""  # for the error about a duplicate id
+        self.length_advice = ""  # for the error about audio that cannot be measured
         self.ids_start_at: str | None = None  # the folder, if the ids are relative paths
         self.lengths: NDArray[Any] = np.empty(0)
         self.has_text = self.has_audio = False
@@ -198,7 +202,8 @@ class Part:
         for i, audio in spans.items():
             header = headers[wholes[i]]
             if not isinstance(header, BadRow):
-                frames, rate = header
+                frames, rate, channels = header
+                self.most_channels = max(self.most_channels, channels)
                 scale = rate if audio.kind == "samples" else 1
                 rest = frames / rate / audio.speed - audio.start / scale
                 stated = math.inf if audio.duration is None else audio.duration / scale
@@ -206,7 +211,7 @@ class Part:
                 if rest >= 0:
                     continue
                 header = BadRow(f"it starts after the end of {audio.path}")
-            self.reject(self.place(i), header)
+            self.reject(self.place(i), f"{header}{self.length_advice}")
             self.lengths[i] = 0
             self.dropped.append(i)
 
@@ -223,7 +228,10 @@ class Part:
     def audio(self, i: int) -> Audio | None:
         """Where an item's audio is on this machine."""
         stated = self.details(i)[1]
-        return None if stated is None else self.finder(i).resolve(Audio(*stated))
+        if stated is None:
+            return None
+        audio = self.finder(i).resolve(Audio(*stated))
+        return audio if self.channel is None else audio._replace(channel=self.channel)
 
     def finder(self, i: int) -> Finder:
         """What finds an item's audio."""

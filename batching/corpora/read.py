@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .channels import choose_channel
 from .corpus import Corpus, amount, full_id
 from .errors import CorpusError, listed, shown
 from .formats import FORMATS, profile, time_marks, unread
@@ -21,8 +22,8 @@ from .part import Part
 from .source import Source
 
 _FOR_SOME_FORMATS = (
-    *("column", "id_column", "text_column", "audio_column"),
-    *("unit", "per_second", "split", "channels"),
+    *("column", "id_column", "text_column", "audio_column", "start_column", "end_column"),
+    *("unit", "per_second", "split", "channels", "records"),
 )
 
 
@@ -42,15 +43,21 @@ def read_corpus(
     Args:
         format: The format's name, where detection is wrong.
         column, id_column, text_column, audio_column: A table's columns for the length, the id,
-            the transcript and the audio, where their names do not say.
+            the transcript and the audio, where their names do not say. Dots lead into nested
+            fields, as in ``"meta.duration"``.
+        start_column, end_column: A table's columns for a segment's times; the length is their
+            difference.
+        records: The key under which a JSON document has its items, such as ``"data.segments"``.
         unit: What the lengths count, where the source does not say. For plain text, ``"words"``
             or ``"characters"``.
         per_second: How many samples or frames make a second; turns the lengths into seconds.
         decimal: ``"."`` or ``","``, where a table leaves it open.
         encoding: That of text files which are neither UTF-8 nor UTF-16.
         split: Which splits or sets to read: names, or patterns such as ``"train-*"``.
-        channels: For CHiME-4: numbers, ``"all"``, or ``"1ch"`` for the 1-channel track.
+        channels: Which channel of the audio files to load, from 1; by default their mean. For
+            CHiME-4: one or more numbers, ``"all"``, or ``"1ch"`` for the 1-channel track.
         audio_root: Where the audio is, if the paths are another machine's or hold placeholders.
+            No file outside it is loaded.
         from_audio: Take lengths from audio headers even where they are stated.
         allow_commands: Run the shell commands that a ``wav.scp`` gives in place of paths.
         skip_bad: Count and leave out bad rows, repeated ids and unreadable audio.
@@ -69,6 +76,7 @@ def read_corpus(
     if chosen.format is not None and chosen.format not in FORMATS:
         raise CorpusError(f"--format must be one of {', '.join(FORMATS)}, got {chosen.format!r}")
     parts = [_read_part(os.fspath(name), chosen) for name in (source, *more_sources)]
+    choose_channel(parts, chosen)
     _check_together(parts, chosen)
     _drop_duplicates(parts)
     if not chosen.skip_bad:
@@ -89,6 +97,8 @@ def _read_part(name: str, options: Options) -> Part:
             source = Source(path, options, part.note)
             module = FORMATS[options.format] if options.format else _detected(source)
             module.read(source, part)
+            if options.records is not None and source.is_json and source.table().under_key:
+                part.used.add("records")
             part.finish()
     except OSError as error:
         raise CorpusError(f"{error.filename or name}: {error.strerror or error}") from None
@@ -128,6 +138,8 @@ def _detected(source: Source) -> Any:
     for marks in time_marks.FORMATS.values():  # last, as they often lie beside the corpus proper
         if any(map(marks.detect, marks.files(source)[:5])):
             return marks
+    if source.videos:
+        return FORMATS["audio"]
     raise CorpusError(f"{source.path}: {_why_unknown(source)}")
 
 

@@ -9,17 +9,21 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from .columns import AUDIO_SUFFIXES, is_audio_name
+from .._text import open_unpacked
+from .columns import is_audio_name, is_media_name
+from .contents import is_evident_table
 from .delimited import read_delimited
-from .documents import read_json, read_yaml
 from .errors import CorpusError
+from .json_files import read_json
 from .numbers import is_number
 from .options import Options
 from .parquet import read_parquet
 from .records import Records
-from .text import TextFile, read_bytes
+from .text import PACKED_SUFFIXES, TextFile, unpacked_name
+from .yaml_files import read_yaml
 
 _GAP = re.compile(r"\s*[;|]\s*|,?\s+|,(?=\d)")
+_MEDIA = re.compile(rb"(?s)RIFF....WAVE|(fLaC|OggS)[\0\x80]|ID3[\2-\4]|\0...ftyp|\x1aE\xdf\xa3")
 
 
 class Source:
@@ -28,21 +32,22 @@ class Source:
     def __init__(self, path: Path, options: Options, note: Callable[[str], None]) -> None:
         self.path, self.options, self._note = path, options, note
         self.is_folder = path.is_dir()
-        self.name = path.name.lower().removesuffix(".gz")
+        self.name = unpacked_name(path.name).lower()
         self.suffix = "" if self.is_folder else os.path.splitext(self.name)[1]
-        self.stem = os.path.splitext(path.name.removesuffix(".gz"))[0]
+        self.stem = os.path.splitext(unpacked_name(path.name))[0]
         self.text = TextFile(path, options.encoding, note)
         columns = (options.column, options.id_column, options.text_column, options.audio_column)
-        self.wanted = [str(name) for name in columns if name is not None]
+        times = (options.start_column, options.end_column)
+        self.wanted = [str(name) for name in columns + times if name is not None]
 
     def at(self, path: str | Path) -> Source:
         """Another path, read with the same options."""
         return Source(Path(path), self.options, self._note)
 
     def child(self, *names: str) -> Source | None:
-        """The first of these files, plain or gzipped, in this folder or beside this file."""
+        """The first of these files, plain or compressed, in this folder or beside this file."""
         folder = self.path if self.is_folder else self.path.parent
-        paths = (folder / (name + suffix) for name in names for suffix in ("", ".gz"))
+        paths = (folder / (name + suffix) for name in names for suffix in ("", *PACKED_SUFFIXES))
         return next((self.at(path) for path in paths if os.path.isfile(path)), None)
 
     @cached_property
@@ -56,21 +61,38 @@ class Source:
         return [name for name in self.files if is_audio_name(name)]
 
     @cached_property
+    def videos(self) -> list[str]:
+        """Those of ``files`` that are videos."""
+        return [name for name in self.files if is_media_name(name) and not is_audio_name(name)]
+
+    @cached_property
+    def is_media(self) -> bool:
+        """Whether this is an audio file or a video, by its name or its first bytes."""
+        if self.is_folder:
+            return False
+        return is_media_name(self.name) or _MEDIA.match(self.magic) is not None
+
+    @cached_property
     def magic(self) -> bytes:
         """The first bytes, after unpacking."""
-        return b"" if self.is_folder else next(read_bytes(self.path), b"")[:8]
+        if self.is_folder:
+            return b""
+        with open_unpacked(self.path, CorpusError) as file:
+            return file.read(12)
 
     @cached_property
     def is_text(self) -> bool:
         """Whether this is a file, and of none of the binary formats that we read."""
-        if self.is_folder or self.suffix in (*AUDIO_SUFFIXES, ".parquet", ".npy"):
+        if self.is_folder or self.is_media or self.suffix in (".parquet", ".npy"):
             return False
         return not self.magic.startswith((b"PAR1", b"\x93NUMPY"))
 
     @cached_property
     def start(self) -> str:
         """How the text begins."""
-        blocks = (block.lstrip() for block in self.text.blocks()) if self.is_text else ()
+        if not self.is_text:
+            return ""
+        blocks = (block.lstrip() for block in self.text.blocks(whole_lines=False))
         return next(filter(None, blocks), "")
 
     @cached_property
@@ -98,12 +120,25 @@ class Source:
         if not self.start:
             return None
         if self.is_json or "json" in self.suffix:
-            return read_json(self.text, self.start)
+            return read_json(self.text, self.start, self.options.records, self._note)
         if self.suffix in (".yaml", ".yml"):
             return read_yaml(self.text)
         surely = self.suffix in (".csv", ".tsv") or self.options.format == "table"
         surely = surely or bool(self.wanted) or self.mostly(_is_row)
-        return read_delimited(self.text, self.wanted, surely)
+        records = read_delimited(self.text, self.wanted, surely)
+        if records or surely or self.options.unit in ("words", "characters"):
+            return records
+        return (
+            self.forced_table if self.forced_table and is_evident_table(self.forced_table) else None
+        )
+
+    @cached_property
+    def forced_table(self) -> Records | None:
+        """The table that a text would be if a column were named."""
+        try:
+            return read_delimited(self.text, [], surely=True)
+        except CorpusError:
+            return None
 
     @property
     def has_header(self) -> bool:

@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batching.corpora import CorpusError, delimited, documents, read_corpus, text
+from batching import _text
+from batching.corpora import CorpusError, delimited, json_files, read_corpus, text
 from tests.support import need
 
 from .checks import json_lines, read, refusal
@@ -40,7 +41,7 @@ def test_a_gzip_of_endless_lines_is_refused_before_any_is_read():
 )
 def test_a_huge_line_takes_a_few_times_its_size(name, start, piece, end, monkeypatch):
     monkeypatch.setattr(delimited, "_MOST_CELLS", 1000)
-    monkeypatch.setattr(documents, "MAX_VALUES", 1000)
+    monkeypatch.setattr(json_files, "MAX_VALUES", 1000)
     size = 1_200_000
     write(name, start + piece * (size // len(piece)) + end)
     read("small" + name, start + piece + end, skip_bad=True)  # so that imports do not count
@@ -67,9 +68,10 @@ def test_a_cut_gzip_file_is_never_half_read():
     assert "cut short" in refusal(write("a.gz", packed[:-40]), skip_bad=True)
 
 
-def test_a_long_line(monkeypatch):
-    monkeypatch.setattr(text, "MAX_LINE", 300_000)
+def test_a_long_line_is_refused_unless_it_is_a_json_document(monkeypatch):
+    monkeypatch.setattr(_text.TextFile.__init__, "__defaults__", (None, 300_000))
     assert "line 2: longer than the limit" in refusal(write("a.txt", "a\n" + "b" * 900_000))
+    assert len(read("a.json", json.dumps([{"duration": 1, "text": "b" * 900_000}]))) == 1
 
 
 def test_an_array_that_claims_terabytes():

@@ -6,10 +6,12 @@ import re
 from ..errors import CorpusError
 from ..part import NAMELESS, Item, Part
 from ..source import Source
-from .table import Row, Table
+from ..text import PACKED
+from .table import Table
+from .table_roles import Row
 
-_METADATA = re.compile(r"(^|/)metadata\.(csv|jsonl|parquet)(\.gz)?$")
-_SHARD = re.compile(r"([-_]?\d+(-of-\d+.*)?)?\.parquet(\.gz)?$")
+_METADATA = re.compile(rf"(^|/)metadata\.(csv|jsonl|parquet){PACKED}$")
+_SHARD = re.compile(rf"([-_]?\d+(-of-\d+.*)?)?\.parquet{PACKED}$")
 
 
 def detect(source: Source) -> bool:

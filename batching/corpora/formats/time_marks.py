@@ -1,5 +1,6 @@
 """Files of time marks: RTTM, STM, CTM, label files and subtitles. Each marked span is an item."""
 
+import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from ..errors import BadRow, shown
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
+from ..text import unpacked_name
 
 _TIME = r"[-+]?[\d.,:]*\d\S*"  # loosely, so that `to_length` can say what is wrong with it
 _DECIMAL = r"\d+[.,]\d+"
@@ -60,7 +62,7 @@ class TimeMarks:
 
     def files(self, folder: Source) -> list[Source]:
         """The files below a folder that are named as this format's are."""
-        names = (n for n in folder.files if n.lower().removesuffix(".gz").endswith(self.suffixes))
+        names = (n for n in folder.files if unpacked_name(n).lower().endswith(self.suffixes))
         return [folder.at(folder.path / name) for name in names]
 
     def _item(self, name: Path, part: Part, entry: tuple[int, str]) -> Item | None:
@@ -86,6 +88,8 @@ def _cues(file: Source) -> Iterator[tuple[int, str]]:
     for (number, times), *below in split_before(rows, lambda row: is_timed(row[1])):
         # The text ends at an empty line, or else before the next cue's number.
         text = re.sub(r"(?s)(^|\n)\n.*|\n\d+\Z|<[^<>]*>", "", "\n".join(line for _, line in below))
+        if file.start.startswith("WEBVTT"):  # SRT has no escapes
+            text = html.unescape(text)
         if is_timed(times):
             yield number, " ".join([re.sub(r"\s+[A-Za-z]\w*:\S+", "", times), *text.split()])
 
@@ -122,7 +126,8 @@ FORMATS = {
         (".lab", ".mlf", ".rec"),
         sign=r"(0|\d+0000)\s+\d+0000\s+[^\d\s]\S*(\s+-?[\d.]+(\s+\S+)?)?$",
         span=_WHOLE_LABEL,
-        other=r'#|"|\.$',  # a master label file's header, and the name and the end of each part
+        # A master label file's header, each part's name and end, and the mark between alternatives.
+        other=r'#|"|\.$|///$',
         ticks=10_000_000,
     ),
     "audacity": TimeMarks(
