@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import torch
 from accelerate.data_loader import prepare_data_loader
-from torch.utils.data import DataLoader
 
 from .._adapters.versions import require
+from ..core.errors import Refusal
+from .private import deepspeed_config, parallel_size, shard_of_a_loader
 
 
 def join(accelerator: Any) -> tuple[int, int]:
@@ -30,6 +34,18 @@ def accumulation(accelerator: Any) -> int:
     return accelerator.gradient_accumulation_steps
 
 
+@contextmanager
+def naming_the_accumulation() -> Iterator[None]:
+    """Add Accelerate's and Transformers' name for ``accumulate`` to a sampler's refusal of it."""
+    try:
+        yield
+    except Refusal as error:
+        if "accumulate=" not in error.cause:
+            raise
+        cause = f"{error.cause} (accumulate is gradient_accumulation_steps here)"
+        raise Refusal(cause, error.advice) from None
+
+
 def data_parallel_ranks(accelerator: Any) -> tuple[int, int]:
     """This process's rank and the number of ranks. Processes that split one model share a rank.
 
@@ -41,7 +57,7 @@ def data_parallel_ranks(accelerator: Any) -> tuple[int, int]:
                 f"{name}=True cuts batches up among the processes, but the sampler gives each "
                 "process whole batches of its own: turn it off"
             )
-    if getattr(getattr(accelerator, "parallelism_config", None), "sp_size", 1) > 1:
+    if parallel_size(accelerator, "sp_size") > 1:
         raise ValueError(
             "Ulysses sequence parallelism (sp_size) gathers the ranks' batches, and needs them all "
             "to have the same number of items: use context parallelism (cp_size) instead"
@@ -55,16 +71,17 @@ def data_parallel_ranks(accelerator: Any) -> tuple[int, int]:
         # AutoTP's mesh does not exist until the model is prepared, which comes after the loader.
         size = config.get("tensor_parallel", {}).get("autotp_size") or 1
         return accelerator.process_index // size, accelerator.num_processes // size
-    older = getattr(accelerator.state, "torch_tp_plugin", None)  # before parallelism_config
-    mesh = getattr(accelerator, "torch_device_mesh", getattr(older, "torch_device_mesh", None))
-    probe = prepare_data_loader(DataLoader([0]), torch_device_mesh=mesh)  # type: ignore[arg-type]
-    shard = probe.batch_sampler
-    return getattr(shard, "process_index", 0), getattr(shard, "num_processes", 1)
+    return shard_of_a_loader(accelerator)
 
 
-def deepspeed_config(accelerator: Any) -> dict[str, Any]:
-    """The configuration that DeepSpeed will be started with; empty without DeepSpeed."""
-    return getattr(accelerator.state.deepspeed_plugin, "deepspeed_config", {})
+def gather_each(accelerator: Any, tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Every process's tensor, whatever its number of rows."""
+    tensor = torch.atleast_1d(tensor.detach())
+    sizes = accelerator.gather(torch.tensor([len(tensor)], device=tensor.device)).tolist()
+    rows = max(1, *sizes)  # an empty tensor cannot be gathered
+    padded = torch.cat([tensor, tensor.new_zeros(rows - len(tensor), *tensor.shape[1:])])
+    parts = accelerator.gather(padded).split(rows)
+    return [part[:size] for part, size in zip(parts, sizes, strict=True)]
 
 
 def on_device(accelerator: Any, loader: Any) -> Any:

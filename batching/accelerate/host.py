@@ -6,22 +6,21 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from accelerate.data_loader import DataLoaderStateMixin
 from accelerate.utils import send_to_device
 
 from .._adapters.feed import Feed
 from .._adapters.host import Turn, Turns
 from ..torch.host import TorchHost
 from .devices import accumulation, join
+from .private import PreparedLoader, set_batches_done
 
 
-class AcceleratorHost(TorchHost, DataLoaderStateMixin):
-    """It also stands in for a prepared ``DataLoader``, which tells when an epoch ends."""
+class AcceleratorHost(TorchHost):
+    """Follows an ``Accelerator``, and tells it when an epoch ends."""
 
     def __init__(self, accelerator: Any) -> None:
         self._ranks = join(accelerator)
         self._accelerator = accelerator
-        self.gradient_state = accelerator.gradient_state
         self._restored_step: tuple[int, int] | None = None  # an epoch, and the batches done in it
 
     def ranks(self) -> tuple[int, int]:
@@ -47,22 +46,19 @@ class AcceleratorHost(TorchHost, DataLoaderStateMixin):
         # What it has restored is from a run whose accumulation or processes may have been others.
         if self._restored_step and feed.accumulate > 1:
             epoch, done = self._restored_step
-            self._accelerator.step = done if epoch == feed.epoch else 0
+            set_batches_done(self._accelerator, done if epoch == feed.epoch else 0)
         self._restored_step = None
         if hasattr(feed, "sampler") and hasattr(feed.dataset, "set_epoch"):
             feed.dataset.set_epoch(feed.epoch)
 
     def deliver(self, feed: Feed, turns: Turns) -> Turns:
         """Move each batch to the device, and end the accumulation with the last."""
-        self.begin()
-        try:
+        with PreparedLoader(self._accelerator) as prepared:
             for turn in turns:
                 if isinstance(turn, Turn):
-                    self.end_of_dataloader = turn.ends_epoch
+                    prepared.note(turn.ends_epoch)
                     turn.batch = self._on_device(turn.batch)
                 yield turn
-        finally:
-            self.end()
 
     def _on_device(self, batch: Any) -> Any:
         accelerator = self._accelerator

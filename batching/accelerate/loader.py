@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import torch as plain
 from ..core.sampler import BatchSampler
+from .devices import naming_the_accumulation
 from .host import AcceleratorHost
 
 
@@ -29,7 +30,8 @@ class Loader(plain.Loader):
         **options: Any,
     ) -> None:
         self._host = AcceleratorHost(accelerator)
-        super().__init__(dataset, sampler, **options)
+        with naming_the_accumulation():
+            super().__init__(dataset, sampler, **options)
         if checkpoint:
             accelerator.register_for_checkpointing(self)
 

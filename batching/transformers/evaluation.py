@@ -12,17 +12,23 @@ import numpy as np
 import torch
 import transformers
 
+from ..accelerate.devices import gather_each
 from ..core.checks import warn_user
 from ..torch.distributed import gather
+from . import private
 from .eval_batches import Round
 from .loss import LossWatch, count
+from .trl.metrics import Metrics
 from .wrapping import replaced
 
 
 class Evaluation:
     """One pass over ``rounds``, of which this process takes the batches of ``rank``."""
 
-    def __init__(self, trainer: Any, rounds: list[Round], rank: int, mean_over: str | None) -> None:
+    def __init__(
+        self, trainer: Any, rounds: list[Round], rank: int, mean_over: str | None, metrics: Metrics
+    ) -> None:
+        self._metrics = metrics
         self._trainer, self._rounds, self._rank, self._mean_over = trainer, rounds, rank, mean_over
         self._ranks = gather(rank)  # of all processes; those that split one model share theirs
         self._order = np.argsort([i for batches in rounds for batch in batches for i in batch])
@@ -34,16 +40,17 @@ class Evaluation:
     def run(self, loop: Callable[[], Any]) -> Any:
         """What the trainer's ``loop`` returns, with each item once and in the dataset's order."""
         trainer, args = self._trainer, self._trainer.args
-        hooks = {
-            "gather_function": self._gather,
-            "prediction_step": partial(self._prediction_step, trainer.prediction_step),
-        }
+        hooks = {"prediction_step": partial(self._prediction_step, trainer.prediction_step)}
         if trainer.compute_metrics and not args.batch_eval_metrics:
             hooks["compute_metrics"] = partial(self._compute_metrics, trainer.compute_metrics)
         # Each batch's loss is to be its own mean. Under model parallelism the trainer needs the
         # option to count a batch's tokens at all.
         average = args.average_tokens_across_devices and len(set(self._ranks)) < len(self._ranks)
-        with replaced(trainer, **hooks), replaced(args, average_tokens_across_devices=average):
+        with (
+            replaced(trainer, **hooks),
+            replaced(args, average_tokens_across_devices=average),
+            private.gathering_with(trainer, self._gather),
+        ):
             output = loop()
         predictions, labels = map(self._in_order, (output.predictions, output.label_ids))
         return output._replace(predictions=predictions, label_ids=labels)
@@ -66,14 +73,16 @@ class Evaluation:
     def _prediction_step(self, step: Any, model: Any, inputs: Any, *args: Any, **more: Any) -> Any:
         self._round += 1
         labels, watch = inputs.get("labels"), LossWatch()
-        trainer, compute_loss, trainers_counts = self._trainer, self._trainer.compute_loss, []
+        trainer, trainers_counts = self._trainer, []
+        batch = self._rounds[self._round][self._rank]
+        compute_loss = self._metrics.counting(trainer.compute_loss, len(batch))
 
         def noting_count(*args: Any, **options: Any) -> Any:
             trainers_counts.append(options.get("num_items_in_batch"))
             watch.follow(trainers_counts[-1])
             return compute_loss(*args, **options)
 
-        watching = nullcontext() if self._round else watch.watching()
+        watching = nullcontext() if self._round else watch
         with replaced(trainer, compute_loss=noting_count), watching:
             loss, *outputs = step(model, inputs, *args, **more)
         self._loss_comes_next = loss is not None
@@ -82,7 +91,7 @@ class Evaluation:
         if not self._round:
             unit = watch.unit(loss, labels, trainer.model, self._mean_over)
             self._unit = gather("trainer's" if watch.used_step_count(loss) else unit)[0]
-        if self._unit and (batch := self._rounds[self._round][self._rank]):
+        if self._unit and batch:
             own = self._unit != "trainer's"
             size = count(self._unit, len(batch), labels) if own else trainers_counts[-1]
             self._losses.append((loss, size))
@@ -95,12 +104,10 @@ class Evaluation:
         return _map_arrays(self._gather_rows, value) if len(self._ranks) > 1 else value
 
     def _gather_rows(self, tensor: torch.Tensor) -> torch.Tensor:
-        accelerator, tensor = self._trainer.accelerator, torch.atleast_1d(tensor)
-        sizes = accelerator.gather(torch.tensor([len(tensor)], device=tensor.device)).tolist()
-        parts = accelerator.gather(accelerator.pad_across_processes(tensor)).chunk(len(sizes))
+        parts = gather_each(self._trainer.accelerator, tensor)
         batches = self._rounds[self._round]
         processes = [self._ranks.index(rank) for rank, batch in enumerate(batches) if batch]
-        return torch.cat([parts[process][: sizes[process]] for process in processes])
+        return torch.cat([parts[process] for process in processes])
 
     def _compute_metrics(self, compute: Any, found: Any) -> Any:
         names = "predictions", "label_ids", "inputs", "losses"

@@ -10,7 +10,8 @@ import torch
 from .. import accelerate
 from .. import torch as plain
 from .._adapters.feed import Feed
-from .._adapters.host import Turns
+from .._adapters.host import Turn, Turns
+from ..accelerate.devices import naming_the_accumulation
 from ..accelerate.host import AcceleratorHost
 
 
@@ -39,18 +40,23 @@ class TrainLoader(accelerate.Loader):
     """It follows the trainer's arguments, and is no part of ``accelerator.save_state``."""
 
     lag = 0  # how far the trainer's number for a pass is ahead of the epoch
+    training_on: Turn | None = None  # the trainer draws a whole step before it trains on any of it
 
     def __init__(self, trainer: Any, dataset: Any, **options: Any) -> None:
         self._host = _TrainerHost(trainer)
         sampler = trainer.batch_sampler
-        plain.Loader.__init__(self, dataset, sampler, skip_bad=trainer.skip_bad, **options)
+        with naming_the_accumulation():
+            plain.Loader.__init__(self, dataset, sampler, skip_bad=trainer.skip_bad, **options)
 
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass, by the trainer's number for it."""
         super().set_epoch(epoch - self.lag)
 
-    def latest_size(self) -> int:
-        """The items in the latest batch. Whoever asks takes care of a repeat, which has none."""
-        turn = self._latest_turn()
+    def latest_drawn(self) -> Turn:
+        """The batch that was drawn last. Whoever asks takes care of a repeat, of size 0."""
+        turn = super()._latest_turn()
         turn.weighted = True
-        return turn.size
+        return turn
+
+    def _latest_turn(self, member: str = "") -> Turn:
+        return self.training_on or super()._latest_turn(member)

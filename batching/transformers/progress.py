@@ -16,6 +16,7 @@ import transformers
 from ..core.checks import warn_user
 from ..core.errors import Refusal, cause_of
 from .loader import TrainLoader
+from .trl import metrics_of
 
 _STATE = "batching"  # its key among the stateful callbacks of trainer_state.json
 
@@ -98,5 +99,6 @@ class Progress(transformers.TrainerCallback):
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         """Log the meter's figures."""
         due = control.should_log  # logging clears it, and the epoch's loss would go unlogged
-        self._trainer.log(given["train_dataloader"].meter.as_dict())
+        with metrics_of(self._trainer).withheld():
+            self._trainer.log(given["train_dataloader"].meter.as_dict())
         control.should_log = due

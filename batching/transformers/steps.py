@@ -7,9 +7,14 @@ from functools import partial
 from typing import Any
 
 import torch
+import transformers
 
+from .._adapters.host import Turn
+from ..core.checks import warn_user
 from ..torch.distributed import gather
-from .loss import _IGNORED, LossWatch, Unit, count
+from . import private
+from .loss import IGNORED, LossWatch, Unit, count
+from .trl.metrics import Metrics
 from .wrapping import replaced
 
 
@@ -26,25 +31,31 @@ class StepRunner:
         items: The number that this process has drawn.
     """
 
-    def __init__(self, trainer: Any, mean_over: str | None) -> None:
-        self._trainer, self._mean_over = trainer, mean_over
+    def __init__(self, trainer: Any, mean_over: str | None, metrics: Metrics) -> None:
+        self._trainer, self._mean_over, self._metrics = trainer, mean_over, metrics
         self._get_batch_samples = trainer.get_batch_samples
         self._training_step = trainer.training_step
         several = trainer.args.gradient_accumulation_steps * trainer.args.world_size > 1
-        scaled_by_trainer = getattr(trainer, "loss_is_scaled_for_ga", None)
+        scaled_by_trainer = private.declares_scaled_loss(trainer)
         self._weighs = several and mean_over is not None and not scaled_by_trainer
         self._unit: Unit | None = None  # until the first loss has been watched
-        self._batches: list[tuple[int, Any]] = []  # the step's: numbers of items, and labels
+        self._batches: list[tuple[Turn, Any]] = []  # the step's, each with its labels
         self._weights: torch.Tensor | None = None
         self._trained = self.items = 0
         self._repeats: dict[int, Any] = {}  # by the id of the copy that the trainer counts
+        self._warned_of_labels = False
+        if _adds_a_router_loss(trainer):
+            # Given the step's count, the model would add that loss in full for every batch.
+            self._unit = "labels" if trainer.model.config.is_encoder_decoder else "next labels"
 
     def get_batch_samples(self, batches: Iterator[Any], wanted: int, device: Any) -> Any:
         """The trainer's next step, with a note of each batch's size."""
         self._batches, self._weights, self._trained = [], None, 0
         self._repeats = {}
+        private.train_loader(self._trainer).training_on = None
         drawn, step_count = self._get_batch_samples(self._noted(batches), wanted, device)
         drawn = [self._repeats.get(id(batch), batch) for batch in drawn]
+        self._check_labels(step_count)
         if self._repeats and torch.is_tensor(step_count):
             step_count = step_count.clamp(min=1)  # all the step's items may have been bad
         if 0 < len(drawn) < wanted:
@@ -59,9 +70,11 @@ class StepRunner:
         trainer = self._trainer
         if isinstance(inputs, _Filler):
             return torch.zeros((), device=trainer.args.device)
-        trainer.current_gradient_accumulation_steps = len(self._batches)
-        compute_loss = trainer.compute_loss
-        if self._batches and not self._batches[self._trained][0]:
+        private.set_batches_in_step(trainer, len(self._batches))
+        turn, _ = self._batches[self._trained]
+        private.train_loader(trainer).training_on = turn
+        compute_loss = self._metrics.counting(trainer.compute_loss, turn.size)
+        if not turn.size:
             # A repeat takes part in the ranks' messages, with no gradient.
             compute_loss = partial(_times_zero, compute_loss)
         if self._weighs:
@@ -73,15 +86,30 @@ class StepRunner:
 
     def _noted(self, batches: Iterator[Any]) -> Iterator[Any]:
         for batch in batches:
-            size = self._trainer.callback_handler.train_dataloader.latest_size()
-            if not size and isinstance(batch, Mapping):
+            turn = private.train_loader(self._trainer).latest_drawn()
+            if not turn.size and isinstance(batch, Mapping):
                 # The trainer is to count none of a repeat's labels.
                 stand_in = {name: _ignored(name, value) for name, value in batch.items()}
                 self._repeats[id(stand_in)] = batch
                 batch = stand_in
-            self._batches.append((size, batch.get("labels") if hasattr(batch, "get") else None))
-            self.items += size
+            self._batches.append((turn, batch.get("labels") if hasattr(batch, "get") else None))
+            self.items += turn.size
             yield batch
+
+    def _check_labels(self, step_count: Any) -> None:
+        """Warn once of a step in which every label is masked."""
+        labels = [each for turn, each in self._batches if turn.size]
+        if self._warned_of_labels or not labels or not all(map(torch.is_tensor, labels)):
+            return
+        if step_count is None:
+            step_count = sum(count("labels", 0, each) for each in labels)
+        if not step_count:
+            self._warned_of_labels = True
+            warn_user(
+                f"all labels of step {self._trainer.state.global_step + 1} are {IGNORED}, so its "
+                "batches teach nothing and its logged loss is not true: if truncation has cut the "
+                "labels off, leave those items out"
+            )
 
     def _weighted_loss(
         self,
@@ -98,7 +126,7 @@ class StepRunner:
         else:
             watch = LossWatch()
             watch.follow(num_items_in_batch)
-            with watch.watching():
+            with watch:
                 loss = compute(*args, num_items_in_batch=num_items_in_batch, **options)
             unit = watch.unit(loss, self._batches[0][1], trainer.model, self._mean_over)
             # All ranks go by the first, or they could disagree on whether to communicate.
@@ -108,17 +136,17 @@ class StepRunner:
                 return loss
             if num_items_in_batch is not None and trainer.args.world_size % watch.last_factor == 0:
                 loss = loss / watch.last_factor  # the trainer took it for one rank's share
-        if not _divides_by_accumulation(trainer, num_items_in_batch):
+        if not private.divides_by_accumulation(trainer, num_items_in_batch):
             loss = loss / len(self._batches)
-        return loss * self._weight(self._unit).to(loss.dtype)
+        weight = self._weight(self._unit).to(loss.dtype)
+        return torch.where(weight > 0, loss * weight, 0)  # a mean over no labels is NaN
 
     def _weight(self, unit: Unit) -> torch.Tensor:
         """This batch's count over the mean count of the step's batches on all ranks."""
         if self._weights is None:
             device = self._trainer.args.device
-            own = torch.stack(
-                [torch.as_tensor(count(unit, *batch), device=device) for batch in self._batches]
-            )
+            counts = [count(unit, turn.size, labels) for turn, labels in self._batches]
+            own = torch.stack([torch.as_tensor(each, device=device) for each in counts])
             everyone = self._trainer.accelerator.gather(own)
             exact = torch.float32 if device.type == "mps" else torch.float64
             self._weights = own.to(exact) * len(everyone) / everyone.sum().clamp(min=1)
@@ -127,7 +155,7 @@ class StepRunner:
 
 def _ignored(name: str, value: Any) -> Any:
     is_label = name in ("labels", "shift_labels") and torch.is_tensor(value)
-    return torch.full_like(value, _IGNORED, dtype=torch.int64) if is_label else value
+    return torch.full_like(value, IGNORED, dtype=torch.int64) if is_label else value
 
 
 def _times_zero(compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
@@ -135,9 +163,13 @@ def _times_zero(compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
     return (0 * loss[0], *loss[1:]) if isinstance(loss, tuple) else 0 * loss
 
 
-def _divides_by_accumulation(trainer: Any, step_count: Any) -> bool:
-    """Whether ``training_step`` is about to divide the loss by the step's number of batches."""
-    if (scaled := getattr(trainer, "loss_is_scaled_for_ga", None)) is not None:
-        return not scaled
-    passed_on = trainer.model_accepts_loss_kwargs and step_count is not None
-    return not passed_on and trainer.compute_loss_func is None
+def _adds_a_router_loss(trainer: Any) -> bool:
+    """Whether the loss is that of a language model that also balances its experts."""
+    model = trainer.model
+    is_the_models = (
+        type(trainer).compute_loss is transformers.Trainer.compute_loss
+        and trainer.compute_loss_func is None
+    )
+    if not is_the_models or not getattr(model, "can_generate", bool)():
+        return False
+    return getattr(model.config.get_text_config(), "output_router_logits", False)

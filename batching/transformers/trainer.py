@@ -17,13 +17,15 @@ from ..core.checks import check_int, warn_user
 from ..core.sampler import BatchSampler
 from ..torch.distributed import gather
 from ..torch.stream import BatchedStream
+from . import private
 from .eval_batches import Round, deal, like_training
 from .evaluation import Evaluation
 from .loader import TrainLoader
-from .packing import collator_for
+from .packing import check_packing, collator_for
 from .progress import Progress
 from .steps import StepRunner
 from .stream import StreamProgress
+from .trl import check_trl, metrics_of
 from .wrapping import replaced
 
 SamplerSource = BatchSampler | Callable[[Any], BatchSampler | None] | None
@@ -94,7 +96,11 @@ class Trainer(transformers.Trainer):
         self._progress: Any = None  # during train()
         self._rounds: dict[int, tuple[Any, list[Round] | None]] = {}  # by id of eval_dataset
         self._true_counts: dict[str, Callable[[], float]] = {}  # by name of a rate to be reported
+        self._own_metrics = metrics_of(self)
         self._check_arguments()
+        check_trl(self)
+        if self.batch_sampler is not None:
+            check_packing(self)
 
     @property
     def _streams(self) -> bool:
@@ -140,10 +146,10 @@ class Trainer(transformers.Trainer):
         if checkpoint is True:
             checkpoint = get_last_checkpoint(self.args.output_dir)
         progress = (StreamProgress if self._streams else Progress)(self, checkpoint)
-        steps = StepRunner(self, self.loss_mean_over)
+        steps = StepRunner(self, self.loss_mean_over, self._own_metrics)
         hooks = {"get_batch_samples": steps.get_batch_samples, "training_step": steps.training_step}
         self._true_counts["train_samples_per_second"] = lambda: self._over_ranks(steps.items)
-        self.callback_handler.callbacks.insert(0, progress)  # the others read what it corrects
+        private.add_first_callback(self, progress)  # the others read what it corrects
         try:
             with replaced(self, _progress=progress, **hooks):
                 return run()
@@ -158,7 +164,9 @@ class Trainer(transformers.Trainer):
             return TrainLoader(self, self.train_dataset, **_options_of(usual))
         if self.batch_sampler is None:
             return usual
-        return TrainLoader(self, usual.dataset, **_options_of(usual) | collator_for(self))
+        options = _options_of(usual)
+        options["collate_fn"] = collator_for(self, usual.dataset, usual.collate_fn)
+        return TrainLoader(self, usual.dataset, **options)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """Our loader as it is, since its sampler already stands after those batches."""
@@ -213,7 +221,7 @@ class Trainer(transformers.Trainer):
         rounds, ours = dataloader._batching
         if not rounds:
             return loop(dataloader, *rest)
-        evaluation = Evaluation(self, rounds, rank, self.loss_mean_over)
+        evaluation = Evaluation(self, rounds, rank, self.loss_mean_over, self._own_metrics)
         output = evaluation.run(partial(loop, ours, *rest))
         if (loss := evaluation.loss()) is not None:
             output.metrics[f"{metric_key_prefix}_loss"] = loss
@@ -229,6 +237,7 @@ class Trainer(transformers.Trainer):
     def log(self, logs: dict[str, float], *args: Any, **options: Any) -> None:
         """Log, after correcting the rates that the trainer derives from its own batch size."""
         self._correct_rates(logs)
+        self._own_metrics.settle()
         super().log(logs, *args, **options)
 
     def _correct_rates(self, metrics: dict[str, float]) -> None:

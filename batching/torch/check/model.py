@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +18,12 @@ from ...core.checks import warn_user
 from ...windows import map_fields
 from ..collate import pad_collate
 from . import rounding
+from .influence import influence
 from .outputs import Parts, Run, split_outputs
 from .sandbox import Sandbox, seeded
 
 _NOISE_MARGIN = 4  # a random model must differ by this many times what it does from itself
+_FAINTEST = 1e-4  # a gradient from batch-mates below this share may be terms that cancel
 
 # The runs, by their numbers. One for each item alone follows them.
 _TOGETHER, _AGAIN, _EVEN_KEPT, _ODD_KEPT, _FIRST_ALONE = range(5)
@@ -75,13 +79,14 @@ def check_model(
             return collate_fn(copy.deepcopy([map_fields(_detached, item) for item in some]))
 
     # Run all items together, twice; with every second one changed; and each alone.
-    model = Sandbox(forward, collate(items))
+    model = Sandbox(forward)
+    dtypes = model.calibrate(collate(items))
     batches = [items, items, _keeping(items, 0), _keeping(items, 1), *([item] for item in items)]
     runs = []
     for number, batch in enumerate(batches):
         output = model(collate(batch), seed=int(number == _AGAIN))
         runs.append(Run(collate(batch), output, len(batch)))
-    trials = _Trials(split_outputs(runs), rounding.tolerance(model.dtypes))
+    trials = _Trials(split_outputs(runs), rounding.tolerance(dtypes))
 
     # An item that is padded no more in the batch than alone can only differ through its mates.
     shapes = list(shapes_of(runs[_TOGETHER].batch))
@@ -95,6 +100,13 @@ def check_model(
     if finding:
         raise ValueError(
             f"an item's output depends on its batch-mates: {finding} with the other items. "
+            + _usual_cause_of_mixing(model, runs[_TOGETHER])
+        )
+    share = _influence_of_mates(model, runs)
+    if share > min(rounding.tolerance(dtypes), _FAINTEST):
+        raise ValueError(
+            f"an item's output depends on its batch-mates: they have {share:.2%} of the influence "
+            "that its own values have, which rounding hides in the output. "
             + _usual_cause_of_mixing(model, runs[_TOGETHER])
         )
     finding = trials.worst(trials.alone(range(len(items))))
@@ -156,6 +168,25 @@ class _Trials:
         )
         for each in self._between(_AGAIN, range(self._count)):
             self._limits[each.name] = max(self._limits[each.name], _NOISE_MARGIN * each.size)
+
+
+def _influence_of_mates(model: Sandbox, runs: list[Run]) -> float:
+    """That of the odd items on the even ones or the reverse; 0 where there are no gradients."""
+    together = runs[_TOGETHER]
+
+    def kept_parts(parity: int, output: Any) -> Iterator[Tensor]:
+        for parts in split_outputs([*runs, together._replace(output=output)]).values():
+            for item in range(parity, together.count, 2):
+                alone, part = parts[_FIRST_ALONE + item][0], parts[-1][item]
+                if isinstance(part, Tensor) and part.requires_grad and alone.numel():
+                    yield part[rounding.extent(alone, part.detach())]
+
+    shares = []
+    for parity, run in enumerate((runs[_EVEN_KEPT], runs[_ODD_KEPT])):
+        # A model may well convert its input to NumPy, or have a layer without a backward pass.
+        with suppress(RuntimeError):
+            shares.append(influence(model, together.batch, run.batch, partial(kept_parts, parity)))
+    return max(filter(None, shares), default=0.0)
 
 
 def _keeping(items: list[Any], parity: int) -> list[Any]:

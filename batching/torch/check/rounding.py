@@ -45,8 +45,7 @@ def is_all_nan(part: Any) -> bool:
 def difference(alone: Any, one: Any, other: Any) -> float:
     """The largest difference of two outputs of an item, within the extent that it has ``alone``.
 
-    Beyond that they are padding. It may be on either side: the item is where ``one`` is more
-    like ``alone``.
+    Beyond that they are padding.
     """
     alone, one, other = map(_as_tensor, (alone, one, other))
     if not all(isinstance(each, Tensor) for each in (alone, one, other)):
@@ -56,10 +55,15 @@ def difference(alone: Any, one: Any, other: Any) -> float:
             return math.inf
     if not alone.numel():
         return 0.0
+    side = extent(alone, one)
+    return _largest_gap(one[side], other[side])
+
+
+def extent(alone: Tensor, padded: Tensor) -> tuple[slice, ...]:
+    """Where an item lies in its ``padded`` output: at the end that is more like it ``alone``."""
     from_start = tuple(slice(size) for size in alone.shape)
     from_end = tuple(slice(-size, None) for size in alone.shape)
-    side = min(from_start, from_end, key=lambda side: _largest_gap(alone, one[side]))
-    return _largest_gap(one[side], other[side])
+    return min(from_start, from_end, key=lambda side: _largest_gap(alone, padded[side]))
 
 
 def _largest_gap(one: Tensor, other: Tensor) -> float:

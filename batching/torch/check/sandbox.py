@@ -17,48 +17,64 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
+_LARGEST_TABLE = 1 << 20  # a larger buffer of whole numbers holds quantised weights
+
 
 class Sandbox:
     """Calls ``forward`` on collated batches, each time from the same buffers and random state.
 
-    The first call is made in the model's own mode. If that draws random numbers, all later ones are
-    made in evaluation mode and without dropout. Batch normalisation always keeps its mode, since
-    that decides whether it reads the other items.
+    Args:
+        forward: A model or a function.
+        model: The one that a function calls. Otherwise its modules are found as they are called.
 
     Attributes:
-        dtypes: The floating-point types that the model computes in.
         modules: All that are known to take part.
     """
 
-    def __init__(self, forward: Callable[..., Any], first_batch: Any) -> None:
+    def __init__(self, forward: Callable[..., Any], model: nn.Module | None = None) -> None:
         self._forward = forward
         self._is_random = False
-        self.modules = {each for root in _modules_behind(forward) for each in root.modules()}
-        with _RecordTypes() as recorded:
-            _, self._is_random = self._call(first_batch, seed=0)
-        self.dtypes = recorded.dtypes
+        self._knows_all = model is not None or isinstance(forward, nn.Module)
+        roots = _modules_behind(forward) if model is None else [model]
+        self.modules = {each for root in roots for each in root.modules()}
+
+    def calibrate(self, batch: Any) -> set[torch.dtype]:
+        """Call the model in its own mode, and give the floating-point types that it computes in.
+
+        If that draws random numbers, all later calls are made in evaluation mode and without
+        dropout. Batch normalisation always keeps its mode, since that decides whether it reads the
+        other items.
+        """
+        with self.isolated(), torch.no_grad(), _RecordTypes() as recorded:
+            before = _random_state()
+            self.call(batch)
+            self._is_random = _random_state() != before
+        return recorded.dtypes
 
     def __call__(self, batch: Any, seed: int = 0) -> Any:
-        """What ``forward`` returns."""
-        return self._call(batch, seed)[0]
+        """What ``forward`` returns, without gradients."""
+        with self.isolated(seed), torch.no_grad():
+            return self.call(batch)
 
-    def _call(self, batch: Any, seed: int) -> tuple[Any, bool]:
-        """The output, and whether a random number was drawn for it."""
-        with ExitStack() as undo, torch.no_grad(), seeded(seed):
+    @contextmanager
+    def isolated(self, seed: int = 0) -> Iterator[None]:
+        """Undo what the calls within do to the modules' modes and buffers, and to random states."""
+        with ExitStack() as undo, seeded(seed):
             for module in self.modules:
                 self._borrow(module, undo)
-            if not isinstance(self._forward, nn.Module):  # a function may call any module
+            if not self._knows_all:  # a function may call any module
                 undo.enter_context(register_module_forward_pre_hook(partial(self._meet, undo)))
             if self._is_random:
                 undo.enter_context(_NoDropout())
-            before = _random_state()
-            if isinstance(batch, Mapping):
-                output = self._forward(**batch)
-            elif isinstance(batch, tuple | list):
-                output = self._forward(*batch)
-            else:
-                output = self._forward(batch)
-            return output, _random_state() != before
+            yield
+
+    def call(self, batch: Any) -> Any:
+        """Call ``forward`` as it is: with a dict as keywords, and with a tuple as arguments."""
+        if isinstance(batch, Mapping):
+            return self._forward(**batch)
+        if isinstance(batch, tuple | list):
+            return self._forward(*batch)
+        return self._forward(batch)
 
     def _meet(self, undo: ExitStack, called: nn.Module, _: Any) -> None:
         if called not in self.modules:
@@ -74,7 +90,13 @@ class Sandbox:
         for name, buffer in list(module._buffers.items()):
             if not isinstance(buffer, nn.UninitializedBuffer):
                 undo.callback(setattr, module, name, buffer)
-                setattr(module, name, None if buffer is None else buffer.clone())
+                setattr(module, name, _copy_of(buffer))
+
+
+def _copy_of(buffer: Tensor | None) -> Tensor | None:
+    if buffer is None or (not buffer.is_floating_point() and buffer.numel() > _LARGEST_TABLE):
+        return buffer
+    return buffer.clone()
 
 
 def _modules_behind(forward: Any) -> list[nn.Module]:

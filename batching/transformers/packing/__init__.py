@@ -1,0 +1,10 @@
+"""Packed rows for causal language models.
+
+``collate.py`` makes them, also out of what a collator has padded. ``trial.py`` finds out whether a
+model keeps their items apart, and ``choice.py`` decides what a trainer gets, or refuses it.
+"""
+
+from .choice import check_packing, collator_for
+from .collate import pack_collate
+
+__all__ = ["check_packing", "collator_for", "pack_collate"]

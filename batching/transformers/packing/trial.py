@@ -1,0 +1,134 @@
+"""Trying a model on a real packed batch, as no list of models could tell which keep items apart."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...torch.check.influence import influence
+from ...torch.check.sandbox import Sandbox
+from .. import private
+from ..wrapping import replaced
+from .collate import Collate, Item, is_packed_by_us
+
+
+class _Reached(Exception):
+    """Ends a call at the last hidden states, before the logits take memory or metrics are kept."""
+
+    def __init__(self, states: Tensor) -> None:
+        self.states = states
+
+
+def leaks(trainer: Any, items: list[Item], collate: Collate) -> bool | None:
+    """Whether an item's outputs depend on others in its row; ``None`` if that cannot be found out.
+
+    The batch goes through the trainer's own ``compute_loss``, in training mode.
+    """
+    if not all(isinstance(item, Mapping) and "input_ids" in item for item in items):
+        return None
+    owners = _owners(items, collate)
+    if owners is not None and not _seconds(owners).any():
+        # The items of other batches may share rows. Two thirds of one item surely do.
+        items = [_first_third(max(items, key=lambda item: len(item["input_ids"])))] * 2
+        owners = _owners(items, collate)
+    if owners is None:
+        return None
+    watched = _seconds(owners)
+    if not watched.any():
+        return None
+
+    batch = dict(private.on_device(trainer, collate(copy.deepcopy(items))))
+    ids = batch["input_ids"]
+    if ids.shape != owners.shape:
+        return None
+    others = ~watched
+    if not is_packed_by_us(batch):
+        others &= owners > 0  # what another collator adds may be an item's special tokens
+    changed = batch | {"input_ids": ids + others.to(ids.device)}
+
+    model = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
+    sandbox = Sandbox(partial(_hidden_states, trainer, model), model)
+    share = influence(sandbox, batch, changed, lambda found: [each[watched] for each in found])
+    return None if share is None else share > 0
+
+
+def _owners(items: list[Item], collate: Collate) -> Tensor | None:
+    """For each token of the batch, its item's number from 1; 0 for what the collator adds."""
+
+    def collated(numbers: Any) -> Any:
+        marked = copy.deepcopy([dict(item) for item in items])
+        for item, number in zip(marked, numbers, strict=True):
+            item["input_ids"] = _filled(item["input_ids"], number)
+        return collate(marked).get("input_ids")
+
+    blank = collated([0] * len(items))
+    numbered = collated(range(1, len(items) + 1))
+    if not isinstance(blank, Tensor) or blank.ndim != 2 or blank.shape != numbered.shape:
+        return None
+    return numbered - blank
+
+
+def _filled(ids: Any, value: int) -> Any:
+    return [value] * len(ids) if isinstance(ids, list | tuple) else ids * 0 + value
+
+
+def _seconds(owners: Tensor) -> Tensor:
+    """The tokens of every second item in each row, so that all their neighbours are others."""
+    chosen = []
+    for row in owners:
+        chosen += row[row > 0].unique_consecutive()[1::2].tolist()
+    return torch.isin(owners, torch.tensor(chosen, dtype=owners.dtype))
+
+
+def _first_third(item: Item) -> Item:
+    length = len(item["input_ids"])
+    cut = dict(item)
+    for name, value in item.items():
+        is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+        if is_sequence and len(value) == length:
+            cut[name] = value[: max(1, length // 3)]
+    return cut
+
+
+def _hidden_states(trainer: Any, model: Any, /, **inputs: Any) -> list[Tensor]:
+    """The output of the model's backbone, or else its own; none if neither follows the tokens."""
+    shape = inputs["input_ids"].shape
+
+    def stop_at_states(module: Any, given: Any, output: Any) -> None:
+        for each in _tensors_in(output):
+            if each.requires_grad and each.ndim > 2 and each.shape[:2] == shape:
+                raise _Reached(each)
+
+    model.train()
+    with ExitStack() as undo, trainer.accelerator.autocast():
+        for module in _outer_modules(model):
+            undo.enter_context(module.register_forward_hook(stop_at_states))
+            # Compiling the whole model for one call could take minutes. Its parts stay compiled.
+            undo.enter_context(replaced(module, _compiled_call_impl=None))
+        try:
+            trainer.compute_loss(model, inputs)
+        except _Reached as reached:
+            return [reached.states]
+    return []
+
+
+def _outer_modules(model: Any) -> set[Any]:
+    """The model and its backbone, also within PEFT's wrappers."""
+    outer = {model}
+    while (model := getattr(model, "base_model", model)) not in outer:
+        outer.add(model)
+    return outer
+
+
+def _tensors_in(output: Any) -> Iterator[Tensor]:
+    if isinstance(output, Mapping):
+        output = list(output.values())
+    for each in output if isinstance(output, list | tuple) else [output]:
+        if isinstance(each, Tensor):
+            yield each

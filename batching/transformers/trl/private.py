@@ -1,0 +1,40 @@
+"""What we use of TRL beyond its documented interface. A test checks that each name exists."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ..wrapping import replaced
+
+
+def trl_classes(trainer: Any) -> list[type]:
+    """Those of a trainer's bases that are TRL's."""
+    return [base for base in type(trainer).__mro__ if base.__module__.startswith("trl.")]
+
+
+def has_own_batches(base: type) -> bool:
+    """Whether a trainer class builds its own loader, as those that generate completions do."""
+    return "get_train_dataloader" in vars(base)
+
+
+def pending_metrics(trainer: Any) -> dict[str, list[Any]]:
+    """For each metric, every batch's value since the last log, which takes their plain mean."""
+    return trainer._metrics["train" if trainer.model.training else "eval"]
+
+
+def without_pending_metrics(trainer: Any) -> AbstractContextManager[None]:
+    """Keep them from a log within, which would report and clear them."""
+    return replaced(trainer, _metrics={"train": defaultdict(list), "eval": defaultdict(list)})
+
+
+def tokens_trained(trainer: Any) -> int:
+    """What it logs as ``num_tokens``."""
+    return trainer._total_train_tokens
+
+
+def set_tokens_trained(trainer: Any, count: int) -> None:
+    """Correct that, also in the next log."""
+    trainer._total_train_tokens = count
+    pending_metrics(trainer)["num_tokens"] = [count]
