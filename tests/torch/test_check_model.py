@@ -91,6 +91,28 @@ def test_a_fault_is_found_and_named(name):
         check_model(Layers(use), ITEMS)
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("tokens", [False, True])
+def test_a_faint_leak_from_batch_mates_is_found_in_every_precision(dtype, tokens):
+    table = nn.Embedding(50, 8).to(dtype)
+    items = [torch.arange(n) for n in LENGTHS] if tokens else ITEMS
+
+    def forward(batch, _, leak):
+        values = table(batch) if tokens else batch.to(dtype)
+        return values + leak * values.roll(1, 0)
+
+    check_model(partial(forward, leak=0), items)
+    with pytest.raises(ValueError, match=MATES):
+        check_model(partial(forward, leak=0.002), items)
+    assert table.weight.requires_grad and table.weight.grad is None
+
+
+def test_a_function_without_gradients_is_checked_by_its_values():
+    check_model(lambda batch, _: batch.numpy() * 2, ITEMS)
+    with pytest.raises(ValueError, match=MATES):
+        check_model(lambda batch, _: batch.numpy() / batch.numpy().max(), ITEMS)
+
+
 def test_the_error_names_the_output_the_item_and_the_amount():
     with pytest.raises(ValueError, match=r"output\['mean'\] of item 2 changes by") as caught:
         check_model(Layers(FAULTY["a mean over time"][1]), ITEMS)

@@ -1,0 +1,250 @@
+"""Packed rows under any collator, and the trial of whether a model keeps their items apart."""
+
+import copy
+from collections import defaultdict
+from functools import partial
+from itertools import pairwise
+from types import SimpleNamespace
+
+import pytest
+
+import batching
+from tests.transformers.tiny import (
+    ITEMS,
+    LENGTHS,
+    TOKENS,
+    Trainer,
+    error_of,
+    new_model,
+    new_tokenizer,
+    one_step,
+    pad,
+    singly,
+    torch,
+    transformers,
+    whole_step,
+)
+
+# isort: split
+from batching.transformers import pack_collate
+from benchmarks import leak_survey
+
+LEAK = "attends to the items before it"
+newest = pytest.mark.skipif(transformers.__version__ < "5", reason="its models differ")
+
+
+def packed(row_length=64, **options):
+    return batching.PackedBatchSampler(LENGTHS, budget=128, row_length=row_length, **options)
+
+
+def loader_of(folder, model, collator=None, sampler=None, items=ITEMS, kind=Trainer, **options):
+    model.config.use_cache = False
+    sampler = sampler or packed()
+    trainer = kind(model, one_step(folder), collator, items, batch_sampler=sampler, **options)
+    return trainer.get_train_dataloader()
+
+
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+@pytest.mark.parametrize("options", [{}, {"row_length": 64, "rows": 9, "gap": 1}])
+def test_loss_and_gradient_are_those_of_the_items_alone(attention, options):
+    model = new_model(attn_implementation=attention)
+    loss = model(**pack_collate(ITEMS, **options)).loss
+    gradients = torch.autograd.grad(loss, list(model.parameters()))
+    gradient = torch.cat([each.flatten() for each in gradients])
+    assert error_of((gradient, loss.item()), singly(model)) < 1e-5
+
+
+def masks_prompts(items):
+    """Someone's own, which makes the labels and gives no attention mask."""
+    rows = [torch.tensor(item["input_ids"]) for item in items]
+    ids = torch.nn.functional.pad(torch.nn.utils.rnn.pad_sequence(rows, True), (0, 3))
+    labels = ids.masked_fill(ids == 0, -100)
+    labels[:, :2] = -100
+    return {"input_ids": ids, "labels": labels}
+
+
+def seq2seq(side="right", **options):
+    return transformers.DataCollatorForSeq2Seq(new_tokenizer(padding_side=side), **options)
+
+
+@pytest.mark.filterwarnings("error::UserWarning:tests")
+@pytest.mark.parametrize(
+    ("collator", "items"),
+    [
+        (None, ITEMS),
+        (seq2seq(), ITEMS),
+        (seq2seq("left", pad_to_multiple_of=128), ITEMS),
+        (masks_prompts, [{"input_ids": ids} for ids in TOKENS]),
+        (lambda items: pad([ITEMS[item] for item in items]), range(len(ITEMS))),
+    ],
+)
+def test_what_a_collator_pads_is_packed_with_its_label_masks(tmp_path, collator, items):
+    model = new_model()
+    shapes = {
+        batch["input_ids"].shape for batch in loader_of(tmp_path, model, collator, None, items)
+    }
+    assert shapes == {(2, 64)}
+    assert error_of(whole_step(tmp_path, model, packed(), collator, items), singly(model)) < 1e-5
+
+
+def test_a_field_for_each_token_is_packed_and_another_is_not_dropped_silently(tmp_path):
+    def adding(name, make):
+        return lambda items: {**pad(items), name: make(pad(items)["input_ids"])}
+
+    batch = next(iter(loader_of(tmp_path, new_model(), adding("weights", lambda ids: ids / 2))))
+    assert torch.equal(batch["weights"], batch["input_ids"] / 2)
+    with pytest.warns(UserWarning, match="leaves out source"):
+        loader_of(tmp_path, new_model(), adding("source", lambda ids: ids[:, 0]))
+    with pytest.raises(ValueError, match="logits_to_keep does not have a value for each token"):
+        loader_of(tmp_path, new_model(), adding("logits_to_keep", lambda ids: ids[:, 0]))
+
+
+def test_models_that_are_not_causal_are_refused(tmp_path):
+    masked = transformers.DataCollatorForLanguageModeling(new_tokenizer(mask_token="1"))
+    with pytest.raises(ValueError, match="a masked one needs its own collator"):
+        loader_of(tmp_path, new_model(), masked, items=[{"input_ids": ids} for ids in TOKENS])
+    tagger = new_model(head=transformers.AutoModelForTokenClassification)
+    translator = new_model("t5", transformers.AutoModelForSeq2SeqLM, d_ff=8, num_layers=1)
+    for model in tagger, translator:
+        with pytest.raises(ValueError, match="for causal language models"):
+            loader_of(tmp_path, model, seq2seq())
+
+
+@newest
+@pytest.mark.parametrize(
+    ("kind", "outcome"),
+    [
+        ("gpt2", "sound and accepted"),
+        ("mixtral", "sound and accepted"),
+        ("bloom", "wrong and refused"),
+        ("lfm2", "wrong and refused"),
+        ("qwen3_5_text", "wrong and refused"),
+    ],
+)
+def test_the_verdict_in_every_precision_is_the_truth_in_float64(kind, outcome):
+    found, details = leak_survey.outcome(kind)
+    assert found == outcome and "torch." not in details, details
+
+
+@newest
+@pytest.mark.parametrize("seed", range(3))
+def test_experts_whose_rounding_changes_with_the_neighbours_raise_no_alarm(tmp_path, seed):
+    model = new_model("mixtral", hidden_size=128, num_hidden_layers=3, router_jitter_noise=0.1)
+    assert len(loader_of(tmp_path, model, sampler=packed(seed=seed))) == 2
+
+
+UNPADDED = batching.RandomBatchSampler(LENGTHS, budget=batching.Budget(128, padded=False))
+
+
+@pytest.mark.parametrize(
+    ("collator", "sampler"),
+    [
+        (transformers.DataCollatorWithFlattening(), packed(128)),
+        (transformers.DataCollatorWithFlattening(), UNPADDED),
+        (transformers.DataCollatorWithFlattening(), UNPADDED.replace(budget=None, batch_size=4)),
+        (partial(pack_collate, row_length=64, rows=2), packed()),
+        (lambda items: pack_collate(items[::-1]), packed()),
+        (None, batching.PackedBatchSampler(LENGTHS, budget=30, batch_size=1)),
+    ],
+)
+def test_every_collator_that_packs_is_tried(tmp_path, collator, sampler):
+    assert next(iter(loader_of(tmp_path, new_model(), collator, sampler)))["position_ids"].any()
+    with pytest.raises(ValueError, match=LEAK):
+        loader_of(tmp_path, new_model("bloom").bfloat16(), collator, sampler)
+
+
+def test_the_trial_sees_what_the_collator_and_a_subclass_do(tmp_path):
+    class Masking(Trainer):
+        def compute_loss(self, model, inputs, **options):
+            inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
+            return super().compute_loss(model, inputs, **options)
+
+    with pytest.raises(ValueError, match=LEAK):
+        loader_of(tmp_path, new_model(), kind=Masking)
+    without_positions = transformers.DataCollatorWithFlattening(return_position_ids=False)
+    with pytest.raises(ValueError, match=LEAK):
+        loader_of(tmp_path, new_model(), without_positions)
+
+
+def test_a_model_that_cannot_be_tried_is_not_passed_in_silence(tmp_path):
+    model = new_model()
+    model.model.embed_tokens.register_forward_pre_hook(lambda _, given: given[0] // 2)
+    with pytest.raises(ValueError, match="cannot be followed"):
+        loader_of(tmp_path, model)
+    with pytest.warns(UserWarning, match="cannot be followed.*check_model"):
+        loader_of(tmp_path, model, pack_collate)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_the_trial_leaves_no_trace(tmp_path, reentrant):
+    model = new_model(attention_dropout=0.5).eval()
+    model.gradient_checkpointing_enable({"use_reentrant": reentrant})
+    model.lm_head.requires_grad_(False)
+    trainer = Trainer(model, one_step(tmp_path), None, ITEMS, batch_sampler=packed())
+    state, before = torch.get_rng_state(), copy.deepcopy(model)
+    trainer.get_train_dataloader()
+    assert torch.equal(state, torch.get_rng_state()) and not model.training
+    for now, then in zip(model.parameters(), before.parameters(), strict=True):
+        assert now.grad is None and now.requires_grad == then.requires_grad
+    assert torch.equal(model(**pad(ITEMS)).logits, before(**pad(ITEMS)).logits)
+
+
+def test_a_bad_item_does_not_stop_the_trial(tmp_path):
+    class Damaged(list):
+        def __getitem__(self, index):
+            if index % 3 == 1:
+                raise OSError("damaged")
+            return super().__getitem__(index)
+
+    with pytest.raises(ValueError, match=LEAK):
+        loader_of(tmp_path, new_model("bloom"), items=Damaged(ITEMS), skip_bad=4)
+
+
+@pytest.fixture
+def flash_attention(monkeypatch):
+    """FlashAttention needs a GPU. These do what its two kernels do, in Transformers' own glue."""
+    glue = transformers.modeling_flash_attention_utils
+
+    def dense(*states, causal=False, softmax_scale=None, **_):
+        attend = torch.nn.functional.scaled_dot_product_attention
+        heads_first = (each.transpose(-2, -3) for each in states)
+        return attend(*heads_first, is_causal=causal, scale=softmax_scale).transpose(-2, -3)
+
+    def by_lengths(*states, cu_seqlens_q, **options):
+        spans = pairwise(cu_seqlens_q.tolist())
+        return torch.cat([dense(*(each[a:b] for each in states), **options) for a, b in spans])
+
+    options = partial(glue._process_flash_attention_kwargs, supports_mapping=defaultdict(bool))
+    kernels = (dense, by_lengths, None, None, None), (options, None)
+    monkeypatch.setattr(glue, "lazy_import_flash_attention", lambda *_, **__: kernels)
+    monkeypatch.setattr(
+        "transformers.integrations.flash_attention.get_target_dtype", lambda *_: None
+    )
+
+
+@newest
+@pytest.mark.parametrize("kind", ["llama", "stablelm", "nemotron", "falcon"])
+def test_under_flash_attention_the_trial_has_the_rows_of_training(tmp_path, flash_attention, kind):
+    model = new_model(kind)
+    right = singly(model)
+    model.config._attn_implementation_internal = "flash_attention_2"
+    assert error_of(whole_step(tmp_path, model, packed(128)), right) < 1e-5
+    if kind == "llama":
+        assert error_of(whole_step(tmp_path, model, packed()), right) < 1e-5
+    else:
+        with pytest.raises(ValueError, match=f"{LEAK}.*leave out row_length"):
+            loader_of(tmp_path, model)
+
+
+@pytest.mark.parametrize("collator", [None, transformers.DataCollatorWithFlattening()])
+def test_context_parallelism_is_refused_at_construction(tmp_path, collator):
+    class Split(transformers.Trainer):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+            patch.setattr(type(self.accelerator), "parallelism_config", layout, raising=False)
+
+    # Accelerate starts it only on GPUs.
+    layout = SimpleNamespace(cp_size=2, sp_size=1)
+    kind = type("Both", (Trainer, Split), {})
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ValueError, match="cp_size"):
+        kind(new_model(), one_step(tmp_path), collator, ITEMS, batch_sampler=packed())
