@@ -166,6 +166,17 @@ def test_the_trial_sees_what_the_collator_and_a_subclass_do(tmp_path):
         loader_of(tmp_path, new_model(), without_positions)
 
 
+def test_a_loss_that_needs_a_running_trainer_does_not_stop_the_trial(tmp_path):
+    class Annealed(Trainer):
+        def compute_loss(self, *args, **options):
+            return 1 / self.state.max_steps * super().compute_loss(*args, **options)
+
+    model = new_model()
+    assert error_of(whole_step(tmp_path, model, packed(), kind=Annealed), singly(model)) < 1e-5
+    with pytest.raises(ValueError, match=LEAK):
+        loader_of(tmp_path, new_model("bloom"), kind=Annealed)
+
+
 def test_a_model_that_cannot_be_tried_is_not_passed_in_silence(tmp_path):
     model = new_model()
     model.model.embed_tokens.register_forward_pre_hook(lambda _, given: given[0] // 2)

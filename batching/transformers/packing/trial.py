@@ -18,7 +18,7 @@ from ..wrapping import replaced
 from .collate import Collate, Item, is_packed_by_us
 
 
-class _Reached(Exception):
+class _Reached(BaseException):
     """Ends a call at the last hidden states, before the logits take memory or metrics are kept."""
 
     def __init__(self, states: Tensor) -> None:
@@ -112,10 +112,17 @@ def _hidden_states(trainer: Any, model: Any, /, **inputs: Any) -> list[Tensor]:
             # Compiling the whole model for one call could take minutes. Its parts stay compiled.
             undo.enter_context(replaced(module, _compiled_call_impl=None))
         try:
-            trainer.compute_loss(model, inputs)
+            _compute(trainer, model, inputs)
         except _Reached as reached:
             return [reached.states]
     return []
+
+
+def _compute(trainer: Any, model: Any, inputs: dict[str, Any]) -> None:
+    try:
+        trainer.compute_loss(model, dict(inputs))
+    except Exception:  # a subclass may need what training has yet to set up, such as its schedule
+        model(**inputs)
 
 
 def _outer_modules(model: Any) -> set[Any]:

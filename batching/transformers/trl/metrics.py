@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ...accelerate.devices import data_parallel_ranks, gather_each
-from ..loss import IGNORED
+from ..loss import count
 from ..packing.collate import is_packed_by_us
 from ..wrapping import replaced
 from . import private
@@ -47,8 +47,8 @@ def kind_of(trainer: Any) -> str | None:
 
 def metrics_of(trainer: Any) -> Metrics:
     """What keeps this trainer's own metrics right."""
-    if kind_of(trainer):
-        return _KnownMetrics(trainer)
+    if kind := kind_of(trainer):
+        return _KnownMetrics(trainer, kind)
     return _GatheredMetrics(trainer) if private.trl_classes(trainer) else Metrics(trainer)
 
 
@@ -79,9 +79,12 @@ class _GatheredMetrics(Metrics):
     def _compute(
         self, compute: Any, items: int, model: Any, inputs: Any, *args: Any, **options: Any
     ) -> Any:
-        batches = _Round(self._trainer.accelerator, items, inputs)
+        batches = _Round(self._trainer.accelerator, self._counts(items, inputs) if items else {})
         with replaced(self._trainer.accelerator, gather=batches.gather):
             return self._noted(batches, partial(compute, model, inputs, *args, **options))
+
+    def _counts(self, items: int, inputs: Any) -> dict[str, int]:
+        return {"items": items}
 
     def _noted(self, batches: _Round, compute: Callable[[], Any]) -> Any:
         return compute()
@@ -89,6 +92,12 @@ class _GatheredMetrics(Metrics):
 
 class _KnownMetrics(_GatheredMetrics):
     """Those in `MEANS`: each batch's figure also gets its weight."""
+
+    def __init__(self, trainer: Any, kind: str) -> None:
+        super().__init__(trainer)
+        self._kind = kind
+        _, ranks = data_parallel_ranks(trainer.accelerator)
+        self._copies = trainer.accelerator.num_processes // ranks  # of each batch, in a split model
 
     def settle(self) -> None:
         for name, figures in private.pending_metrics(self._trainer).items():
@@ -106,6 +115,19 @@ class _KnownMetrics(_GatheredMetrics):
     def withheld(self) -> AbstractContextManager[None]:
         return private.without_pending_metrics(self._trainer)
 
+    def _counts(self, items: int, inputs: Any) -> dict[str, int]:
+        counts = {"items": items}
+        if self._kind == "DPOTrainer":  # the chosen rows, then the rejected ones
+            chosen, rejected = inputs["completion_mask"][:, 1:].chunk(2)
+            counts["chosen"] = int(chosen.sum())
+            counts["rejected"] = int(rejected.sum())
+            counts["labels"] = counts["chosen"] + counts["rejected"]
+        elif "labels" in inputs:
+            counts["labels"] = int(count("next labels", items, inputs["labels"]))
+        if is_packed_by_us(inputs):  # filling has the position of an item's first token
+            counts["filling"] = int((inputs["position_ids"] == 0).sum()) - items
+        return counts
+
     def _noted(self, batches: _Round, compute: Callable[[], Any]) -> Any:
         trainer = self._trainer
         tokens = private.tokens_trained(trainer)
@@ -114,20 +136,14 @@ class _KnownMetrics(_GatheredMetrics):
         self._weigh_new_figures(batches)
 
         if trainer.model.training:  # it has counted the filling of packed rows, and repeats
-            copies = trainer.accelerator.num_processes // self._ranks
-            real = private.tokens_trained(trainer) - batches.total("filling") // copies
+            real = private.tokens_trained(trainer) - batches.total("filling") // self._copies
             private.set_tokens_trained(trainer, real if batches.total("items") else tokens)
         return result
 
-    @cached_property
-    def _ranks(self) -> int:
-        return data_parallel_ranks(self._trainer.accelerator)[1]
-
     def _weigh_new_figures(self, batches: _Round) -> None:
-        kind = kind_of(self._trainer) or ""
-        if kind == "SFTTrainer" and self._trainer.model.training:
+        if self._kind == "SFTTrainer" and self._trainer.model.training:
             return  # they count tokens, of which a budget gives each batch about as many
-        units = MEANS[kind] | dict.fromkeys(_EXTREMES, "items")
+        units = MEANS[self._kind] | dict.fromkeys(_EXTREMES, "items")
         for name, figures in private.pending_metrics(self._trainer).items():
             if name in units and figures and not isinstance(figures[-1], _Figure):
                 value = batches.latest_mean() if name in _MEANS_OF_RANKS else figures[-1]
@@ -148,13 +164,12 @@ class _Round:
         on_gather: Called before each gathering, when the figures of the last have been noted.
     """
 
-    def __init__(self, accelerator: Any, items: int, inputs: Mapping[str, Any]) -> None:
+    def __init__(self, accelerator: Any, own: Mapping[str, int]) -> None:
         self._accelerator = accelerator
         self._gather = accelerator.gather
         self.on_gather: Callable[[], None] = lambda: None
         self._latest: list[Tensor] = []
 
-        own = _counts(items, inputs) if items else {}
         row = torch.tensor([[own.get(name, 0) for name in _COUNTS]], device=accelerator.device)
         self._counts = dict(zip(_COUNTS, self._gather(row).T.tolist(), strict=True))
 
@@ -177,17 +192,3 @@ class _Round:
         """The mean over all items, if each process's own mean was gathered last."""
         parts = zip(self._latest, self._counts["items"], strict=True)
         return sum(float(mean) * items for mean, items in parts) / max(1, self.total("items"))
-
-
-def _counts(items: int, inputs: Mapping[str, Any]) -> dict[str, int]:
-    counts = {"items": items}
-    if "completion_mask" in inputs:  # the chosen rows, then the rejected ones
-        chosen, rejected = inputs["completion_mask"][:, 1:].chunk(2)
-        counts["chosen"] = int(chosen.sum())
-        counts["rejected"] = int(rejected.sum())
-        counts["labels"] = counts["chosen"] + counts["rejected"]
-    elif isinstance(inputs.get("labels"), Tensor):
-        counts["labels"] = int(inputs["labels"][..., 1:].ne(IGNORED).sum())
-    if is_packed_by_us(inputs):  # filling has the position of an item's first token
-        counts["filling"] = int((inputs["position_ids"] == 0).sum()) - items
-    return counts
