@@ -25,7 +25,7 @@ parser.add_argument("--model", default="facebook/wav2vec2-base-960h")
 parser.add_argument("--output", default="exp/wav2vec2")
 parser.add_argument("--epochs", type=int, default=3)
 parser.add_argument("--budget", type=float, default=24, help="padded seconds in a batch")
-parser.add_argument("--every", type=int, default=1, help="take every n-th utterance only")
+parser.add_argument("--every", type=int, default=1, help="train on every n-th utterance only")
 parser.add_argument("--baseline", choices=["stock", "group_by_length"], help="to compare with")
 parser.add_argument("--batch-size", type=int, default=8, help="of the baseline")
 options = parser.parse_args()
@@ -37,7 +37,7 @@ model = transformers.AutoModelForCTC.from_pretrained(options.model, ctc_loss_red
 model.freeze_feature_encoder()
 
 
-def load(split: str) -> list[dict[str, Any]]:
+def load(split: str, every: int = 1) -> list[dict[str, Any]]:
     """The split's normalised audio and its letters."""
     corpus = batching.read_corpus(options.corpus, split=split, sample_rate=16000)
     return [
@@ -45,7 +45,7 @@ def load(split: str) -> list[dict[str, Any]]:
             "input_values": processor(audio=item["audio"], sampling_rate=16000).input_values[0],
             "labels": processor.tokenizer(item["text"]).input_ids,
         }
-        for item in corpus.select(range(0, len(corpus), options.every))
+        for item in corpus.select(range(0, len(corpus), every))
     ]
 
 
@@ -62,7 +62,7 @@ def word_error_rate(found: transformers.EvalPrediction) -> dict[str, float]:
     return {"wer": jiwer.wer(truth, processor.batch_decode(paths))}
 
 
-train_set, test_set = load("train"), load("test")
+train_set, test_set = load("train", options.every), load("test")
 settings = {
     "num_train_epochs": options.epochs,
     "learning_rate": 3e-5,

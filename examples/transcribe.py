@@ -1,6 +1,8 @@
 """Transcribe a corpus in batches of like length, and print the texts in the corpus's order.
 
-python examples/transcribe.py AN4_FOLDER --split test > hypotheses.tsv
+    python examples/transcribe.py AN4_FOLDER --split test > hypotheses.tsv
+
+The default model reads its padding, so a clip's text may depend on the others in its batch.
 """
 
 import argparse
@@ -39,6 +41,14 @@ if options.baseline:
 else:
     budget = batching.Budget(options.budget, allow_oversize=True)
     batches = batching.SortedBatchSampler(corpus.lengths, budget=budget, descending=True)
+
+if len(batches) < len(corpus):
+    print(
+        "warning: if the model reads its padding, as the default one does, some texts differ from "
+        "those of single clips. batching.torch.check_model tells. To pad nothing, pass "
+        "--baseline stock --batch-size 1, which on a CPU is also quicker",
+        file=sys.stderr,
+    )
 
 results = batching.OrderedResults(len(corpus))
 for indices in batches:

@@ -75,3 +75,9 @@ def test_transcripts_come_in_the_corpus_order(run, model, corpus, capsys):
     assert transcribe("--baseline=group_by_length", "--batch-size=1") == alone
     assert transcribe("--budget=1.2")[2:5] == alone[2:5]
     assert [name for name, _ in transcribe()] == [name for name in corpus[1] if "-te" in name]
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_transcribing_warns_where_it_pads(run, model, batch_size, capsys):
+    run("transcribe.py", model, "--split=test", "--baseline=stock", f"--batch-size={batch_size}")
+    assert ("check_model" in capsys.readouterr().err) == (batch_size > 1)
