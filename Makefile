@@ -65,8 +65,11 @@ lint: .venv/dev-installed
 	.venv/bin/python $(INSTALL) -e ".[docs,recipes]"
 	touch $@
 
+# SpeechBrain would bring torchaudio, whose wheels need CUDA. Beside a CPU build of PyTorch it does
+# not import, and Lhotse then reads no audio.
 .venv/dev-installed: pyproject.toml constraints.txt | .venv/bin/python
 	.venv/bin/python $(INSTALL) -e ".[dev]"
+	.venv/bin/python $(INSTALL) --no-deps speechbrain
 	touch $@
 
 .venv-mxnet/tried: pyproject.toml constraints.txt

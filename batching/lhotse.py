@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from ._adapters.pickles import options_of
 from ._adapters.planned import PlannedBatches, SamplerFeed
 from ._adapters.sizes import ItemAxes
 from .core.checks import check_int
+from .core.errors import Refusal
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
 from .strategies.registry import create
@@ -173,6 +174,16 @@ class CutSampler(SamplerFeed):
         """Select the epoch of the next pass. A position loaded for that epoch stays."""
         super().set_epoch(epoch)
         self.diagnostics.set_epoch(epoch)
+
+    def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
+        """Make the next pass continue where `state_dict` was called."""
+        if isinstance(state, Mapping) and "diagnostics" in state:
+            raise Refusal(
+                "the state is that of one of Lhotse's own samplers, whose batches were others",
+                "load the checkpoint without it, and go on from the start of its epoch with "
+                f"set_epoch({state.get('epoch', '...')})",
+            )
+        super().load_state_dict(state, new_limits=new_limits)
 
     def allow_iter_to_reset_state(self) -> None:
         """Do nothing. Lhotse calls it on the samplers within one of its own."""

@@ -25,7 +25,7 @@ myst_heading_anchors = 3
 default_role = "py:obj"  # a name in single backticks links to its entry, if it has one
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_mock_imports = ["accelerate", "lhotse", "lightning", "lmdb", "mxnet", "torch"]
-autodoc_mock_imports += ["torchdata", "transformers"]
+autodoc_mock_imports += ["speechbrain", "torchdata", "transformers"]
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
@@ -35,9 +35,8 @@ html_static_path, html_css_files = ["site.css"], ["site.css"]
 html_show_copyright = html_copy_source = False
 html_show_search_summary = False  # a site that is opened from the disk cannot fetch them
 
-GUIDES = (
-    "training recurrent compare distributed trainers packing mixing streams performance recipes"
-)
+GUIDES = "training recurrent compare distributed trainers toolkits packing mixing streams"
+GUIDES += " performance recipes"
 API = "samplers adapters measuring timing"
 REFERENCE = "commands promises formats support migrating"
 NAVIGATION = {

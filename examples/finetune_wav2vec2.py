@@ -25,7 +25,8 @@ parser.add_argument("--model", default="facebook/wav2vec2-base-960h")
 parser.add_argument("--output", default="exp/wav2vec2")
 parser.add_argument("--epochs", type=int, default=3)
 parser.add_argument("--budget", type=float, default=24, help="padded seconds in a batch")
-parser.add_argument("--every", type=int, default=1, help="train on every n-th utterance only")
+parser.add_argument("--every", type=int, default=1, help="take every n-th utterance only")
+parser.add_argument("--test-every", type=int, help="another n for the test set")
 parser.add_argument("--baseline", choices=["stock", "group_by_length"], help="to compare with")
 parser.add_argument("--batch-size", type=int, default=8, help="of the baseline")
 options = parser.parse_args()
@@ -37,7 +38,7 @@ model = transformers.AutoModelForCTC.from_pretrained(options.model, ctc_loss_red
 model.freeze_feature_encoder()
 
 
-def load(split: str, every: int = 1) -> list[dict[str, Any]]:
+def load(split: str, every: int) -> list[dict[str, Any]]:
     """The split's normalised audio and its letters."""
     corpus = batching.read_corpus(options.corpus, split=split, sample_rate=16000)
     return [
@@ -62,7 +63,8 @@ def word_error_rate(found: transformers.EvalPrediction) -> dict[str, float]:
     return {"wer": jiwer.wer(truth, processor.batch_decode(paths))}
 
 
-train_set, test_set = load("train", options.every), load("test")
+train_set = load("train", options.every)
+test_set = load("test", options.test_every or options.every)
 settings = {
     "num_train_epochs": options.epochs,
     "learning_rate": 3e-5,

@@ -15,7 +15,7 @@ LAYERS = [
     ["meter", "corpora", "cache", "stream", "windows"],
     ["_adapters", "_commands"],
     ["timing", "torch", "mxnet"],
-    ["report", "evaluation", "accelerate", "lightning", "lhotse"],
+    ["report", "evaluation", "accelerate", "lightning", "lhotse", "speechbrain"],
     ["transformers"],
     ["recipes"],
     ["cli"],

@@ -94,13 +94,16 @@ class Feed:
         keep step with the others.
         """
         turn = self._latest_turn("weight")
+        self._host.check_steps()
         turn.weighted = True
         return turn.share * (self._host.accumulation() or 1)
 
     @property
     def ends_step(self) -> bool:
         """Whether the optimiser steps after the latest batch; if not, use DDP's ``no_sync``."""
-        return self._latest_turn("ends_step").ends_step
+        turn = self._latest_turn("ends_step")
+        self._host.check_steps()
+        return turn.ends_step
 
     @property
     def meter(self) -> PaddingMeter:

@@ -43,9 +43,11 @@ class Host:
 
     Attributes:
         draws_ahead: Whether the loop may not have begun on the latest batch that it has drawn.
+        needs_whole_steps: Whether an epoch's batches must be a multiple of its accumulation.
     """
 
     draws_ahead = False
+    needs_whole_steps = False
 
     # Ranks
 
@@ -81,6 +83,9 @@ class Host:
     def counted_before(self, batches: int, epoch_length: int) -> int:
         """Its count of batches when the last so many ``batches`` of an epoch begin."""
         return 0
+
+    def check_steps(self) -> None:
+        """Raise if it does not step where the loader's ``weight`` and ``ends_step`` expect."""
 
     # A pass
 

@@ -17,7 +17,11 @@ _FOLLOWERS: WeakSet[BatchSampler] = WeakSet()
 
 
 def join(
-    sampler: BatchSampler, ranks: tuple[int, int] | None, accumulate: int | None, may_change: bool
+    sampler: BatchSampler,
+    ranks: tuple[int, int] | None,
+    accumulate: int | None,
+    may_change: bool,
+    whole_steps: bool = False,
 ) -> None:
     """Give the sampler these ranks and this accumulation, or check those that it has.
 
@@ -27,10 +31,11 @@ def join(
         accumulate: The trainer's, if there is one.
         may_change: Whether it may give up an accumulation that it has from a trainer. That plans
             the batches anew, so it is not for the middle of a pass.
+        whole_steps: Whether the trainer cannot end an epoch with a short step.
     """
     _, hardware, old_rank = internal.options(sampler)
     rank, world_size = _ranks_for(old_rank, hardware.world_size, ranks)
-    steps = _steps_for(sampler, hardware.steps, accumulate, may_change)
+    steps = _steps_for(sampler, hardware.steps, accumulate, may_change, whole_steps)
     if (rank, world_size) == (old_rank, hardware.world_size) and steps is hardware.steps:
         return
     internal.assign(sampler, replace(hardware, world_size=world_size, steps=steps), rank)
@@ -66,13 +71,13 @@ def _ranks_for(rank: int, world_size: int, ranks: tuple[int, int] | None) -> tup
 
 
 def _steps_for(
-    sampler: BatchSampler, steps: Steps, accumulate: int | None, may_change: bool
+    sampler: BatchSampler, steps: Steps, accumulate: int | None, may_change: bool, whole_steps: bool
 ) -> Steps:
     if not accumulate:
         return steps
     if isinstance(steps.accumulate, NotGiven):
         # Other samplers keep the batches of their seed, and their last step may be short.
-        needs_it = internal.needs_accumulation(sampler)
+        needs_it = internal.needs_accumulation(sampler) or (whole_steps and accumulate > 1)
         return replace(steps, accumulate=accumulate) if needs_it else steps
     if accumulate == steps.accumulate:
         return steps

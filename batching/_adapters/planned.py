@@ -201,9 +201,10 @@ class PlannedBatches:
     def _join(self, may_change: bool) -> None:
         if self.upcoming.turns.step:
             return
-        ranks = self.host.ranks()
+        host = self.host
+        ranks = host.ranks()
         try:
-            join(self.sampler, ranks, self.host.accumulation(), may_change)
+            join(self.sampler, ranks, host.accumulation(), may_change, host.needs_whole_steps)
         except UnevenRanks as error:
             if not ranks:
                 raise

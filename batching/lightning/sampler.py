@@ -35,6 +35,20 @@ class SamplerHost(TrainerHost):
         """An epoch that was batched anew ends with Lightning's, so its first step is short."""
         return epoch_length - batches
 
+    def check_steps(self) -> None:
+        """DeepSpeed counts on across an epoch's end, so a short last step shifts all later ones."""
+        accumulation = self.accumulation()
+        if not (accumulation and self.trainer.strategy.handles_gradient_accumulation):
+            return
+        batches = self.trainer.num_training_batches
+        if batches % accumulation:
+            raise ValueError(
+                f"{type(self.trainer.strategy).__name__} carries an unfinished step into the next "
+                f"epoch, and an epoch's {batches:,} batches are no multiple of {accumulation}, so "
+                f"the weights would be wrong: give the sampler accumulate={accumulation}, and "
+                "make any limit_train_batches a multiple of that"
+            )
+
     def trained(self) -> int | None:
         """By the trainer's count, which an exception leaves before the batch that raised it."""
         return None if self._first is None else self.progress.current.processed - self._first

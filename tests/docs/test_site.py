@@ -25,6 +25,7 @@ def test_the_site_documents_every_public_name_and_flag(tmp_path):
     reference = "".join(path.read_text("utf-8") for path in tmp_path.glob("docs/reference/*.html"))
     entries = set(re.findall(r'id="(batching\.[\w.]+)"', reference))
     wanted = {"batching.mxnet.BucketIter", "batching.lhotse.CutSampler"}
+    wanted |= {"batching.speechbrain.Brain"}
     wanted |= {"batching.torch.Loader.weight", "batching.BatchSampler.plan"}
     for module in MODULES:
         wanted |= {f"batching{module}.{name}" for name in need(f"batching{module}").__all__}

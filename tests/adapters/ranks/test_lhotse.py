@@ -175,3 +175,12 @@ def test_a_cut_that_cannot_be_loaded_is_named_or_left_out(cuts):
     assert sum(len(held) for held, _ in texts) == len(damaged) - 1
     with pytest.raises(TypeError, match="cut_transforms"):
         loader.sampler.map(operator.methodcaller("pad"))
+
+
+@pytest.mark.parametrize("kind", ["SimpleCutSampler", "DynamicCutSampler"])
+def test_the_state_of_lhotses_own_sampler_is_refused_with_a_way_on(cuts, kind):
+    theirs = getattr(lhotse.dataset, kind)(cuts, max_duration=BUDGET)
+    theirs.set_epoch(2)
+    loader = Loader(new_dataset(), CutSampler(cuts, "sorted", budget=BUDGET))
+    with pytest.raises(ValueError, match=r"Lhotse's own samplers.* set_epoch\(2\)"):
+        loader.load_state_dict(theirs.state_dict())

@@ -378,3 +378,26 @@ def test_the_steps_follow_an_accumulation_that_changes(folder, resume_at):
             optimizer.step()
             optimizer.zero_grad()
     assert torch.allclose(module.model.weight, alone.weight, rtol=1e-12)
+
+
+@pytest.mark.skipif(WORLD > 1, reason="the strategy is for one device")
+def test_weights_are_refused_where_deepspeed_would_step_across_epochs():
+    strategies = lightning.pytorch.strategies
+
+    class Accumulating(strategies.SingleDeviceStrategy):
+        """DeepSpeedStrategy itself needs a GPU."""
+
+        handles_gradient_accumulation = strategies.DeepSpeedStrategy.handles_gradient_accumulation
+
+    class Weighted(Module):
+        def training_step(self, batch):
+            return self.trainer.train_dataloader.weight * self.model(*batch)
+
+    def train(module, **options):
+        sampler = batching.RandomBatchSampler(LENGTHS, batch_size=12, **options)  # 7 batches
+        return fit(module, sampler=sampler, strategy=Accumulating(), accumulate_grad_batches=2)
+
+    with pytest.raises(ValueError, match="7 batches .* give the sampler accumulate=2"):
+        train(Weighted())
+    assert len(train(Weighted(), accumulate=2).seen) == 3 * 8
+    assert len(train(Module()).seen) == 3 * 7

@@ -1,0 +1,5 @@
+"""Batching for SpeechBrain."""
+
+from .brain import Brain
+
+__all__ = ["Brain"]
