@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from importlib import import_module
-from types import SimpleNamespace
 from typing import Any
 
 from .._adapters.host import Turn, Turns
 from .._adapters.joining import next_length
 from .._adapters.seeds import warn_if_unseeded
 from ..core import internal
+from . import private
 from .host import TrainerHost
 
 
@@ -89,10 +88,7 @@ class SamplerHost(TrainerHost):
         if not self.trainer.predicting:
             yield from turns
             return
-        # Lightning takes them from this class alone.
-        wrapper = import_module(f"{self.package}.overrides.distributed")._IndexBatchSamplerWrapper
-        feed.batch_sampler = wrapper(SimpleNamespace(batch_size=1))
-        feed.batch_sampler.seen_batch_indices = []
+        feed.batch_sampler = private.index_recorder(self.package)
         for turn in turns:
             if isinstance(turn, Turn):
                 feed.batch_sampler.seen_batch_indices.append(turn.indices)

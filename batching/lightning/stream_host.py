@@ -8,6 +8,7 @@ from typing import Any
 from .._adapters.feed import Feed
 from .._adapters.host import Turn, Turns
 from ..torch.distributed import find_ranks
+from . import private
 from .host import TrainerHost
 
 
@@ -41,15 +42,15 @@ class StreamHost(TrainerHost):
         trainer = self.trainer
         if not (self.is_running and trainer.training):
             return True
-        if trainer.optimizers and not trainer._checkpoint_connector._loaded_checkpoint:
+        if trainer.optimizers and not private.is_restoring(trainer):
             return True
-        trainer.fit_loop._combined_loader = None  # so that it is set up again, and restored
+        private.forget_training_loader(trainer)
         return False
 
     def begin_pass(self, feed: Feed) -> None:
         """Select the trainer's epoch."""
         self._trains = self.is_running and self.trainer.training
-        self._loop = self.trainer._active_loop if self.is_running else None
+        self._loop = private.running_loop(self.trainer) if self.is_running else None
         super().begin_pass(feed)
         if self._trains:
             # On a resume, current_epoch has yet to count the epoch that the checkpoint ended.
@@ -68,7 +69,7 @@ class StreamHost(TrainerHost):
 
     def waiting(self) -> int:
         """The batches that Lightning's fetcher holds."""
-        return len(getattr(self._loop and self._loop._data_fetcher, "batches", ()))
+        return private.batches_drawn_ahead(self._loop) if self._loop else 0
 
     def trained(self) -> int | None:
         """By the trainer's count."""

@@ -13,6 +13,7 @@ from .._adapters.feed import Upcoming, check_options
 from .._adapters.fetch import Fetcher
 from .._adapters.fitting import fitted_collate
 from .._adapters.host import Host
+from .._adapters.mxnet_private import loader_options
 from .._adapters.planned import PlannedBatches, SamplerFeed
 from ..core.sampler import BatchSampler
 from .collate import pack_collate, pad_collate
@@ -62,8 +63,8 @@ class Loader(SamplerFeed):
 
     def _rebuild(self, fields: dict[str, Any]) -> None:
         # One with workers could not be pickled.
-        loaded = fields["_loaded"]
-        options = {"batchify_fn": loaded._batchify_fn.collate, "pin_memory": loaded._pin_memory}
+        options = loader_options(fields["_loaded"])
+        options["batchify_fn"] = options["batchify_fn"].collate
         Loader.__init__(
             self, fields["dataset"], fields["sampler"], counts=fields["_counts"], **options
         )

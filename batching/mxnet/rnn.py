@@ -10,11 +10,11 @@ import numpy as np
 from mxnet import autograd, gluon, nd
 
 from .._adapters.frames import Frames, check_features, frames_of
+from .._adapters.mxnet_private import LAYER_METHODS, Layer, describe
 from .._adapters.rows import SHUT, Layout, cheapest_layout
 from ..core.arrays import Indices
 
 _log = logging.getLogger("batching.rnn")
-_STOCK_METHODS = ("__call__", "forward", "hybrid_forward", "_forward_kernel")
 
 
 class _Weights(NamedTuple):
@@ -48,7 +48,7 @@ def run_rnn(rnn: Any, inputs: Any, lengths: Any = None, *, return_state: bool = 
             f"inputs is {np.dtype(inputs.dtype)}, but the layer's weights are "
             f"{np.dtype(rnn.l0_i2h_weight.dtype)}"
         )
-    frames = frames_of(inputs.shape, lengths, rnn._layout == "NTC", "layout='NTC'")
+    frames = frames_of(inputs.shape, lengths, describe(rnn).layout == "NTC", "layout='NTC'")
 
     flat = inputs.as_nd_ndarray().reshape((-1, inputs.shape[2]))
     doubt = _doubt_about(rnn, return_state)
@@ -71,13 +71,14 @@ def _doubt_about(rnn: Any, return_state: bool) -> str | None:
     """Why running the stock kernel in rows might not give what calling the layer does."""
     if not isinstance(rnn, gluon.rnn.LSTM | gluon.rnn.GRU):
         return "a plain RNN has no gates to shut"
-    for name in _STOCK_METHODS:
+    for name in LAYER_METHODS:
         if name in vars(rnn) or getattr(type(rnn), name) is not getattr(gluon.rnn.LSTM, name):
             return f"the layer has a {name} of its own"
-    if rnn._forward_hooks or rnn._forward_pre_hooks:
+    built = describe(rnn)
+    if built.has_hooks:
         return "the layer has a hook"
-    if rnn._lstm_state_clip_min is not None and rnn._lstm_state_clip_max is not None:
-        if not rnn._lstm_state_clip_min <= 0 <= rnn._lstm_state_clip_max:
+    if built.clip_min is not None and built.clip_max is not None:
+        if not built.clip_min <= 0 <= built.clip_max:
             return "the layer's clipping keeps the cell from zero"
         if return_state:
             return "a clipped cell does not follow from the outputs"
@@ -107,12 +108,13 @@ def _run_singly(rnn: Any, inputs: Any, frames: Frames) -> tuple[Any, list[Any]]:
 
 def _call(rnn: Any, sequence: Any) -> tuple[Any, list[Any]]:
     """The layer's own outputs and state for one item of (time, features)."""
+    built = describe(rnn)
     where = {"ctx": sequence.context, "dtype": sequence.dtype}
     arguments = [
-        _as_users(sequence.expand_dims(rnn._layout.find("N"))),
+        _as_users(sequence.expand_dims(built.layout.find("N"))),
         rnn.begin_state(1, **where),
     ]
-    if rnn._use_sequence_length:
+    if built.takes_lengths:
         arguments.append(_as_users(nd.array([len(sequence)], sequence.context, "int32")))
     return rnn(*arguments)
 
@@ -132,20 +134,22 @@ def _run_in_rows(
     is_gap[row_places] = 0
     gaps = nd.array(is_gap.reshape(layout.width, layout.rows, 1), inputs.context, inputs.dtype)
 
+    built = describe(rnn)
     hidden_states, cell_states = [], []
-    for layer in range(rnn._num_layers):
-        if layer and rnn._dropout:
-            values = nd.Dropout(values, p=rnn._dropout)
-        weights = [_weights_of(rnn, f"{side}{layer}", inputs.context) for side in "lr"[: rnn._dir]]
-        outputs = _run_layer(rnn, weights, values, gaps)
+    for layer in range(built.layers):
+        if layer and built.dropout:
+            values = nd.Dropout(values, p=built.dropout)
+        sides = "lr"[: built.directions]
+        weights = [_weights_of(rnn, f"{side}{layer}", inputs.context) for side in sides]
+        outputs = _run_layer(built, weights, values, gaps)
         for reverse, own in enumerate(weights if return_state else ()):
-            size = outputs.shape[2] // rnn._dir
+            size = outputs.shape[2] // built.directions
             half = outputs.slice_axis(axis=2, begin=reverse * size, end=(reverse + 1) * size)
             items, places = in_rows.ends(bool(reverse))
             hidden_states.append(
                 _move(half.reshape((-1, size)), places, items, len(frames.lengths))
             )
-            if rnn._mode == "lstm":
+            if built.mode == "lstm":
                 cell_states.append(_final_cell(own, values, half, in_rows, bool(reverse)))
         values = outputs
 
@@ -158,41 +162,43 @@ def _weights_of(rnn: Any, prefix: str, device: Any) -> _Weights:
     return _Weights._make(each and each.data(device).as_nd_ndarray() for each in parameters)
 
 
-def _run_layer(rnn: Any, weights: list[_Weights], values: Any, gaps: Any) -> Any:
+def _run_layer(built: Layer, weights: list[_Weights], values: Any, gaps: Any) -> Any:
     """One layer, with the channel that shuts its first two gates in the gaps."""
-    hidden, rows = rnn._hidden_size, values.shape[1]
-    shut = np.zeros((rnn._gates * hidden, 1))
+    hidden, rows = built.hidden_size, values.shape[1]
+    shut = np.zeros((built.gates * hidden, 1))
     shut[: 2 * hidden] = SHUT
     column = nd.array(shut, values.context, values.dtype)
 
     channels = [values, gaps]
     matrices, biases = [], []
-    if rnn._mode == "gru":  # its input bias moves to a channel that is 1 on real frames only
+    if built.mode == "gru":  # its input bias moves to a channel that is 1 on real frames only
         channels.append(1 - gaps)
     for own in weights:
         columns, bias = [own.i2h_weight, column], own.i2h_bias
-        if rnn._mode == "gru":
+        if built.mode == "gru":
             columns.append(bias.reshape((-1, 1)))
             bias = nd.zeros(bias.shape, bias.context, bias.dtype)
         matrices += [nd.concat(*columns, dim=1), own.h2h_weight, own.h2r_weight]
         biases += [bias, own.h2h_bias]
 
     flat = [each.reshape((-1,)) for each in matrices + biases if each is not None]
-    sizes = [rnn._projection_size or hidden, hidden] if rnn._mode == "lstm" else [hidden]
-    state = [nd.zeros((rnn._dir, rows, size), values.context, values.dtype) for size in sizes]
+    sizes = [built.projection_size or hidden, hidden] if built.mode == "lstm" else [hidden]
+    state = [
+        nd.zeros((built.directions, rows, size), values.context, values.dtype) for size in sizes
+    ]
     return nd.RNN(
         nd.concat(*channels, dim=2),
         nd.concat(*flat, dim=0),
         *state,
-        mode=rnn._mode,
+        mode=built.mode,
         state_size=hidden,
-        projection_size=rnn._projection_size,
+        projection_size=built.projection_size,
         num_layers=1,
-        bidirectional=rnn._dir == 2,
+        bidirectional=built.directions == 2,
         state_outputs=True,  # as Gluon calls it
-        lstm_state_clip_min=rnn._lstm_state_clip_min,
-        lstm_state_clip_max=rnn._lstm_state_clip_max,
-        lstm_state_clip_nan=rnn._lstm_state_clip_nan,
+        lstm_state_clip_min=built.clip_min,
+        lstm_state_clip_max=built.clip_max,
+        lstm_state_clip_nan=built.clip_nan,
     )[0]
 
 

@@ -21,7 +21,9 @@ from .hosts import EvaluationHost, TrainingHost
 
 
 class _Loader(plain.Loader):
-    def __init__(self, host: TorchHost, dataset: Any, sampler: BatchSampler, **options: Any):
+    def __init__(
+        self, host: TorchHost, dataset: Any, sampler: BatchSampler, **options: Any
+    ) -> None:
         self._host = host
         super().__init__(dataset, sampler, **options)
 

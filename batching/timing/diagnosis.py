@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from .._adapters.mxnet_private import LOADER_WORKERS
 from ..core.checks import check_int, check_number
 from ..core.sampler import BatchSampler
 from .stalls import Clock
@@ -113,7 +114,7 @@ def diagnose(
     # Data is cold only once, so one half times the loader alone, and the other with the step.
     alone, together = chosen[0::2], chosen[1::2]
     cold_loader, make_warm = make_loader(alone), make_cached or make_loader
-    workers = int(getattr(cold_loader, "num_workers", getattr(cold_loader, "_num_workers", 0)))
+    workers = int(getattr(cold_loader, "num_workers", getattr(cold_loader, LOADER_WORKERS, 0)))
     lanes = max(1, workers)
 
     def run(loader: Iterable[Any], action: Callable[[Any], object] = id) -> float:

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from .._adapters.feed import Feed
+from .._adapters.mxnet_private import LOADER_BATCH_SAMPLER
 from ..core import internal
 from ..core.arrays import Floats, columns
 from ..core.checks import as_lengths
@@ -156,7 +157,8 @@ class StallMeter(Generic[Batch]):
 
 
 def _sampler_of(loader: Any) -> BatchSampler | None:
-    found = (getattr(loader, name, None) for name in ("sampler", "batch_sampler", "_batch_sampler"))
+    names = "sampler", "batch_sampler", LOADER_BATCH_SAMPLER
+    found = (getattr(loader, name, None) for name in names)
     return next((each for each in found if isinstance(each, BatchSampler)), None)
 
 

@@ -13,6 +13,7 @@ import torch.distributed as dist
 from ..core import internal
 from ..core.checks import NotGiven
 from ..core.errors import differences
+from . import private
 
 _CPU_GROUPS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
@@ -69,14 +70,9 @@ def timeout_of(group: Any) -> timedelta:
     """How long a process group waits, and at least PyTorch's default for gloo.
 
     A user who allows hours for a checkpoint or an evaluation needs them in a loader's messages
-    too. PyTorch has no public way to ask.
+    too.
     """
-    timeouts = [dist.constants.default_pg_timeout]
-    for device in group._device_types:
-        options = getattr(group._get_backend(device), "options", None)  # MPI has none
-        if options is not None:
-            timeouts.append(options._timeout)
-    return max(timeouts)
+    return max([dist.constants.default_pg_timeout, *private.timeouts_of(group)])
 
 
 def check_ranks(sampler: Any, group: Any = None) -> None:

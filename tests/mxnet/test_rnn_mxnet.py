@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.adapters.support import example
+from tests.private_names import missing
 from tests.support import need
 
 mx = need("mxnet")
@@ -195,3 +196,9 @@ def test_bad_input_is_refused(inputs, lengths, cause):
 
 def test_the_guides_example():
     assert example("recurrent.md", "MXNet")["outputs"].shape == (3, 90, 64)
+
+
+@pytest.mark.parametrize("kind", [gluon.rnn.LSTM, gluon.rnn.GRU, gluon.rnn.RNN])
+def test_the_private_names_that_we_use_exist(kind):
+    loader = gluon.data.DataLoader([1], batch_size=1)
+    assert missing("_adapters/mxnet_private.py", kind(1), loader) == set()

@@ -1,4 +1,4 @@
-"""Hugging Face's ``datasets``."""
+"""Hugging Face's ``datasets``. Its private names are used only here, and a test checks each."""
 
 from __future__ import annotations
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
-from torch.nn.modules import module as modules
 
 from ..._adapters.rows import STEP_COST, Layout, cheapest_layout
 from ...core.arrays import Indices
+from .. import private
 
 # The fixed cost of a time step, in rows. A small layer's time on a GPU follows the longest row.
 _UNFUSED_STEP_COST = 12
@@ -33,33 +31,16 @@ def doubt_about(rnn: nn.Module) -> str | None:
     overridden = type(rnn).forward is not stock.forward or "forward" in vars(rnn)
     if overridden or type(rnn).__call__ is not nn.Module.__call__:
         return "the layer has a forward of its own"
-    if rnn._compiled_call_impl is not None:
+    if private.is_compiled(rnn):
         return "the layer is compiled"
-    if (
-        rnn._forward_pre_hooks
-        or rnn._forward_hooks
-        or rnn._backward_pre_hooks
-        or rnn._backward_hooks
-    ):
+    if private.has_hooks(rnn):
         return "the layer has a hook"
-    if (
-        modules._global_forward_pre_hooks
-        or modules._global_forward_hooks
-        or modules._global_backward_pre_hooks
-        or modules._global_backward_hooks
-    ):
+    if private.all_modules_have_hooks():
         return "there is a hook on all modules"
-    weight = any_weight(rnn)
+    weight = private.any_weight(rnn)
     if type(weight) not in (nn.Parameter, Tensor) or not weight.is_floating_point():
         return "the layer's weights are not plain floating-point tensors"
     return None
-
-
-def any_weight(rnn: nn.Module) -> Any:
-    """A parameter that stands for all, found without evaluating a parametrization."""
-    for weight in rnn._parameters.values():  # ten times as quick as the public way below
-        return weight
-    return next(rnn.parameters(), None)
 
 
 def has_fused_cpu_kernel(rnn: nn.Module) -> bool:
@@ -79,7 +60,8 @@ def rows_pay(rnn: nn.RNNBase, inputs: Tensor, lengths: list[int], return_state: 
         return False
     if not inputs.is_cpu:
         return True
-    backward = torch.is_grad_enabled() and (inputs.requires_grad or any_weight(rnn).requires_grad)
+    has_gradients = inputs.requires_grad or private.any_weight(rnn).requires_grad
+    backward = torch.is_grad_enabled() and has_gradients
     if not has_fused_cpu_kernel(rnn):
         return backward and longest >= _LONG_ITEM
     large = longest >= _LONG_ITEM or frames >= _MANY_FRAMES

@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from ..._adapters.frames import Frames, check_features, frames_of
 from ...core.arrays import offsets_of
+from .. import private
 from . import fused, paths, stock
 from .kernel import run_kernel_packed
 
@@ -57,9 +58,8 @@ def run_rnn(
     return (outputs, state) if return_state else outputs
 
 
-# The layout changes with every batch, so torch.compile would build a graph for each. This form of
-# torch.compiler.disable does not import the compiler along with this module.
-@torch._disable_dynamo
+# The layout changes with every batch, so torch.compile would build a graph for each.
+@private.never_compiled
 def _run(rnn: nn.Module, inputs: Any, lengths: Any, return_state: bool) -> tuple[Any, Any]:
     layer = _checked_layer(rnn)
     is_packed = isinstance(inputs, PackedSequence)
@@ -80,7 +80,7 @@ def _run(rnn: nn.Module, inputs: Any, lengths: Any, return_state: bool) -> tuple
     check_features(data.shape, 2 if is_packed else 3, layer.input_size)
     doubt = paths.doubt_about(rnn)
     if not doubt:  # otherwise the layer checks, after its hooks have moved or cast anything
-        _check_type(data, paths.any_weight(rnn))
+        _check_type(data, private.any_weight(rnn))
     data = _cast_for_autocast(layer, data)
 
     if is_packed:

@@ -10,20 +10,7 @@ import torch
 import torch.distributed as dist
 
 from ..distributed import borrow, cpu_group, gather, running
-
-
-def _resumes_after_its_end(loader: Any) -> bool:
-    """Whether torchdata's loader holds a state from after a pass, and so would begin a new one."""
-    loaded = getattr(loader, "next_iter_state", None)
-    if getattr(loader, "_initial_iter_for_state_dict", False):  # asking for a state has used it
-        loaded = loader.state_dict()
-    return bool(loaded and loaded.get("_iterator_finished"))
-
-
-def _use_up_state(loader: Any) -> None:
-    """Leave torchdata's loader as if it had just finished the pass of its loaded state."""
-    loader.state_dict()
-    loader._initial_iter_for_state_dict = False
+from .torchdata_private import resumes_after_its_end, use_up_state
 
 
 class EvenSteps:
@@ -48,10 +35,10 @@ class EvenSteps:
             return
         group, rank, world_size = cpu_group(), dist.get_rank(), dist.get_world_size()
         # A rank that had run out when the states were saved must not begin the next epoch alone.
-        ended = gather(_resumes_after_its_end(self.loader), group)
+        ended = gather(resumes_after_its_end(self.loader), group)
         sits_out = ended[rank] and not all(ended)
         if sits_out:
-            _use_up_state(self.loader)
+            use_up_state(self.loader)
         batches = iter(() if sits_out else self.loader)
         held, first = [None], True
         while True:

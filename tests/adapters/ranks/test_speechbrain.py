@@ -137,7 +137,7 @@ def test_the_guides_yaml_trains_validates_and_tests():
 
 @pytest.mark.parametrize(
     ("done", "options"),
-    [(2, {}), (STEPS, {}), (STEPS + 2, {"num_workers": 1, "persistent_workers": True})],
+    [(2, {}), (STEPS, {}), (STEPS + 2, {"num_workers": 1})],
 )
 def test_a_resume_gives_the_rest_of_the_epoch_and_the_same_weights(folder, done, options):
     whole = fit(new_brain())

@@ -1,0 +1,44 @@
+"""What we use of Lightning beyond its documented interface. A test checks each name."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+
+def logged_metrics(trainer: Any) -> list[Any]:
+    """What the running loop has had from ``self.log`` so far."""
+    return list((trainer._results or {}).values())
+
+
+def is_restoring(trainer: Any) -> bool:
+    """Whether it holds a checkpoint that it has not finished loading."""
+    return bool(trainer._checkpoint_connector._loaded_checkpoint)
+
+
+def forget_training_loader(trainer: Any) -> None:
+    """Make it set its training loader up again, and restore that from the checkpoint."""
+    trainer.fit_loop._combined_loader = None
+
+
+def running_loop(trainer: Any) -> Any:
+    """Its loop for training, validation, testing or prediction."""
+    return trainer._active_loop
+
+
+def batches_drawn_ahead(loop: Any) -> int:
+    """How many batches a loop holds that it has not begun on."""
+    fetcher = loop._data_fetcher
+    return len(getattr(fetcher, "batches", ()))  # one that hands the module an iterator has none
+
+
+def index_recorder(package: str) -> Any:
+    """A batch sampler from whose ``seen_batch_indices`` a prediction writer gets its indices.
+
+    Lightning takes them from this class alone.
+    """
+    wrapper = import_module(f"{package}.overrides.distributed")._IndexBatchSamplerWrapper
+    recorder = wrapper(SimpleNamespace(batch_size=1))
+    recorder.seen_batch_indices = []
+    return recorder

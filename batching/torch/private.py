@@ -1,0 +1,52 @@
+"""What we use of PyTorch beyond its documented interface. A test checks each name."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.modules import module as modules
+
+# Unlike torch.compiler.disable, this decorator does not import the compiler until it is called.
+never_compiled = torch._disable_dynamo
+
+
+def is_compiled(module: nn.Module) -> bool:
+    """Whether its ``compile`` method has been called."""
+    return module._compiled_call_impl is not None
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Whether it has a forward or backward hook of its own."""
+    return bool(
+        module._forward_pre_hooks
+        or module._forward_hooks
+        or module._backward_pre_hooks
+        or module._backward_hooks
+    )
+
+
+def all_modules_have_hooks() -> bool:
+    """Whether there is a global forward or backward hook."""
+    return bool(
+        modules._global_forward_pre_hooks
+        or modules._global_forward_hooks
+        or modules._global_backward_pre_hooks
+        or modules._global_backward_hooks
+    )
+
+
+def any_weight(module: nn.Module) -> Any:
+    """A parameter that stands for all, found without evaluating a parametrization."""
+    for weight in module._parameters.values():  # ten times as quick as the public way below
+        return weight
+    return next(module.parameters(), None)
+
+
+def timeouts_of(group: Any) -> list[timedelta]:
+    """How long each of a process group's backends waits."""
+    backends = (group._get_backend(device) for device in group._device_types)
+    options = (getattr(backend, "options", None) for backend in backends)  # MPI has none
+    return [each._timeout for each in options if each is not None]
