@@ -5,7 +5,7 @@ MXNET_PYTHON ?= $(shell for p in python3.11 python3.10 $(PYTHON); do $$p -c '' 2
 MXNET_TESTS = $(shell find tests -name 'test_*mxnet*.py')
 INSTALL = -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo docs quick test test-main test-mxnet test-oldest test-deepspeed lint
+.PHONY: demo docs quick test test-main test-mxnet test-gpu test-oldest test-deepspeed lint
 
 demo: .venv/demo-installed
 	.venv/bin/batching compare chime4
@@ -31,6 +31,14 @@ test-mxnet: .venv-mxnet/tried
 	@if [ -e .venv-mxnet/installed ]; then \
 		.venv-mxnet/bin/pytest -q -n 2 -k "not test_new_ranks" tests/core $(MXNET_TESTS); \
 	fi
+
+# It installs nothing, so that it runs offline. Its Python needs ".[transformers,recipes,test]".
+GPU_PYTHON ?= $(firstword $(wildcard .venv/bin/python) $(PYTHON))
+# One GPU, since Transformers would spread a batch over all that it sees.
+test-gpu:
+	@$(GPU_PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit(f"No GPU: PyTorch {torch.__version__} in {sys.prefix} sees no CUDA device")'
+	seen=$${CUDA_VISIBLE_DEVICES:-0}; \
+	CI=true HF_HUB_OFFLINE=1 CUDA_VISIBLE_DEVICES=$${seen%%,*} $(GPU_PYTHON) -m pytest -q tests/gpu
 
 # Not in CI: the two PyTorch builds are several gigabytes.
 OLDEST = .venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check -c constraints-oldest.txt

@@ -28,6 +28,7 @@ def _keep_tiny_floats():
 def pytest_collection_modifyitems(items):
     """Whatever trains, installs or starts processes is slow throughout."""
     places = "tests/adapters/", "tests/recipes/", "tests/torch/stream/", "tests/test_packaging"
+    places += ("tests/gpu/",)
     for item in items:
         if item.nodeid.startswith(places):
             item.add_marker(pytest.mark.slow)
