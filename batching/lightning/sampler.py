@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from importlib import import_module
-from types import SimpleNamespace
 from typing import Any
 
 from .._adapters.host import Turn, Turns
 from .._adapters.joining import next_length
 from .._adapters.seeds import warn_if_unseeded
 from ..core import internal
+from . import private
 from .host import TrainerHost
 
 
@@ -34,6 +33,20 @@ class SamplerHost(TrainerHost):
     def counted_before(self, batches: int, epoch_length: int) -> int:
         """An epoch that was batched anew ends with Lightning's, so its first step is short."""
         return epoch_length - batches
+
+    def check_steps(self) -> None:
+        """DeepSpeed counts on across an epoch's end, so a short last step shifts all later ones."""
+        accumulation = self.accumulation()
+        if not (accumulation and self.trainer.strategy.handles_gradient_accumulation):
+            return
+        batches = self.trainer.num_training_batches
+        if batches % accumulation:
+            raise ValueError(
+                f"{type(self.trainer.strategy).__name__} carries an unfinished step into the next "
+                f"epoch, and an epoch's {batches:,} batches are no multiple of {accumulation}, so "
+                f"the weights would be wrong: give the sampler accumulate={accumulation}, and "
+                "make any limit_train_batches a multiple of that"
+            )
 
     def trained(self) -> int | None:
         """By the trainer's count, which an exception leaves before the batch that raised it."""
@@ -75,10 +88,7 @@ class SamplerHost(TrainerHost):
         if not self.trainer.predicting:
             yield from turns
             return
-        # Lightning takes them from this class alone.
-        wrapper = import_module(f"{self.package}.overrides.distributed")._IndexBatchSamplerWrapper
-        feed.batch_sampler = wrapper(SimpleNamespace(batch_size=1))
-        feed.batch_sampler.seen_batch_indices = []
+        feed.batch_sampler = private.index_recorder(self.package)
         for turn in turns:
             if isinstance(turn, Turn):
                 feed.batch_sampler.seen_batch_indices.append(turn.indices)
