@@ -176,7 +176,8 @@ def test_files_as_they_are_distributed(tmp_path):
     options = Decoding(lm=str(folder / "arpa-bz2-a/lm.arpa.bz2"))
     assert BeamSearch(vocabulary, options).words == ["go", "on"]
     options = Decoding(lm=str(folder / "arpa-pruned-a/lm.arpa"))
-    assert BeamSearch(vocabulary, options).words == ["GO", "ON"]
+    with pytest.raises(ValueError, match=r"lm\.arpa, line 18: KenLM refuses it: Avoid pruning"):
+        BeamSearch(vocabulary, options)
 
 
 def test_stress_digits_are_dropped_for_a_model_without_them(tmp_path):

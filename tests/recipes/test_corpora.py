@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,6 +60,7 @@ def test_librispeech_mini_holds_out_speakers_and_keeps_its_model_for_another_tes
     librispeech_tree(tmp_path / "LibriSpeech", ["train-clean-5", "test-clean"])
     flags = ["librispeech-mini", "--corpus", tmp_path, "--output", tmp_path / "out", "--beam", 0]
     flags += [*SMALL_MODEL, *settings("model.blocks=1", "data.dev_speakers=1")]
+    flags += ["--strategy", "random"]  # so few utterances cannot be grouped by length
     assert run(*flags) == 1
     assert "train-clean-5 has 6 utterances, not 1,519" in capsys.readouterr().err
     assert run(*flags, *UNCHECKED) == 0
@@ -74,10 +76,12 @@ def test_librispeech_mini_holds_out_speakers_and_keeps_its_model_for_another_tes
 def test_another_test_manifest_is_only_decoded_and_its_texts_stay_text(tmp_path, capsys):
     corpus, first = manifest(tmp_path, ["a b"] * 6), manifest(tmp_path, ["a"], "first.json")
     texts = ['"QUOTE a', 'b "', "a\tb"]
-    rows = map(json.loads, manifest(tmp_path, texts, "second.json").read_text().splitlines())
-    ids = ["tab\there", "line\nbreak", '"open']
-    named = (json.dumps(row | {"id": key}) for key, row in zip(ids, rows, strict=True))
-    second = write(tmp_path / "second.json", "\n".join(named))
+    ids = [str(tmp_path / name) for name in ("tab\there.wav", "line\nbreak.wav", '"open.wav')]
+    rows = (
+        {"audio_filepath": str(write_audio(Path(key), 0.5, 8000)), "duration": 0.5, "text": text}
+        for key, text in zip(ids, texts, strict=True)
+    )
+    second = write(tmp_path / "second.json", "\n".join(map(json.dumps, rows)))
     flags = ["custom", "--corpus", corpus, "--output", tmp_path / "out", *SMALL_MODEL]
     for test in (first, second):
         assert run(*flags, *settings(f"data.test={test}")) == 0

@@ -114,8 +114,8 @@ def rewrite(source: Path, target: Path) -> list[str]:
 
 def refusal(source: Path, strict: Path, error: RuntimeError) -> ValueError:
     """KenLM's error on the ``strict`` copy of a model, with the line of ``source`` it is about."""
-    reason = str(error).strip().rpartition("\n")[2]
-    reason, _, offset = reason.partition(" Byte: ")
+    message, _, offset = str(error).strip().partition(" Byte: ")
+    reason = message.strip().rpartition("\n")[2]  # the lines before it name KenLM's source file
     place = str(source)
     if offset.isdecimal():
         # KenLM has read to the end of the n-gram that it refuses.

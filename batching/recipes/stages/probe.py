@@ -60,5 +60,11 @@ def save_cost_model(run: Run, path: Path) -> None:
 def report_budget(run: Run, max_bytes: int) -> None:
     """Find the largest budget whose worst batches fit, and say how to use it."""
     step = Step(run)
-    found = find_budget(step, step.data.seconds, max_bytes, device=step.recogniser.device)
+    found = find_budget(
+        step,
+        step.data.seconds,
+        max_bytes,
+        batch_size=run.config.training.batch_size,
+        device=step.recogniser.device,
+    )
     run.say(f"the worst batches take {found.peak / 1e6:,.0f} MB at --budget {found.budget:.6g}")
