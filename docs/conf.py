@@ -37,10 +37,10 @@ html_show_search_summary = False  # a site that is opened from the disk cannot f
 
 GUIDES = "training recurrent compare distributed trainers toolkits packing mixing streams"
 GUIDES += " performance recipes"
-API = "samplers adapters measuring timing"
+API = "samplers adapters measuring timing recipes"
 REFERENCE = "commands promises formats support migrating"
 NAVIGATION = {
-    "": ["docs/choosing", "docs/results", "CONTRIBUTING"],
+    "": ["docs/choosing", "docs/results", "docs/results-input", "CONTRIBUTING"],
     "Guides": [f"docs/guides/{name}" for name in GUIDES.split()],
     "Python API": [f"docs/reference/{name}" for name in API.split()],
     "Reference": [*(f"docs/reference/{name}" for name in REFERENCE.split()), "recipes/README"],

@@ -1,6 +1,7 @@
-"""Speech recognition recipes: ``batching recipe``, ``study`` and ``transcribe``.
+"""Speech recognition recipes: ``batching recipe``, ``study``, ``transcribe`` and ``score``.
 
-They use the rest of the package as a user would, through its public interface.
+`Transcriber` gives a finished run to a program. The recipes use the rest of the package as a user
+would, through its public interface.
 """
 
 from .recognition import Transcript, Word

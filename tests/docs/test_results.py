@@ -12,9 +12,9 @@ LIMITS = {"32 items": {"batch_size": 32}, "200 s": {"budget": 200}}
 
 
 def cells(page, start):
-    """The other cells of the first row of a table that starts with these."""
-    row = re.search(rf"^\| {re.escape(start)} \| (.*) \|$", page_text(page), re.M)
-    return row[1].split(" | ")
+    """The other cells of each row of a table that starts with these."""
+    rows = re.findall(rf"^\| {re.escape(start)} \| (.*) \|$", page_text(page), re.M)
+    return [row.split(" | ") for row in rows]
 
 
 @pytest.mark.slow
@@ -22,11 +22,12 @@ def cells(page, start):
 @pytest.mark.parametrize("limit", LIMITS)
 def test_the_strategies_on_real_lengths(table, limit):
     rows = batching.compare(real_lengths(table), **LIMITS[limit]).rows
-    found = [f"{100 * row.padding:.1f} ({100 * row.repeat_rate:.1f})" for row in rows]
-    assert cells("docs/results.md", f"{TITLES[table]} | {limit}") == found[:5]
-    assert found[5] == found[4]  # spread changes only the order
+    paddings = [f"{100 * row.padding:.1f}" for row in rows]
+    repeats = [f"{100 * row.repeat_rate:.1f}" for row in rows]
+    shown = cells("docs/results.md", f"{TITLES[table]} | {limit}")
+    assert shown[:2] == [paddings[:5], repeats[:5]]
+    assert (paddings[5], repeats[5]) == (paddings[4], repeats[4])  # spread changes only the order
     if (table, limit) == ("chime4", "32 items"):
-        assert cells("README.md", "Padding") == [f"{100 * row.padding:.1f} %" for row in rows]
-        assert cells("README.md", "Drift") == [f"{row.drift:.1f}" for row in rows]
-        repeats = [f"{100 * row.repeat_rate:.1f} %" for row in rows]
-        assert cells("README.md", "Repeat rate") == repeats
+        assert cells("README.md", "Padding") == [[f"{each} %" for each in paddings]]
+        assert cells("README.md", "Drift") == [[f"{row.drift:.1f}" for row in rows]]
+        assert cells("README.md", "Repeat rate") == [[f"{each} %" for each in repeats]]

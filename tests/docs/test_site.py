@@ -11,6 +11,7 @@ from tests.support import ROOT, need
 
 pytestmark = pytest.mark.slow
 MODULES = ["", ".torch", ".lightning", ".accelerate", ".transformers", ".timing", ".cache"]
+MODULES += [".recipes"]
 
 
 def build(source, site):

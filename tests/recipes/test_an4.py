@@ -14,7 +14,7 @@ from batching.recipes.decoding import arpa, beam
 from batching.recipes.models.trained import TrainedModel
 from tests.corpora.trees import write, write_audio
 from tests.recipes.support import results_of, run, settings, tiny_an4
-from tests.support import need, shared
+from tests.support import need, run_examples, shared
 
 need("torch")
 need("flashlight.lib.text")
@@ -161,6 +161,18 @@ def test_paths_and_arrays_give_the_commands_words_and_times(trained, tmp_path):
     ):
         with pytest.raises(ValueError, match=message):
             transcriber.transcribe(audio, given)
+
+
+def test_the_guides_example_prints_the_words_and_their_times(
+    trained, tmp_path, monkeypatch, capsys
+):
+    corpus, _, output = trained
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(output, "exp/an4/torch-auto_spread-seed0")
+    soundfile.write("recording.wav", *soundfile.read(min(corpus.glob("wav/*test*/*/*.flac"))))
+    run_examples("docs/guides/recipes.md")
+    text, *lines = capsys.readouterr().out.splitlines()
+    assert lines and [line.split()[0] for line in lines] == text.split()
 
 
 def test_a_run_is_scored_on_files_that_are_named_after_its_utterances(trained, tmp_path, capsys):
