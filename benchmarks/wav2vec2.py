@@ -45,6 +45,7 @@ def run_example(script: str, arguments: list[str]) -> tuple[dict[str, Any], floa
 
 
 def transcribe(arguments: list[str]) -> None:
+    run_example("transcribe.py", [*arguments, f"--every={sys.maxsize}"])  # one clip, to warm up
     rows = []
     alone = None
     for title, flags in BATCHES.items():

@@ -1,5 +1,7 @@
 """The recipe on made-up digits. It takes the GPU if there is one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -51,7 +53,8 @@ def plain(losses):
     ("precision", "flags"),
     [("float32", ["--resident"]), ("bfloat16", ["--packed"]), ("float16", ["--workers", 1])],
 )
-def test_every_precision_and_feed_trains_alike(precision, flags, losses, plain):
+def test_every_precision_and_feed_trains_alike(precision, flags, losses, plain, monkeypatch):
+    # From its usual first scale, a scaler would leave out all of these few steps as overflows.
+    monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=8))
     found = losses(*settings(f"training.precision={precision}"), *flags)
-    # A scaler leaves out the first steps, while it looks for a scale that does not overflow.
-    assert found == pytest.approx(plain, rel=0.01 if precision == "float32" else 0.2)
+    assert found == pytest.approx(plain, rel=0.01 if precision == "float32" else 0.05)

@@ -90,7 +90,11 @@ def test_check_model_tells_rounding_from_a_layer_that_reads_padding(arithmetic):
         padded, lengths = pad_collate(items)
         return padded.to(DEVICE), lengths
 
+    def over_the_padding(padded, lengths):
+        # Not the bare layer, which on most CPUs cannot run under autocast.
+        return run_rnn(rnn, padded, [padded.shape[1]] * len(padded))
+
     with autocast(arithmetic):
         check_model(lambda padded, lengths: run_rnn(rnn, padded, lengths), items, on_device)
         with pytest.raises(ValueError, match="depends on its padding"):
-            check_model(lambda padded, lengths: rnn(padded)[0], items, on_device)
+            check_model(over_the_padding, items, on_device)

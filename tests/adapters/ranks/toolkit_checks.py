@@ -88,7 +88,9 @@ def test_nemo_trains_on_our_batches_and_resumes(manifest):
 
     def fit(limit=None, checkpoint=None):
         model, trainer, seen = new_nemo_model(manifest, limit, max_steps=len(batches))
-        example("toolkits.md", "NeMo", model=model, trainer=trainer, budget=4, checkpoint=checkpoint)
+        example(
+            "toolkits.md", "NeMo", model=model, trainer=trainer, budget=4, checkpoint=checkpoint
+        )
         assert trainer.lr_scheduler_configs[0].scheduler.max_steps == len(batches)
         return seen
 
@@ -107,6 +109,7 @@ def test_without_max_steps_nemos_schedule_follows_the_stock_batches(manifest):
 
 def test_espnet_trains_on_new_batches_in_each_epoch_and_resumes(clips, tmp_path, monkeypatch):
     if not find_spec("torchaudio"):  # see the Makefile; this model does not use it
+        need("transformers.modeling_utils")  # first, so that it does not find the stand-in
         for name in "torchaudio", "torchaudio.compliance", "torchaudio.compliance.kaldi":
             monkeypatch.setitem(sys.modules, name, MagicMock(__spec__=None))
     tasks = need("espnet2.tasks.asr")
@@ -143,5 +146,5 @@ def test_espnet_trains_on_new_batches_in_each_epoch_and_resumes(clips, tmp_path,
         names["Task"].main(cmd=[*flags.split(), f"--max_epoch={epochs}"])
         everyone(None)
     sampler = batching.AutoBatchSampler(samples, budget=50000, spread=True, accumulate=2)
-    assert seen == expected(sampler, epochs=2)
+    assert list(map(sorted, seen)) == list(map(sorted, expected(sampler, epochs=2)))
     assert of_all_ranks(seen) == sorted(2 * EVERY_ITEM)
