@@ -1,6 +1,6 @@
 """The guide's examples for NeMo and ESPnet, with tiny models. Both are too large for the dev set.
 
-Install either, and name this file to pytest. Under torchrun, they run on two processes.
+Install either, and name this file to pytest. The branches for torchrun have not been run yet.
 """
 
 import json
