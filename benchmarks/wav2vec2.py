@@ -1,4 +1,4 @@
-"""Time and word errors of the wav2vec 2.0 examples, on our batches, the stock ones and single clips.
+"""Time and word errors of the wav2vec 2.0 examples: our batches, the stock ones and single clips.
 
     python -m benchmarks.wav2vec2 transcribe path/to/an4 --split test
     python -m benchmarks.wav2vec2 finetune path/to/an4 --every 24 --epochs 1
