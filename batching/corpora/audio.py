@@ -3,7 +3,8 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -51,6 +52,7 @@ class Finder:
     folders: tuple[str, ...]  # where relative paths may start, likeliest first
     root: str | None
     allow_commands: bool
+    ambiguous: frozenset[str] = frozenset()  # ends of paths that do not say which file is meant
 
     def resolve(self, audio: Audio) -> Audio:
         """The same audio with an absolute path."""
@@ -64,8 +66,9 @@ class Finder:
         portable = stated.replace("\\", "/")
         paths = [os.path.join(top, name) for top in self.folders for name in (stated, portable)]
         if self.root is not None:
-            parts = [part for part in _PLACEHOLDER.split(portable)[-1].split("/") if part]
-            ends = [os.path.join(self.root, *parts[i:]) for i in range(len(parts))]
+            whole, *shorter = _ends(stated)
+            telling = [whole, *(end for end in shorter if end not in self.ambiguous)]
+            ends = [os.path.join(self.root, *end.split("/")) for end in telling]
             # Audio outside the root is not what the user asked for, though it may well exist.
             inside = os.path.join(self.root, "")
             paths = [
@@ -88,6 +91,8 @@ class Finder:
                 yield sound
         except FileNotFoundError:
             nor = f", nor any shorter end of that path in {self.root}" if self.root else ""
+            if os.path.basename(audio.path) in self.ambiguous:
+                nor += " that tells it from the other files of its name"
             raise BadRow(
                 f"no audio file {audio.path}{nor}; --audio-root says where the audio is"
             ) from None
@@ -106,7 +111,10 @@ class Finder:
             raise FileNotFoundError
         if audio.kind == "parquet":
             cell = embedded_audio(audio.path, *audio.detail)
-            return self._content(Audio(self._find(cell))) if isinstance(cell, str) else cell
+            if isinstance(cell, str):
+                return self._content(Audio(self._find(cell)))
+            self._refuse_root("inside the Parquet file")
+            return cell
         with open(audio.path, "rb", buffering=0) as file:
             if audio.kind == "bytes":
                 file.seek(audio.detail[0])
@@ -115,9 +123,14 @@ class Finder:
             file.read(4096)
         return audio.path
 
+    def _refuse_root(self, what: str) -> None:
+        if self.root is not None:
+            raise BadRow(f"its audio is {what}, and no file under {self.root}; omit --audio-root")
+
     def _run(self, command: str) -> bytes:
         if not self.allow_commands:
             raise BadRow(f"its audio is a command, which only --allow-commands runs: {command}")
+        self._refuse_root("a command")
         done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
@@ -163,6 +176,23 @@ class Finder:
         if target != rate:
             samples = optional("soxr", "resampling").resample(samples, rate, target)
         return samples
+
+
+def ambiguous_ends(stated: Iterable[str]) -> frozenset[str]:
+    """The ends that different paths share, as ``anna/1.wav`` and ``bo/1.wav`` share ``1.wav``."""
+    paths = {path.replace("\\", "/") for path in stated}
+    # Most corpora have distinct names, and need not be taken apart further.
+    names = Counter(path.rpartition("/")[2] for path in paths)
+    namesakes = {_ends(path)[0] for path in paths if names[path.rpartition("/")[2]] > 1}
+    ends = Counter(end for path in namesakes for end in _ends(path))
+    return frozenset(end for end, count in ends.items() if count > 1)
+
+
+def _ends(stated: str) -> list[str]:
+    """``$root/a/b.wav`` has the ends ``a/b.wav`` and ``b.wav``."""
+    path = _PLACEHOLDER.split(stated.replace("\\", "/"))[-1]
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    return ["/".join(parts[i:]) for i in range(len(parts))] or [""]
 
 
 def _check_end(sound: Sound | DecodedSound, first: int, count: int | None, stated: float) -> None:

@@ -40,6 +40,12 @@ def holds_fractions(records: Records, name: str) -> bool:
     return any(re.search(r"[.,:]", str(value)) for value in values)
 
 
+def holds_milliseconds(records: Records, name: str) -> bool:
+    """Whether a column's cells name their unit, as in ``1500 ms``."""
+    values = records.values(name)
+    return 2 * sum(str(value).endswith("ms") for value in values) > len(values)
+
+
 def holds_lists(records: Records, name: str) -> bool:
     """Whether most of a column's values are lists of tokens."""
     values = records.values(name)

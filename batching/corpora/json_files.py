@@ -46,7 +46,16 @@ def read_json(file: TextFile, start: str, key: str | None, note: Callable[[str],
             return _under_key(file, key, lambda: [(1, text)])
     if is_one_record:
         return Records("JSON Lines", lambda: _json_lines(file))
-    return Records("JSON", lambda: _json_document(file, text, 1, []))
+    is_described = _is_record(top) and not json_items.is_keyed_by_id(top)
+    if is_described and (keys := list(json_items.rows_in(top))):
+        raise CorpusError(
+            f"{file.path}: its keys hold no objects; --records takes one of {listed(keys)}"
+        )
+    return Records(
+        "JSON",
+        lambda: _json_document(file, text, 1, []),
+        path_inside=lambda: json_items.path_inside(text, []),
+    )
 
 
 def _has_many_documents(file: TextFile, start: str) -> bool:
@@ -83,7 +92,7 @@ def _is_named(record: dict[str, Any]) -> bool:
 
 def _choose_key(file: TextFile, top: dict[str, Any], note: Callable[[str], None]) -> str | None:
     """The key of the items, unless they are at the top. Several keys need the user's choice."""
-    paths = list(json_items.collections_in(top))
+    paths = [collection.path for collection in json_items.collections_in(top)]
     keys = [".".join(path) for path in paths]
     outer = [".".join(a) for a in paths if not any(a[: len(b)] == b != a for b in paths)]
     if len(outer) > 1:
@@ -94,11 +103,13 @@ def _choose_key(file: TextFile, top: dict[str, Any], note: Callable[[str], None]
         note(f"the items are those under {outer[0]!r}{also}")
         return outer[0]
     if outer:
-        every = "; --records '*' reads them all" if outer == list(top) else ""
-        raise CorpusError(
-            f"{file.path}: several keys may hold the items; --records takes one of "
-            f"{listed(outer)}{every}"
-        )
+        offered = [key for key in json_items.keys_to_offer(top) if key in outer] or outer
+        ways = [f"--records takes one of {listed(offered)}"]
+        if others := [key for key in outer if key not in offered]:
+            ways.append(f"no lengths are stated under {listed(others)}")
+        if offered == list(top):
+            ways.append("--records '*' reads them all")
+        raise CorpusError(f"{file.path}: several keys may hold the items; {'; '.join(ways)}")
     # Lists of numbers or of lists may be anything, so they are only offered.
     if not _is_record(top) and (lists := [key for key in top if _is_unlabelled(top[key])]):
         every = "; --records . takes each list for an item" * (lists == list(top) and len(top) > 1)
@@ -126,12 +137,16 @@ def _under_key(
             if not found and not re.search(
                 rf'"{re.escape(path[-1] if path else "")}"\s*:\s*[{{\[]', text
             ):
-                keys = [".".join(path) for path in json_items.collections_in(_first_members(text))]
+                keys = json_items.keys_to_offer(_first_members(text))
                 way = f"; --records takes one of {listed(keys)}" if keys else ""
                 yield line, BadRow(f"nothing is listed under {key!r}{way}")
             yield from found
 
-    return Records("JSON", rows, under_key=True)
+    def path_inside() -> list[str]:
+        _, text = next(iter(documents()))
+        return json_items.path_inside(text, path)
+
+    return Records("JSON", rows, under_key=True, path_inside=path_inside)
 
 
 def _from_columns(file: TextFile, table: dict[str, list[Any]]) -> Records:

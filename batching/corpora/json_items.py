@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
@@ -23,6 +23,13 @@ class Member(NamedTuple):
     key: str | None
     value_start: int
     value: Any
+
+
+class Collection(NamedTuple):
+    """Items within a document."""
+
+    path: tuple[str, ...]  # the keys that lead to them
+    first_item: Any
 
 
 def members(text: str, at: int | None = None) -> Iterator[Member]:
@@ -73,11 +80,45 @@ def members_under(text: str, path: list[str], at: int | None = None) -> Iterator
                 yield from members_under(text, path[1:], value_start)
 
 
-def collections_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """The keys that lead to each array of objects, or object of objects, within a value."""
+def path_inside(text: str, path: list[str]) -> list[str]:
+    """The keys that lead into every item under ``path``. Items keyed by id take one more."""
+    first = next(members_under(text, path), None)
+    return path if first is None or first.key is None else [*path, "*"]
+
+
+def keys_to_offer(value: Any, above: Sequence[str] = ()) -> list[str]:
+    """What ``--records`` may name in a value that lies under the keys ``above``.
+
+    If the items under some keys state their lengths, only those keys are of use.
+    """
+    found = list(collections_in(value))
+    paths = [each.path for each in found if _states_a_length(each.first_item)]
+    paths = paths or [each.path for each in found]
+    return [".".join([*above, *path]) for path in paths]
+
+
+def _states_a_length(item: Any) -> bool:
+    names = [columns.normal(name) for name in item] if isinstance(item, dict) else []
+    kinds = filter(None, map(columns.length_kind, names))
+    has_length = any(rank < columns.COUNTS_RANK for rank, _ in kinds)
+    return has_length or columns.span_columns(names) is not None
+
+
+def rows_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
+    """The keys that lead through objects to an array of arrays."""
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        yield ".".join(path)
+    elif isinstance(value, dict) and len(path) < _DEEPEST:
+        for key in islice(value, MOST_KEYS):
+            yield from rows_in(value[key], (*path, key.replace(".", "?")))
+
+
+def collections_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[Collection]:
+    """Each array of objects, or object of objects, within a value."""
     holds_items = _holds_items(value)
     if path and holds_items:
-        yield path
+        items = value.values() if isinstance(value, dict) else value
+        yield Collection(path, next(iter(items)))
     if len(path) >= _DEEPEST:
         return
     if isinstance(value, list):
@@ -89,7 +130,7 @@ def collections_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str
         yield from _under_keys(value, path)
 
 
-def _under_keys(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _under_keys(value: Any, path: tuple[str, ...]) -> Iterator[Collection]:
     if isinstance(value, dict):
         for key in islice(value, MOST_KEYS):
             # A chat's turns are one item. A dot in a key would split the path.

@@ -83,16 +83,29 @@ def _guess(delimiter: str, table: Table, numbered: bool) -> _Guess | None:
         first_data = next(above, 0)
         headed = first_data > 0 and len(_filled(rows[first_data - 1][1])) == width
         rows = rows[first_data - headed :]
+    if _numbers_the_columns([cells for _, cells in rows]):
+        rows = rows[1:]
     number, cells = rows[0]
     if delimiter == " " and cells[0].endswith(","):
         return None
     is_data = _has_data(cells) or any(cell.count(" ") > 4 for cell in cells)
     layout = Layout(delimiter, number, cells)
     if numbered or delimiter == "|" or is_data:
-        layout = Layout(delimiter, number - 1, [str(i + 1) for i in range(width)])
+        # A row that names an audio file is no title, even if its other cells are missing.
+        first = min([number, *(line for line, row in table if row[1:] and is_audio_name(row[0]))])
+        layout = Layout(delimiter, first - 1, [str(i + 1) for i in range(width)])
     # To spaces, `a,1,b.wav` is one cell that names an audio file.
     has_data = _has_number if delimiter == " " else _has_data
     return _Guess(layout, sum(has_data(cells) for _, cells in rows), len(rows))
+
+
+def _numbers_the_columns(rows: list[list[str]]) -> bool:
+    """Whether the first row is pandas' ``0,1,2`` for unnamed columns. Its index has no name."""
+    first, *below = rows
+    cells = first if first[0] else first[1:]
+    if not below or cells != [str(i) for i in range(len(cells))]:
+        return False
+    return not first[0] or not any(all(map(is_number, _filled(row))) for row in below)
 
 
 def rest_column(rows: list[list[str]], delimiter: str) -> int | None:

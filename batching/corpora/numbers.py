@@ -1,4 +1,4 @@
-"""Lengths as people write them: 1.5, "1,5", "1 234,5", "1.5 s", "0:01.5"."""
+"""Lengths as people write them: 1.5, "1,5", "1 234,5", "1.5 s", "0:01.5", "PT1.5S"."""
 
 import math
 import re
@@ -18,15 +18,17 @@ _WRITTEN = {
     for mark, other in (".,", ",.")
 }
 _CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]\d(?:[.,]\d+)?)")
+_ISO_8601 = re.compile(r"PT(?=\d)(?:(\d{1,6})H)?(?:(\d{1,6})M)?(?:(\d{1,9}(?:[.,]\d+)?)S)?")
 _SECONDS = re.compile(r"(?<=\d)\s?(?:s|secs?|seconds?)$")
 
 
 def _readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that makes sense of the text."""
     text = _SECONDS.sub("", text.strip().lstrip("'"))
-    if len(text) > 100 or not re.match(r"\+?[.,]?\d", text):
+    text = text.replace("\N{FULLWIDTH FULL STOP}", ".")
+    if len(text) > 100 or not re.match(r"(\+?[.,]?|PT)\d", text):
         return {}
-    if clock := _CLOCK.fullmatch(text):
+    if clock := _CLOCK.fullmatch(text) or _ISO_8601.fullmatch(text):
         hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
         return dict.fromkeys(".,", round(3600 * hours + 60 * minutes + seconds, 9))
     return {

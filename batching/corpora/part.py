@@ -6,6 +6,7 @@ import os
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .audio import Audio, Finder
+from .audio import Audio, Finder, ambiguous_ends
 from .errors import BadRow, CorpusError, listed, shown
 from .numbers import to_length
 from .options import UNSTATED, Options
 
+VERY_LONG = 1000  # seconds
 NAMELESS = "\0"  # in place of a missing id, where the ids are a guess
 POSITION = object()  # in place of an id, for formats whose items are just numbered
 # The id, the length (None: ask the audio), the text, the audio (the leading
@@ -139,6 +141,13 @@ class Part:
                 add_end(len(details))
         self.ids = ids or None
 
+    def doubt_seconds(self) -> None:
+        """Say so if the lengths of the file just collected are rather milliseconds or samples."""
+        lengths = np.array(self._stated[self._files[-1][0] :])
+        is_very_long = np.nansum(lengths) > VERY_LONG * len(lengths)
+        if is_very_long and self.unit == "seconds" and not self.options.unit:
+            self.note("these are very long for seconds; --unit names another unit")
+
     def finder_for(self, path: Path) -> Finder:
         """What finds the audio that a file names."""
         folder = Path(os.path.abspath(path if path.is_dir() else path.parent))
@@ -153,6 +162,8 @@ class Part:
         options = self.options
         if self._stated:
             self.lengths, self._stated = np.array(self._stated), array("d")
+        if options.audio_root is not None and self.has_audio:
+            self._keep_namesakes_apart()
         if options.from_audio:
             if not self.has_audio:
                 raise CorpusError(f"{self.name}: --from-audio needs audio, and this names none")
@@ -177,6 +188,15 @@ class Part:
         if stated and self.lengths.min() == self.lengths.max():
             way = "; --from-audio measures the audio" * self.has_audio
             self.note(f"every length is {self.lengths[0]:g}, which may be a placeholder{way}")
+
+    def _keep_namesakes_apart(self) -> None:
+        """Under ``audio_root`` paths are shortened, which must not make two of them one."""
+        places = (self.details(i)[1] for i in range(self.count))
+        ambiguous = ambiguous_ends(place[0] for place in places if place)
+        self._files = [
+            (first, name, replace(finder, ambiguous=ambiguous))
+            for first, name, finder in self._files
+        ]
 
     def _are_no_ids(self, names: list[str]) -> bool:
         if self.ids_are_a_guess:

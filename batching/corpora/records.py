@@ -24,6 +24,7 @@ class Records:
     fields: Sequence[str] = ()  # where the file declares them; else the first records tell
     title: str = ""  # the line above a table
     under_key: bool = False  # whether they lie below the top of a JSON document
+    path_inside: Callable[[], list[str]] = list  # the keys that lead into each of them
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 
+from .. import contents
 from ..columns import is_media_name
 from ..errors import listed
 from ..part import Item, Part
@@ -14,6 +15,8 @@ def detect(source: Source) -> bool:
         return bool(source.audio_files)
     if not source.is_text:
         return source.is_media
+    if source.wanted:
+        return False
     paths = source.mostly(lambda line: is_media_name(line) and not re.search("[\t,;|]", line))
     return paths and is_media_name(source.head[0])
 
@@ -23,6 +26,9 @@ def read(source: Source, part: Part) -> None:
     part.ids_start_at = str(source.path if source.is_folder else source.path.parent)
     if source.is_text:
         part.format = "list of audio files"
+        table = source.forced_table  # as of `1.5 a.wav`, which may also be a file's name
+        if table and (numeric := contents.numeric_columns(table)):
+            part.length_advice = f"; without it, {contents.ways_to_read(table, numeric)}"
         part.collect(source.path, source.text.lines(), lambda line: _item(line.strip(), ""))
         return
     part.format = "audio folder" if source.is_folder else "audio file"

@@ -90,12 +90,15 @@ def _sentences(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, Sentence
         rows = (row for row in group if is_filled and not _is_no_word(*row))
         # Where there are tabs, a word may hold a space.
         split = ((n, line.split("\t" if "\t" in line else None, 30)) for n, line in rows)
-        if sentence := list(islice(split, _MOST_WORDS + 1)):
+        sentence = list(islice(split, _MOST_WORDS + 1))
+        if sentence and sentence[0][1][0] == "#" and _is_numbered(sentence[1:]):
+            del sentence[0]  # a comment that has tabs too
+        if sentence:
             yield sentence[0][0], sentence
 
 
 def _is_no_word(number: int, line: str) -> bool:
-    is_comment = line.startswith("# ") and "\t" not in line and not _TAG.fullmatch(line.split()[-1])
+    is_comment = line.startswith("# ") and ("\t" in line or not _TAG.fullmatch(line.split()[-1]))
     return bool(is_comment or _NO_WORD.match(line) or (number == 1 and _HEADER.match(line)))
 
 

@@ -9,8 +9,8 @@ from ..source import Source
 
 
 def detect(source: Source) -> bool:
-    """By the name of the audio field."""
-    if not source.is_json or source.wanted:
+    """By the name of the audio field. In another unit than seconds, it is just a table."""
+    if not source.is_json or source.wanted or source.options.unit not in (None, "seconds"):
         return False
     return any("audio_filepath" in row or "audio_filename" in row for row in source.table().sample)
 
@@ -43,6 +43,7 @@ def read(source: Source, part: Part) -> None:
         return f"{path}@{offset:.10g}", duration, text, (path, offset, duration), None
 
     part.collect(source.path, source.table().rows(), convert)
+    part.doubt_seconds()
     if marked:
         part.note(f"rows left out because they are marked _skipme: {marked:,}")
     if unread:

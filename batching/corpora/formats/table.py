@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import contents
+from ..errors import shown
 from ..numbers import is_number
 from ..part import NAMELESS, POSITION, Item, Part
 from ..source import Source
-from .table_lengths import VERY_LONG, Lengths
+from .table_lengths import Lengths
 from .table_roles import Roles, Row, locate
 
 _UNPLACED = ("a segment needs its times in seconds", 0.0, None, None, "unavailable")
@@ -26,6 +27,8 @@ def read(source: Source, part: Part) -> None:
     table = Table(source, part)
     part.format = table.records.kind + " table" * (table.records.delimiter is not None)
     part.ids_may_be_counters = not part.options.id_column
+    if table.records.title and not table.records.headed:
+        part.note(f"taken for a title: {shown(table.records.title)}")
     table.collect()
 
 
@@ -60,11 +63,8 @@ class Table(Roles):
             item = name_of(row, name), size, row.get(text) if text else None, place, None
             return item if adjust is None else adjust(row, item)
 
-        before = part.count
         part.collect(self.path, self.records.rows(), convert)
-        very_long = total > VERY_LONG * (part.count - before)
-        if very_long and part.unit == "seconds" and not part.options.unit:
-            part.note("these are very long for seconds; --unit names another unit")
+        part.doubt_seconds()
 
     def _names(self) -> Callable[[Row, str | None], Any]:
         """What gives the id, from a row and the name of its audio."""

@@ -7,15 +7,15 @@ from statistics import median
 from .. import columns, contents
 from ..cells import count_tokens, texts_in
 from ..errors import BadRow, CorpusError, listed
-from ..json_items import collections_in
+from ..json_items import keys_to_offer
 from ..numbers import between, is_number
 from ..options import UNSTATED
 from ..parquet import read_parquet
+from ..part import VERY_LONG
 from .plain_text import COUNTERS, counter
 from .table_roles import Roles, Row, Span
 
 _BARE_DURATION = re.compile(r"(audio_)?(durations?|dur)")  # seconds by custom, not by name
-VERY_LONG = 1000  # seconds
 _CALENDAR = 1e9  # a start beyond this is a date, in seconds since 1970
 
 
@@ -74,6 +74,8 @@ class Lengths:
 
     def _column_lengths(self, name: str, stated: str) -> Callable[[Row], float]:
         unit = self.part.option("unit")
+        if contents.holds_milliseconds(self.records, name):
+            unit = unit or "milliseconds"
         if (
             not unit
             and name != self.roles.usual_length
@@ -103,6 +105,8 @@ class Lengths:
 
     def _unit_of(self, span: Span) -> str:
         """Times are seconds by custom, but whole numbers often count something shorter."""
+        if contents.holds_milliseconds(self.records, span.end):
+            return "milliseconds"
         named = columns.unit_in(columns.normal(span.end))
         is_open = span.unit in ("seconds", UNSTATED) and not named
         spans = contents.sample_numbers(self.records, span.start, span.end)
@@ -181,8 +185,8 @@ class Lengths:
         if records.kind == "Parquet":  # only familiar columns were read so far
             records = read_parquet(self.path, names)
         ways = contents.ways_to_read(records.with_nested(records.nested_fields()))
-        if records.kind.startswith("JSON") and not records.under_key:
-            keys = [".".join(path) for path in collections_in(records.sample[:1])]
+        if records.kind.startswith("JSON"):
+            keys = keys_to_offer(records.sample[:1], records.path_inside())
             ways = f"--records takes one of {listed(keys)}; {ways}".rstrip("; ") if keys else ways
         return ways or f"none of {listed(names)} can be measured"
 

@@ -84,6 +84,9 @@ class Roles:
 
     def numbers(self, name: str, unit: str = "seconds") -> Callable[[Row], float]:
         """What reads a column's numbers, under the decimal mark that its values show."""
+        if contents.holds_milliseconds(self.records, name):
+            decimal = self.part.options.decimal
+            return lambda row: to_length(str(row[name]).removesuffix("ms").strip(), decimal)
         values = self.records.values(name)
         mark = self.part.options.decimal or decimal_mark(values)
         if mark is None and self.records.delimiter is not None:
@@ -99,7 +102,10 @@ class Roles:
             return ","
         if "," in value and counts and not european:
             return "."
-        if "." in value and (unit == "seconds" or not (counts or european)):
+        is_fraction = unit == "seconds" or not (counts or european)
+        if "." in value and is_fraction and not _look_like_thousands(self.records.values(name)):
+            if european:
+                self.part.note(f"{value!r} was read as a fraction; --decimal , reads thousands")
             return "."
         raise CorpusError(
             f"{self.path}: in the column {name!r}, {value!r} may be a fraction or thousands; "
@@ -116,6 +122,12 @@ def locate(value: Any) -> tuple[str | None, tuple[Any, ...] | None]:
             return value["name"], value["place"]
         value = value.get("path") or value.get("file")
     return (value, (value,)) if value else (None, None)
+
+
+def _look_like_thousands(values: list[str]) -> bool:
+    """Whether the only numbers of three digits have no point, as in 3.120, 960 and 1.733."""
+    hundreds = [value for value in values if re.fullmatch(r"\d{3}(\.\d+)?", value)]
+    return bool(hundreds) and not any("." in value for value in hundreds)
 
 
 def _is_text(value: object) -> bool:

@@ -34,13 +34,15 @@ def why_not_prose(source: Source) -> str | None:
     """What the text seems to be instead, and the options that read it as that."""
     rows = [line.split() for line in source.head]
     table = source.forced_table
+    if table and table.delimiter == " " and 2 * len(table.sample) < len(rows):
+        table = None  # most lines do not fit it
     numeric = contents.numeric_columns(table) if table and len(table.names) > 1 else []
     by_number = contents.ways_to_read(table, numeric) if table and numeric else ""
-    if table and numeric and table.delimiter != " ":
-        return f"a table of unfamiliar columns; {contents.ways_to_read(table)}"
     if _is_in_groups(source, rows):
         ways = "--format conll counts the lines between empty ones"
-        return f"words in groups; {ways}; --unit characters measures each line"
+        return f"words in groups; {ways}; {by_number or '--unit characters measures each line'}"
+    if table and numeric and table.delimiter != " ":
+        return f"a table of unfamiliar columns; {contents.ways_to_read(table)}"
     if source.mostly(lambda line: "\t" in line or line.count("|") > line.count(" | ")):
         cells = re.split(r"[\t|]", max(source.head, key=len))
         column = 1 + cells.index(max(cells, key=lambda cell: cell.count(" ")))
@@ -74,6 +76,7 @@ def why_not_prose(source: Source) -> str | None:
 def _is_in_groups(source: Source, rows: list[list[str]]) -> bool:
     """Whether empty lines part groups of lines that each have a word and as many tags."""
     groups = re.split(r"\n\s*\n", source.start.strip(), maxsplit=len(rows))
-    words = sum(not _NO_WORD.search(row[0]) for row in rows)
+    # The words may be numbered.
+    words = sum(not _NO_WORD.search(row[-1] if row[0].isdecimal() else row[0]) for row in rows)
     is_even = len(set(map(len, rows))) == 1 and len(rows) > 8
     return len(groups) > 2 and is_even and 2 * words > len(rows)

@@ -15,6 +15,7 @@ Lexicon = dict[str, list[list[str]]]
 def read_lexicon(path: Path) -> Lexicon:
     """Read a lexicon. ``WORD(2)``, or the same word again, is a further pronunciation."""
     lexicon: Lexicon = {}
+    joined = None  # the first line that is one field only because of its kind of spaces
     for number, (word, *rest) in numbered_fields(path):
         if word.startswith((";;", "##")) or (word == "#" and rest):
             continue
@@ -24,9 +25,22 @@ def read_lexicon(path: Path) -> Lexicon:
                 f"{path}, line {number}: {phones[0]} is not a phone; give a lexicon without "
                 "probabilities, such as Kaldi's lexicon.txt"
             )
+        if joined is None and not phones and len(word.split()) > 1:
+            joined = number
+        if any(len(phone.split()) > 1 for phone in phones):
+            raise _odd_spaces(path, number)
         known = lexicon.setdefault(re.sub(r"(?<=.)\(\d+\)$", "", word), [])
         if phones and phones not in known:
             known.append(phones)
     if not lexicon:
         raise ValueError(f"{path} has no words")
+    if joined is not None and any(lexicon.values()):
+        raise _odd_spaces(path, joined)
     return lexicon
+
+
+def _odd_spaces(path: Path, number: int) -> ValueError:
+    return ValueError(
+        f"{path}, line {number}: no-break or other unusual spaces part its fields; "
+        "replace them with plain spaces"
+    )
