@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import filterfalse, islice
+from itertools import compress, filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -148,7 +148,7 @@ class TextFile:
             if last:
                 lines.append(last)
             numbered = enumerate(lines, number)
-            yield from numbered if blank else [row for row in numbered if row[1].strip()]
+            yield from numbered if blank else compress(numbered, map(str.strip, lines))
             number += len(lines)
 
     def _sample(self) -> bytes:

@@ -42,8 +42,8 @@ def holds_fractions(records: Records, name: str) -> bool:
 
 def holds_milliseconds(records: Records, name: str) -> bool:
     """Whether a column's cells name their unit, as in ``1500 ms``."""
-    values = records.values(name)
-    return 2 * sum(str(value).endswith("ms") for value in values) > len(values)
+    texts = [str(value) for value in records.values(name)]
+    return 2 * sum(text.endswith("ms") and is_number(text[:-2]) for text in texts) > len(texts)
 
 
 def holds_lists(records: Records, name: str) -> bool:

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -180,7 +181,7 @@ def _drop_duplicates(parts: list[Part]) -> None:
         for part in named
     ]
     # Sorted hashes find out in a fraction of the memory of a set whether there are any.
-    hashes = np.fromiter((hash(key) for keys in ids for key in keys), np.int64)
+    hashes = np.fromiter(map(hash, chain.from_iterable(ids)), np.int64)
     hashes.sort()
     suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
     seen: dict[str, tuple[Part, int]] = {}

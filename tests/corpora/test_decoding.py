@@ -155,6 +155,30 @@ def test_nothing_outside_the_audio_root_is_loaded(path):
     assert read_corpus("lists/m.csv", audio_root=".").load_audio(0).any()
 
 
+def test_a_namesake_in_the_audio_root_does_not_stand_in():
+    write("m.csv", "wav,duration\n/old/anna/1.wav,1\n/old/bo/1.wav,1\n/old/bo/2.wav,1\n")
+    for name in ("1.wav", "bo/1.wav", "2.wav"):
+        write_audio(f"new/{name}", 1)
+    corpus = read_corpus("m.csv", audio_root="new")
+    assert "the other files of its name" in load_error(corpus)
+    assert corpus.locate_audio(1).path == os.path.abspath("new/bo/1.wav")
+    assert corpus.locate_audio(2).path == os.path.abspath("new/2.wav")
+
+
+def test_a_command_does_not_stand_in_for_the_audio_root():
+    write_audio("noisy/a.wav", 1)
+    write_audio("enhanced/a.wav", 1)
+    write("wav.scp", "a cat noisy/a.wav |\n")
+    assert "omit --audio-root" in refusal("wav.scp", allow_commands=True, audio_root="enhanced")
+    assert items(read_corpus("wav.scp", allow_commands=True)) == {"a": 1}
+
+
+def test_a_wav_that_is_cut_short_has_the_length_that_is_left():
+    data = write_audio("a.wav", 3).read_bytes()
+    assert items(read("a.wav", data[: -4 * RATE])) == {"a.wav": 1}
+    assert "ends at 1 s" in load_error(read("m.csv", "wav,duration\na.wav,3\n"))
+
+
 def test_channels_are_averaged_aloud_or_chosen():
     stereo = samples(write_audio("c/b.wav", 1, channels=2))
     write_audio("c/a.wav", 1)

@@ -77,6 +77,12 @@ TABLES = {
     "numbered.tsv": table("{i}\t{s}\t{e}\t0.9"),
     "foreign.csv": table("x{i};{s};{e}", "Name;von;bis\n").replace(".", ","),
     "header.csv": table("7{i},{d},16000", "Call,File Length (seconds),Rate (Hz)\n"),
+    "pandas.csv": table("u{i},{d},{bare}", "0,1,2\n"),
+    "pandas' index.csv": table("{i},{d},{bare}", ",0,1\n"),
+    "ms in cells.csv": table("u{i},{D} ms", "id,length\n"),
+    "ms in times.csv": table("{S}ms,{E}ms", "start,end\n"),
+    "iso.csv": table("u{i},PT0M{d}S", "id,duration\n"),
+    "wide points.csv": table("u{i},{d},{bare}").replace(".", "\N{FULLWIDTH FULL STOP}"),
     "camel.csv": table("7{i},{D},16000", "Calls,,\n\nCall,trackDurationMs,Rate\n"),
     "wav2letter.lst": table("u{i} /a/{i}.flac {d} {text}"),
     "quotes.lst": table('{i} /a/{i}.flac {d} "{text}'),
@@ -105,6 +111,7 @@ def test_tables_with_an_unusual_header_or_none(name):
 
 OFFSETS = [{"offsets": {"from": r["S"], "to": r["E"]}, "text": r["text"]} for r in ROWS]
 CHUNKS = [{"timestamp": [row["s"], row["e"]], "text": row["text"]} for row in ROWS]
+VIDEO = {"subset": "train", "annotations": CLIPS}
 ADVISED = {
     "sets.json": (json.dumps({"train": CLIPS, "dev": CLIPS[:2]}), SECONDS),
     "wrapped.json": (json.dumps({"a": {"data": CLIPS}, "b": {"data": CLIPS[:2]}}), SECONDS),
@@ -117,6 +124,11 @@ ADVISED = {
     "meta.jsonl": (json_lines(*({"id": r["i"], "m": {"duration": r["d"]}} for r in ROWS)), SECONDS),
     "calls.jsonl": (json_lines({"turn": CLIPS[:4]}, {"turn": CLIPS[4:]}), SECONDS),
     "calls.json": (json.dumps([{"turn": CLIPS[:4]}, {"turn": CLIPS[4:]}]), SECONDS),
+    "two kinds.json": (json.dumps({"texts": records(text="text"), "items": SEGMENTS}), SECONDS),
+    "deep.json": (json.dumps({"results": [{"best": [{"words": SEGMENTS}]}]}), SECONDS),
+    "videos.json": (json.dumps({"a": VIDEO, "b": VIDEO}), 2 * SECONDS),
+    "database.json": (json.dumps({"database": {"a": VIDEO, "b": VIDEO}}), 2 * SECONDS),
+    "path last.txt": (table("{d} {i}.wav"), SECONDS),
     "no text.csv": (table("{S},{E}", "start,end\n"), SECONDS),
     "shuffled.csv": ("".join(table("w,{s},{e}").splitlines(True)[::-1]), SECONDS[::-1]),
     "shuffled.tsv": ("".join(table("{S}\t{E}\t{text}").splitlines(True)[::-1]), MILLISECONDS[::-1]),
@@ -140,6 +152,22 @@ def test_keys_reach_through_lists_and_a_wrong_one_is_refused():
     assert "--records takes one of audios, audios.segments" in refusal("a.json", records="x")
     assert "does not apply" in refusal(write("a.csv", "id,length\na,1\n"), records="x")
     assert "needs --start-column" in refusal("a.csv", end_column="length")
+
+
+def test_rows_deep_in_a_document_that_has_times_of_its_own():
+    tiers = {"words": {"entries": [[row["s"], row["e"], row["text"]] for row in ROWS]}}
+    write("a.json", json.dumps({"start": 0, "end": 9.75, "tiers": tiers}, indent=1))
+    assert "--records takes one of tiers.words.entries" in refusal("a.json")
+    key = {"records": "tiers.words.entries"}
+    assert "--start-column value.0 --end-column value.1" in refusal("a.json", **key)
+    corpus = read_corpus("a.json", start_column="value.0", end_column="value.1", **key)
+    assert corpus.lengths.tolist() == SECONDS
+
+
+def test_a_first_row_without_its_length_is_not_lost():
+    rows = table("{i}.wav\t{D}")
+    assert "line 2" in refusal(write("a.tsv", f"/root\na.wav\t\n{rows}"))
+    assert "taken for a title: 'u'" in read("a.csv", "u,\n" + table("u{i},{d}")).describe()
 
 
 def test_one_line_with_an_id_is_one_item_whatever_it_holds():
@@ -200,6 +228,8 @@ WORD_A_LINE = {
     "classes.txt": sentences("{w}\t0"),
     "nouns.txt": sentences("{w} noun"),
     "numbered.txt": sentences("{n} {w} NN"),
+    "comments with tabs.conll": sentences("{w} _ _ O", "# id 5a3e\tdomain=en\n"),
+    "sources.tsv": sentences("{n}\t{w}\tO\tO", "#\tnews\t[2009]\n"),
     "hash.txt": sentences("{w} O").replace("no O", "# O"),
     "a.conllu": CONLLU.replace("2\t", "1.1\tx" + "\t_" * 8 + "\n2-3\txy" + "\t_" * 8 + "\n2\t"),
 }
@@ -212,7 +242,7 @@ def test_a_word_on_each_line(name, unit):
     assert (corpus.lengths.tolist(), corpus.unit, corpus.texts[0]) == (WORDS, "words", TEXTS[0])
 
 
-@pytest.mark.parametrize("form", ["{w} {w}s", "{w}\t{w}s"])
+@pytest.mark.parametrize("form", ["{w} {w}s", "{w}\t{w}s", "{n}\t{w}"])
 def test_words_with_unfamiliar_tags_are_advised_to_their_format(form):
     assert check_suggestions(write("a.txt", sentences(form)))[0].lengths.tolist() == WORDS
 

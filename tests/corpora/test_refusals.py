@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from batching.corpora import read_corpus
+from batching.corpora import CorpusError, read_corpus
 from tests.support import need, shared
 
-from .checks import check_suggestions, json_lines, read, refusal
+from .checks import check_suggestions, json_lines, read, refusal, suggestions
 from .trees import write
 
 SENTENCES = ["the kettle is on", "we left the gate open", "bring two chairs"] * 4
@@ -109,30 +109,34 @@ def test_prose_needs_no_option(content):
     assert read("a.txt", content).lengths.tolist() == [len(s.split()) for s in content.splitlines()]
 
 
-SHARED_REFUSALS = {"vits-a": "no audio file", "sphinx-a": "--audio-root", "textgrid-a": "TextGrid"}
-SHARED_REFUSALS |= {
-    "sensevoice-a": "target_len, source_len",
-    "headerless-pairs-a": "columns 2 and 5",
-}
-
-
-def shared_cases():
+def test_the_shared_files():
+    need("av")
     with shared("data/files/expected.tsv").open(encoding="utf-8") as table:
-        return {case["case"]: case for case in csv.DictReader(table, delimiter="\t")}
-
-
-def check_shared_file(case):
-    path = shared(f"data/files/{case['case']}/{case['file']}")
-    if case["case"] in SHARED_REFUSALS:
-        assert SHARED_REFUSALS[case["case"]] in refusal(path)
-    else:
-        corpus = read_corpus(path)
+        cases = list(csv.DictReader(table, delimiter="\t"))
+    for case in cases:
+        path = shared(f"data/files/{case['case']}/{case['file']}")
+        if case["rows"] == "refuse":
+            check_shared_refusal(case, refusal(path))
+            continue
+        try:
+            corpus = read_corpus(path)
+        except CorpusError as error:
+            assert "refusal" in case["note"] and "acceptable" in case["note"], error
+            check_shared_refusal(case, str(error))
+            if list(suggestions(str(error))):
+                assert float(case["total"]) in [c.lengths.sum() for c in check_suggestions(path)]
+            continue
         found = len(corpus), round(corpus.lengths.sum(), 6), corpus.unit
         unit = case["unit"].replace("as stated", corpus.unit)
         assert found == (int(case["rows"]), float(case["total"]), unit), path
 
 
-def test_the_shared_files():
-    need("av")
-    for case in shared_cases().values():
-        check_shared_file(case)
+def check_shared_refusal(case, message):
+    """The message says what the table's note asks for."""
+    cause = message.partition(case["file"])[2]
+    if "absent" in case["note"]:
+        assert "--audio-root" in cause
+    elif named := re.search(r"(?:should name|that names) (.+?)(?: is acceptable|$)", case["note"]):
+        assert named[1] in cause
+    else:
+        assert "--column takes one of" in cause

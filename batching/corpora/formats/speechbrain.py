@@ -61,7 +61,8 @@ def read(source: Source, part: Part) -> None:
     table.collect(adjust)
     if chunked:
         part.column, part.unit = "'stop' minus 'start'", "samples"
-        part.note("the durations are those of whole files; --per-second RATE gives seconds")
+        way = "" if part.options.per_second else "; --per-second RATE gives seconds"
+        part.note(f"the durations are those of whole files{way}")
 
 
 def _disagree(table: Table, span: Callable[[Row], tuple[float, float] | None]) -> bool:

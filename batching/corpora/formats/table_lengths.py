@@ -246,4 +246,5 @@ class Lengths:
         return many and "".join(self.records.values("2")).isdigit()
 
     def _is_numeric(self, name: str) -> bool:
-        return contents.holds_numbers(self.records, name)
+        records = self.records
+        return contents.holds_numbers(records, name) or contents.holds_milliseconds(records, name)
