@@ -103,6 +103,11 @@ def _read_part(name: str, options: Options) -> Part:
             part.finish()
     except OSError as error:
         raise CorpusError(f"{error.filename or name}: {error.strerror or error}") from None
+    except MemoryError:
+        raise CorpusError(
+            f"{name}: too large for the memory; a JSON or YAML document is held whole, "
+            "but JSON Lines and tables are not"
+        ) from None
     if len(part.lengths) == len(part.dropped):
         cause = f"{part.first_skipped} (no items: all are bad)"
         raise CorpusError(cause if part.skipped else f"{name}: no items")

@@ -74,6 +74,11 @@ def test_a_long_line_is_refused_unless_it_is_a_json_document(monkeypatch):
     assert len(read("a.json", json.dumps([{"duration": 1, "text": "b" * 900_000}]))) == 1
 
 
+def test_a_document_that_the_memory_cannot_hold(monkeypatch):
+    monkeypatch.setattr(text.TextFile, "whole", lambda self: bytes(1 << 62))
+    assert "a.json: too large for the memory" in refusal(write("a.json", "[1, 2]"))
+
+
 def test_an_array_that_claims_terabytes():
     file = io.BytesIO()
     header = {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}

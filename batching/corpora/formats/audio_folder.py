@@ -40,7 +40,7 @@ def read(source: Source, part: Part) -> None:
         chosen = part.choose_splits(name.split("/")[0] for name in names if "/" in name)
         names = [name for name in names if name.split("/")[0] in chosen]
     top = f"{folder.absolute()}/"
-    part.collect(folder, ((0, name) for name in names), lambda name: _item(name, top))
+    part.collect(source.path, ((0, name) for name in names), lambda name: _item(name, top))
 
 
 def _item(name: str, top: str) -> Item:
