@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +103,11 @@ def _read_part(name: str, options: Options) -> Part:
             part.finish()
     except OSError as error:
         raise CorpusError(f"{error.filename or name}: {error.strerror or error}") from None
+    except MemoryError:
+        raise CorpusError(
+            f"{name}: too large for the memory; a JSON or YAML document is held whole, "
+            "but JSON Lines and tables are not"
+        ) from None
     if len(part.lengths) == len(part.dropped):
         cause = f"{part.first_skipped} (no items: all are bad)"
         raise CorpusError(cause if part.skipped else f"{name}: no items")
@@ -180,7 +186,7 @@ def _drop_duplicates(parts: list[Part]) -> None:
         for part in named
     ]
     # Sorted hashes find out in a fraction of the memory of a set whether there are any.
-    hashes = np.fromiter((hash(key) for keys in ids for key in keys), np.int64)
+    hashes = np.fromiter(map(hash, chain.from_iterable(ids)), np.int64)
     hashes.sort()
     suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
     seen: dict[str, tuple[Part, int]] = {}
