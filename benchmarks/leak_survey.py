@@ -42,6 +42,7 @@ _SIZES = {
         ffn_hidden_size moe_intermediate_size shared_expert_intermediate_size lru_width
         shared_intermediate_size intermediate_size_mlp expert_ffn_hidden_size dim_ff
         attention_hidden_size moe_shared_expert_intermediate_size dense_intermediate_size
+        shared_experts_intermediate_size mlp_only_intermediate_size
         input_embedding_size output_embedding_size mlp_intermediate_size""",
     16: """head_dim d_head v_head_dim kv_channels kv_lora_rank q_lora_rank linear_key_head_dim
         linear_value_head_dim global_head_dim index_head_dim swa_head_dim dim_head o_lora_rank
@@ -58,21 +59,48 @@ _SIZES = {
     0: "num_kv_shared_layers",
 }
 SIZES = {name: size for size, names in _SIZES.items() for name in names.split()}
+# Where a model has one, it is made shorter than the items, as it may be in long rows.
+WINDOWS = {"sliding_window", "window_size", "attention_chunk_size", "floor_scale"}
+WINDOWS |= {"index_topk", "index_block_size", "keep_window_size"}  # of sparse attention
+WINDOW = 4
 _MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16}
 _LATENT = {"head_dim": 8}
+_ZAMBA = {"attention_hidden_size": 64, "attention_head_dim": 32}
+_INDEXER = {
+    "indexer_n_heads": 2,
+    "indexer_kv_heads": 1,
+    "indexer_head_dim": 16,
+    "indexer_budget": 4,
+    "indexer_compress_ratio": 2,
+}
 # What the general sizes do not settle.
 SPECIAL: dict[str, dict[str, Any]] = {
     "bamba": _MAMBA | {"attn_layer_indices": [1]},
+    "bailing_hybrid": {"num_local_experts": 16, "num_expert_group": 1},
     "codegen": {"n_head": 4},
+    "dots1": {"n_shared_experts": 1},
     "falcon_h1": _MAMBA | {"mamba_d_ssm": 64},
     "gpt_neo": {"attention_types": [[["global", "local"], 2]]},
     "granitemoehybrid": _MAMBA,
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
+    "kimi_linear": {"num_experts_per_token": 2},
+    "kolibri1_1": {"index_num_heads": 1},
     "lfm2": {"layer_types": ["conv", "full_attention"] * 2},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
     "mamba2": {"num_heads": 4},
+    "mimo_v2_flash": {"num_attention_heads": 4},
+    "minimax_m3_vl_text": {
+        "layer_types": ["full_attention", "indexed_attention"] * 2,
+        "index_topk_blocks": 2,
+    },
     "nemotron_h": {"mamba_num_heads": 4, "mamba_head_dim": 16},
+    "qwen4_exp": _INDEXER,
+    "qwen4_exp_text": _INDEXER,
+    "reformer": {"axial_pos_embds": False},
     "xmod": {"default_language": "en_XX"},
+    "zamba": _ZAMBA,
+    "zamba2": _ZAMBA,
+    "zaya": {"num_experts_per_tok": 1},
 }
 
 
@@ -87,6 +115,8 @@ def shrunk(config: Any, special: dict[str, Any]) -> Any:
             options[name] = shrunk(inner, special).to_dict()
         elif name in SIZES and not isinstance(value, list):
             options[name] = SIZES[name]
+        elif name in WINDOWS and isinstance(value, int):
+            options[name] = WINDOW
         elif name.endswith("token_id") and isinstance(value, int | list):
             is_small = isinstance(value, int) and value < 3
             options[name] = value if is_small else 100 + len(options) % 20

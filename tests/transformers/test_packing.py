@@ -118,6 +118,7 @@ def test_models_that_are_not_causal_are_refused(tmp_path):
         ("mixtral", "sound and accepted"),
         ("bloom", "wrong and refused"),
         ("lfm2", "wrong and refused"),
+        ("roberta", "wrong and refused"),
         ("qwen3_5_text", "wrong and refused"),
     ],
 )
@@ -131,6 +132,17 @@ def test_the_verdict_in_every_precision_is_the_truth_in_float64(kind, outcome):
 def test_experts_whose_rounding_changes_with_the_neighbours_raise_no_alarm(tmp_path, seed):
     model = new_model("mixtral", hidden_size=128, num_hidden_layers=3, router_jitter_noise=0.1)
     assert len(loader_of(tmp_path, model, sampler=packed(seed=seed))) == 2
+
+
+@newest
+def test_positions_must_start_where_the_model_starts_them(tmp_path):
+    rates = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    model = new_model("roberta", is_decoder=True, use_cache=False, pad_token_id=1, **rates)
+    for collator in None, transformers.DataCollatorWithFlattening():
+        with pytest.raises(ValueError, match="position_ids_start=2"):
+            loader_of(tmp_path, model, collator)
+    advised = transformers.DataCollatorWithFlattening(position_ids_start=2)
+    assert error_of(whole_step(tmp_path, model, packed(), advised), singly(model)) < 1e-5
 
 
 UNPADDED = batching.RandomBatchSampler(LENGTHS, budget=batching.Budget(128, padded=False))

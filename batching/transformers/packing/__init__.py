@@ -1,7 +1,8 @@
 """Packed rows for causal language models.
 
 ``collate.py`` makes them, also out of what a collator has padded. ``trial.py`` finds out whether a
-model keeps their items apart, and ``choice.py`` decides what a trainer gets, or refuses it.
+model keeps their items apart, and ``positions.py`` whether it places them rightly. ``choice.py``
+decides what a trainer gets, or refuses it.
 """
 
 from .choice import check_packing, collator_for

@@ -18,6 +18,7 @@ from ...torch.check.sandbox import seeded
 from ...torch.distributed import gather
 from .. import private
 from .collate import Collate, Repacked, is_packed_by_us, pack_collate, pack_fields
+from .positions import check_positions
 from .trial import leaks
 
 _PAD_INSTEAD = "use AutoBatchSampler with a collator that pads"
@@ -127,7 +128,8 @@ def _arguments_of(model: Any) -> frozenset[str]:
 
 
 def _try(trainer: Any, items: list[Any], collate: Collate, must_tell: bool) -> None:
-    """Refuse a model that mixes items, and with ``must_tell`` one that cannot be tried."""
+    """Refuse a model that mixes or misplaces items; with ``must_tell``, also an untried one."""
+    check_positions(trainer.model, collate(copy.deepcopy(items)))
     question = "whether it keeps packed items apart"
     if private.is_sharded(trainer):
         warn_user(f"a sharded model cannot be tried for {question}: start once without sharding")
