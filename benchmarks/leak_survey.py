@@ -76,7 +76,6 @@ _INDEXER = {
 # What the general sizes do not settle.
 SPECIAL: dict[str, dict[str, Any]] = {
     "bamba": _MAMBA | {"attn_layer_indices": [1]},
-    "bailing_hybrid": {"num_local_experts": 16, "num_expert_group": 1},
     "codegen": {"n_head": 4},
     "dots1": {"n_shared_experts": 1},
     "falcon_h1": _MAMBA | {"mamba_d_ssm": 64},

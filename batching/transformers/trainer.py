@@ -21,7 +21,7 @@ from . import private
 from .eval_batches import Round, deal, like_training
 from .evaluation import Evaluation
 from .loader import TrainLoader
-from .packing import check_packing, collator_for
+from .packing import check_packing, collator_for, warn_of_packed_stream
 from .progress import Progress
 from .steps import StepRunner
 from .stream import StreamProgress
@@ -101,6 +101,8 @@ class Trainer(transformers.Trainer):
         check_trl(self)
         if self.batch_sampler is not None:
             check_packing(self)
+        elif self._streams:
+            warn_of_packed_stream(self)
 
     @property
     def _streams(self) -> bool:

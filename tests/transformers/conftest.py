@@ -10,7 +10,7 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(autouse=True)
 def _as_it_was():
-    """Trainers leave settings in the environment, and scan all objects for garbage at each start."""
+    """Trainers leave settings in the environment, and collect all garbage at each start."""
     before = dict(os.environ)
     gc.freeze()
     yield

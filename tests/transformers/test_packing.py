@@ -26,6 +26,7 @@ from tests.transformers.tiny import (
 )
 
 # isort: split
+from batching.torch import BatchedStream
 from batching.transformers import pack_collate
 from benchmarks import leak_survey
 
@@ -119,6 +120,7 @@ def test_models_that_are_not_causal_are_refused(tmp_path):
         ("bloom", "wrong and refused"),
         ("lfm2", "wrong and refused"),
         ("roberta", "wrong and refused"),
+        ("llama4_text", "wrong and refused"),
         ("qwen3_5_text", "wrong and refused"),
     ],
 )
@@ -143,6 +145,15 @@ def test_positions_must_start_where_the_model_starts_them(tmp_path):
             loader_of(tmp_path, model, collator)
     advised = transformers.DataCollatorWithFlattening(position_ids_start=2)
     assert error_of(whole_step(tmp_path, model, packed(), advised), singly(model)) < 1e-5
+
+
+@newest
+def test_llama_4_is_accepted_in_rows_too_short_for_it_to_scale_attention():
+    model = leak_survey.small_model("llama4_text")
+    for layer in model.model.layers:
+        layer.self_attn.floor_scale = leak_survey.ROW + 1
+    assert leak_survey.error_of_packing(model) < leak_survey.SOUND_BELOW
+    assert leak_survey.is_accepted(model, torch.float32)
 
 
 UNPADDED = batching.RandomBatchSampler(LENGTHS, budget=batching.Budget(128, padded=False))
@@ -196,6 +207,12 @@ def test_a_model_that_cannot_be_tried_is_not_passed_in_silence(tmp_path):
         loader_of(tmp_path, model)
     with pytest.warns(UserWarning, match="cannot be followed.*check_model"):
         loader_of(tmp_path, model, pack_collate)
+
+
+def test_a_packed_stream_is_not_passed_in_silence(tmp_path):
+    stream = BatchedStream(ITEMS, lambda item: len(item["input_ids"]), budget=128)
+    with pytest.warns(UserWarning, match="on a stream, the model is not tried"):
+        Trainer(new_model(), one_step(tmp_path), pack_collate, stream)
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -5,7 +5,7 @@ model keeps their items apart, and ``positions.py`` whether it places them right
 decides what a trainer gets, or refuses it.
 """
 
-from .choice import check_packing, collator_for
+from .choice import check_packing, collator_for, warn_of_packed_stream
 from .collate import pack_collate
 
-__all__ = ["check_packing", "collator_for", "pack_collate"]
+__all__ = ["check_packing", "collator_for", "pack_collate", "warn_of_packed_stream"]

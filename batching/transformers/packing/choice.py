@@ -34,6 +34,15 @@ def check_packing(trainer: Any) -> None:
         )
 
 
+def warn_of_packed_stream(trainer: Any) -> None:
+    """Say that the model is not tried, as that would take items out of the stream."""
+    if _is_known_to_pack(trainer.data_collator):
+        warn_user(
+            "on a stream, the model is not tried for whether it keeps packed items apart: start "
+            "once with a batch_sampler on a few items"
+        )
+
+
 def collator_for(trainer: Any, dataset: Any, own: Collate) -> Collate:
     """The trainer's ``own`` collator, or one that packs what that pads. Packed rows are tried."""
     if not _may_pack(trainer):
@@ -58,11 +67,13 @@ def collator_for(trainer: Any, dataset: Any, own: Collate) -> Collate:
 def _may_pack(trainer: Any) -> bool:
     """Whether the sampler or the collator suggests that items share rows."""
     cost = internal.cost(trainer.batch_sampler)
-    collator = trainer.data_collator
+    counts_no_padding = isinstance(cost, PackedRows) or not cost.budget().padded
+    return counts_no_padding or _is_known_to_pack(trainer.data_collator)
+
+
+def _is_known_to_pack(collator: Any) -> bool:
     return (
-        isinstance(cost, PackedRows)
-        or not cost.budget().padded
-        or isinstance(collator, transformers.DataCollatorWithFlattening)
+        isinstance(collator, transformers.DataCollatorWithFlattening)
         or getattr(collator, "func", collator) is pack_collate
         or getattr(collator, "padding_free", False)  # TRL's
     )

@@ -14,11 +14,14 @@ from ...core.errors import Refusal
 
 
 def check_positions(model: nn.Module, batch: Mapping[str, Any]) -> None:
-    """Refuse a packed batch whose ``position_ids`` start below the model's first position."""
+    """Refuse a packed batch whose items the model would take to be at other positions."""
     positions = batch.get("position_ids")
-    if not isinstance(positions, Tensor):
-        return
-    start = int(positions.flatten()[0])
+    if isinstance(positions, Tensor):
+        _check_start(model, int(positions.flatten()[0]))
+        _check_row_length(model, positions.shape[-1])
+
+
+def _check_start(model: nn.Module, start: int) -> None:
     first = _first_position(model)
     if start < first:
         raise Refusal(
@@ -36,3 +39,14 @@ def _first_position(model: nn.Module) -> int:
         if is_table and module.padding_idx is not None:
             return module.padding_idx + 1
     return 0
+
+
+def _check_row_length(model: Any, row_length: int) -> None:
+    """Llama 4 scales attention far into a sequence, and measures that from the start of the row."""
+    for module in model.modules():
+        if getattr(module, "attn_temperature_tuning", False) and row_length >= module.floor_scale:
+            raise Refusal(
+                f"{type(model).__name__} scales attention by a token's place in its row, not in "
+                f"its item, in rows of {module.floor_scale:,} tokens or more",
+                "use a shorter row_length, or AutoBatchSampler with a collator that pads",
+            )
