@@ -56,7 +56,7 @@ def step_of(trainer):
 
 def whole_step(folder, model, sampler, collator=None, items=ITEMS, kind=Trainer):
     """Of one step over all items, on a copy of the model."""
-    args = one_step(folder)
+    args = one_step(folder, logging_steps=1)  # only a logged loss is averaged over the ranks
     args.gradient_accumulation_steps = len(sampler.replace(world_size=args.world_size))
     return step_of(kind(copy.deepcopy(model), args, collator, items, batch_sampler=sampler))
 
