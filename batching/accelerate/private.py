@@ -31,6 +31,14 @@ def set_batches_done(accelerator: Any, count: int) -> None:
     accelerator.step = count
 
 
+def forget_preparation(model: Any) -> bool:
+    """Let ``prepare`` wrap a model that it would pass over as done; say if it was such a one."""
+    was_prepared = getattr(model, "_is_accelerate_prepared", False)
+    if was_prepared:
+        model._is_accelerate_prepared = False
+    return was_prepared
+
+
 def parallel_size(accelerator: Any, name: str) -> int:
     """The ``sp_size`` or ``cp_size``; 1 in releases that do not have it yet."""
     return getattr(getattr(accelerator, "parallelism_config", None), name, 1)

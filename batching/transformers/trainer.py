@@ -7,12 +7,14 @@ from functools import partial
 from typing import Any
 
 import transformers
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, IterableDataset
 from transformers.trainer_utils import get_last_checkpoint
 
 from .._adapters.seeds import warn_if_unseeded
 from .._adapters.versions import require, version_of
 from ..accelerate.devices import data_parallel_ranks, on_device
+from ..accelerate.private import forget_preparation
 from ..core.checks import check_int, warn_user
 from ..core.sampler import BatchSampler
 from ..torch.distributed import gather
@@ -141,6 +143,7 @@ class Trainer(transformers.Trainer):
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:
         """Train. A checkpoint may come from other ranks, accumulation or limits."""
+        self._undo_preparation_for_evaluation()
         run = partial(super().train, resume_from_checkpoint, *args, **options)
         if self.batch_sampler is None and not self._streams:
             return run()
@@ -158,6 +161,15 @@ class Trainer(transformers.Trainer):
         finally:
             progress.finish()
             self.remove_callback(progress)
+
+    def _undo_preparation_for_evaluation(self) -> None:
+        """After ``evaluate``, the model would get no DDP, and each process would train its own."""
+        if not self.accelerator.distributed_type.startswith("MULTI_"):  # all that use plain DDP
+            return
+        if any(isinstance(each, DistributedDataParallel) for each in self.model_wrapped.modules()):
+            return
+        if forget_preparation(self.model):
+            self.model_wrapped = self.model
 
     def get_train_dataloader(self) -> Any:
         """The trainer's own loader, with its column removal and seeding, on our batches."""

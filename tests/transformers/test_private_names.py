@@ -29,7 +29,8 @@ NAMES = {
     "accelerate": """accelerator.gradient_state accelerator.step accelerator.parallelism_config
         accelerator.torch_device_mesh accelerator.state.deepspeed_plugin layout.sp_size
         layout.cp_size mixin.begin mixin.end mixin.end_of_dataloader shard.batch_sampler
-        shard.process_index shard.num_processes plugin.deepspeed_config""",
+        shard.process_index shard.num_processes plugin.deepspeed_config
+        prepared._is_accelerate_prepared""",
 }
 OURS_OR_PYTHONS = {"insert", "startswith", "__mro__", "__module__", "torch_tp_plugin"}
 
@@ -54,8 +55,10 @@ def test_accelerate():
     accelerate = need("accelerate")
     loaders = accelerate.data_loader
     sampler = batching.RandomBatchSampler(LENGTHS, batch_size=2).plan()
+    accelerator = accelerate.Accelerator(cpu=True)
     found = {
-        "accelerator": accelerate.Accelerator(cpu=True),
+        "accelerator": accelerator,
+        "prepared": accelerator.prepare(new_model()),
         "layout": accelerate.ParallelismConfig(),
         "mixin": type("Loader", (loaders.DataLoaderStateMixin,), {}),
         "shard": loaders.BatchSamplerShard(sampler, 2, even_batches=False),
