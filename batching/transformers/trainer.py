@@ -64,6 +64,8 @@ class Trainer(transformers.Trainer):
             counts them as ``batching/skipped``.
     """
 
+    model_wrapped: Any  # the base class's: the model within DDP, DeepSpeed or the like
+
     def __init__(
         self,
         *args: Any,

@@ -90,7 +90,7 @@ def _first_third(item: Item) -> Item:
     length = len(item["input_ids"])
     cut = dict(item)
     for name, value in item.items():
-        is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+        is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
         if is_sequence and len(value) == length:
             cut[name] = value[: max(1, length // 3)]
     return cut
