@@ -7,12 +7,14 @@ from functools import partial
 from typing import Any
 
 import transformers
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, IterableDataset
 from transformers.trainer_utils import get_last_checkpoint
 
 from .._adapters.seeds import warn_if_unseeded
 from .._adapters.versions import require, version_of
 from ..accelerate.devices import data_parallel_ranks, on_device
+from ..accelerate.private import forget_preparation
 from ..core.checks import check_int, warn_user
 from ..core.sampler import BatchSampler
 from ..torch.distributed import gather
@@ -21,7 +23,7 @@ from . import private
 from .eval_batches import Round, deal, like_training
 from .evaluation import Evaluation
 from .loader import TrainLoader
-from .packing import check_packing, collator_for
+from .packing import check_packing, collator_for, warn_of_packed_stream
 from .progress import Progress
 from .steps import StepRunner
 from .stream import StreamProgress
@@ -62,6 +64,8 @@ class Trainer(transformers.Trainer):
             counts them as ``batching/skipped``.
     """
 
+    model_wrapped: Any  # the base class's: the model within DDP, DeepSpeed or the like
+
     def __init__(
         self,
         *args: Any,
@@ -101,6 +105,8 @@ class Trainer(transformers.Trainer):
         check_trl(self)
         if self.batch_sampler is not None:
             check_packing(self)
+        elif self._streams:
+            warn_of_packed_stream(self)
 
     @property
     def _streams(self) -> bool:
@@ -139,6 +145,7 @@ class Trainer(transformers.Trainer):
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:
         """Train. A checkpoint may come from other ranks, accumulation or limits."""
+        self._undo_preparation_for_evaluation()
         run = partial(super().train, resume_from_checkpoint, *args, **options)
         if self.batch_sampler is None and not self._streams:
             return run()
@@ -156,6 +163,15 @@ class Trainer(transformers.Trainer):
         finally:
             progress.finish()
             self.remove_callback(progress)
+
+    def _undo_preparation_for_evaluation(self) -> None:
+        """After ``evaluate``, the model would get no DDP, and each process would train its own."""
+        if not self.accelerator.distributed_type.startswith("MULTI_"):  # all that use plain DDP
+            return
+        if any(isinstance(each, DistributedDataParallel) for each in self.model_wrapped.modules()):
+            return
+        if forget_preparation(self.model):
+            self.model_wrapped = self.model
 
     def get_train_dataloader(self) -> Any:
         """The trainer's own loader, with its column removal and seeding, on our batches."""

@@ -18,6 +18,7 @@ from ...torch.check.sandbox import seeded
 from ...torch.distributed import gather
 from .. import private
 from .collate import Collate, Repacked, is_packed_by_us, pack_collate, pack_fields
+from .positions import check_positions
 from .trial import leaks
 
 _PAD_INSTEAD = "use AutoBatchSampler with a collator that pads"
@@ -30,6 +31,15 @@ def check_packing(trainer: Any) -> None:
         raise Refusal(
             "context parallelism (cp_size) drops the mask that keeps packed items apart",
             _PAD_INSTEAD,
+        )
+
+
+def warn_of_packed_stream(trainer: Any) -> None:
+    """Say that the model is not tried, as that would take items out of the stream."""
+    if _is_known_to_pack(trainer.data_collator):
+        warn_user(
+            "on a stream, the model is not tried for whether it keeps packed items apart: start "
+            "once with a batch_sampler on a few items"
         )
 
 
@@ -57,11 +67,13 @@ def collator_for(trainer: Any, dataset: Any, own: Collate) -> Collate:
 def _may_pack(trainer: Any) -> bool:
     """Whether the sampler or the collator suggests that items share rows."""
     cost = internal.cost(trainer.batch_sampler)
-    collator = trainer.data_collator
+    counts_no_padding = isinstance(cost, PackedRows) or not cost.budget().padded
+    return counts_no_padding or _is_known_to_pack(trainer.data_collator)
+
+
+def _is_known_to_pack(collator: Any) -> bool:
     return (
-        isinstance(cost, PackedRows)
-        or not cost.budget().padded
-        or isinstance(collator, transformers.DataCollatorWithFlattening)
+        isinstance(collator, transformers.DataCollatorWithFlattening)
         or getattr(collator, "func", collator) is pack_collate
         or getattr(collator, "padding_free", False)  # TRL's
     )
@@ -127,7 +139,8 @@ def _arguments_of(model: Any) -> frozenset[str]:
 
 
 def _try(trainer: Any, items: list[Any], collate: Collate, must_tell: bool) -> None:
-    """Refuse a model that mixes items, and with ``must_tell`` one that cannot be tried."""
+    """Refuse a model that mixes or misplaces items; with ``must_tell``, also an untried one."""
+    check_positions(trainer.model, collate(copy.deepcopy(items)))
     question = "whether it keeps packed items apart"
     if private.is_sharded(trainer):
         warn_user(f"a sharded model cannot be tried for {question}: start once without sharding")
