@@ -11,8 +11,6 @@ from tests.support import ROOT, need
 
 DATASETS = "stream/sources/datasets.py"
 STANDARD = {"_make", "_replace", "_asdict", "_fields", "_getframe", "_exit"}  # Python's own
-# These have yet to move to torch/private.py.
-OF_THE_MODEL_CHECK = {"_BatchNorm", "_buffers"}
 
 
 def defined(tree):
@@ -29,7 +27,7 @@ def test_no_other_file_uses_one():
     package = ROOT / "batching"
     paths = [path.relative_to(package).as_posix() for path in package.rglob("*.py")]
     trees = {path: tree_of(path) for path in paths if not path.endswith(("private.py", DATASETS))}
-    allowed = STANDARD.union(OF_THE_MODEL_CHECK, *map(defined, trees.values()))
+    allowed = STANDARD.union(*map(defined, trees.values()))
     found = {
         f"{path}: {name}"
         for path, tree in trees.items()
@@ -48,7 +46,6 @@ def test_pytorch(monkeypatch):
     modules = torch.nn.modules
     owners = torch, modules.module, modules.batchnorm, torch.nn.LSTM(1, 1), dist.ProcessGroup
     assert missing("torch/private.py", *owners, backend.options) == set()
-    assert all(any(hasattr(owner, name) for owner in owners) for name in OF_THE_MODEL_CHECK)
 
 
 @pytest.mark.slow

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.modules import batchnorm
 from torch.nn.modules import module as modules
 
 # Unlike torch.compiler.disable, this decorator does not import the compiler until it is called.
@@ -16,6 +19,26 @@ never_compiled = torch._disable_dynamo
 def is_compiled(module: nn.Module) -> bool:
     """Whether its ``compile`` method has been called."""
     return module._compiled_call_impl is not None
+
+
+@contextmanager
+def uncompiled(module: nn.Module) -> Iterator[None]:
+    """Set aside what its ``compile`` method has done. Its parts stay compiled."""
+    compiled, module._compiled_call_impl = module._compiled_call_impl, None
+    try:
+        yield
+    finally:
+        module._compiled_call_impl = compiled
+
+
+def is_batch_norm(module: nn.Module) -> bool:
+    """Whether it is any kind of batch normalisation, also a lazy or another library's."""
+    return isinstance(module, batchnorm._BatchNorm)
+
+
+def own_buffers(module: nn.Module) -> dict[str, torch.Tensor | None]:
+    """Its buffers by name, with those that are still ``None``, which ``named_buffers`` omits."""
+    return dict(module._buffers)
 
 
 def has_hooks(module: nn.Module) -> bool:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..._adapters.sizes import shapes_of
 from ...core.checks import warn_user
 from ...windows import map_fields
 from ..collate import pad_collate
+from ..private import is_batch_norm
 from . import rounding
 from .influence import influence
 from .outputs import Parts, Run, split_outputs
@@ -216,7 +216,7 @@ def _detached(value: Any) -> Any:
 
 def _usual_cause_of_mixing(model: Sandbox, run: Run) -> str:
     causes = []
-    if any(isinstance(each, _BatchNorm) and each.training for each in model.modules):
+    if any(is_batch_norm(each) and each.training for each in model.modules):
         causes.append("Batch normalisation does so in training; call eval() to check inference.")
     if run.packing is not None:
         causes.append("In rows, a convolution may reach across the gap, or a layer ignore it.")

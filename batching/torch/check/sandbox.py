@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
+
+from ..private import is_batch_norm, own_buffers
 
 _LARGEST_TABLE = 1 << 20  # a larger buffer of whole numbers holds quantised weights
 
@@ -85,9 +86,9 @@ class Sandbox:
     def _borrow(self, module: nn.Module, undo: ExitStack) -> None:
         """Give the module copies of its buffers, and set its mode, until the call is over."""
         undo.callback(setattr, module, "training", module.training)
-        if self._is_random and not isinstance(module, _BatchNorm):
+        if self._is_random and not is_batch_norm(module):
             module.training = False
-        for name, buffer in list(module._buffers.items()):
+        for name, buffer in own_buffers(module).items():
             if not isinstance(buffer, nn.UninitializedBuffer):
                 undo.callback(setattr, module, name, buffer)
                 setattr(module, name, _copy_of(buffer))

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from ...torch.check.influence import influence
 from ...torch.check.sandbox import Sandbox
+from ...torch.private import uncompiled
 from .. import private
-from ..wrapping import replaced
 from .collate import Collate, Item, is_packed_by_us
 
 
@@ -110,7 +110,7 @@ def _hidden_states(trainer: Any, model: Any, /, **inputs: Any) -> list[Tensor]:
         for module in _outer_modules(model):
             undo.enter_context(module.register_forward_hook(stop_at_states))
             # Compiling the whole model for one call could take minutes. Its parts stay compiled.
-            undo.enter_context(replaced(module, _compiled_call_impl=None))
+            undo.enter_context(uncompiled(module))
         try:
             _compute(trainer, model, inputs)
         except _Reached as reached:
