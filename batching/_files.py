@@ -11,9 +11,17 @@ from pathlib import Path
 
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Give a scratch path with the same suffix, and move it to ``path`` if all went well."""
-    target = Path(path)
-    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    """Give a scratch path with the same suffix, and move it to ``path`` if all went well.
+
+    A link stays a link. A pipe or a device, such as ``/dev/stdout``, is written to as it is.
+    """
+    named = Path(path)
+    if named.exists() and not (named.is_file() or named.is_dir()):
+        yield named
+        return
+
+    target = Path(os.path.realpath(named))
+    scratch = target.with_name(f".{uuid.uuid4().hex}{named.suffix}")
     try:
         yield scratch
         with open(scratch, "rb+") as file:
@@ -21,7 +29,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         os.replace(scratch, target)
     except OSError as error:
         if error.filename in (scratch, str(scratch)):
-            error.filename = str(target)  # the user has never heard of the scratch file
+            error.filename = str(named)  # the user has never heard of the scratch file
         raise
     finally:
         scratch.unlink(missing_ok=True)

@@ -142,6 +142,17 @@ def test_autocast_with_an_output_in_float32(name, sound):
             check_model(mixed, ITEMS)
 
 
+def test_autocast_within_a_layer_that_returns_float32():
+    torch.manual_seed(0)
+    gru = torch.nn.GRU(16, 16, 2, batch_first=True)
+
+    def mixed(batch, _):
+        with torch.autocast("cpu", torch.bfloat16):
+            return gru(batch)[0]
+
+    check_model(mixed, [torch.randn(length, 16) for length in (31, 12, 50, 7, 44, 23)])
+
+
 def random_states():
     return random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist()
 

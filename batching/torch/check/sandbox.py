@@ -155,6 +155,10 @@ class _RecordTypes(TorchFunctionMode):
         first = result[0] if isinstance(result, tuple) and result else result
         if isinstance(first, Tensor) and first.is_floating_point():
             self.dtypes.add(first.dtype)
+            # A fused layer, such as a GRU, may round inside and still return float32.
+            device = first.device.type
+            if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+                self.dtypes.add(torch.get_autocast_dtype(device))
         return result
 
 
