@@ -122,7 +122,7 @@ class Source:
         if self.is_json or "json" in self.suffix:
             return read_json(self.text, self.start, self.options.records, self._note)
         if self.suffix in (".yaml", ".yml"):
-            return read_yaml(self.text)
+            return read_yaml(self.text, self._note)
         surely = self.suffix in (".csv", ".tsv") or self.options.format == "table"
         surely = surely or bool(self.wanted) or self.mostly(_is_row)
         records = read_delimited(self.text, self.wanted, surely)

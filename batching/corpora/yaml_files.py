@@ -1,6 +1,6 @@
 """YAML as records, each with the line on which it starts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .errors import CorpusError, optional
@@ -13,20 +13,20 @@ MAX_YAML = 256 << 20
 MAX_YAML_GROWTH = 100  # aliases may multiply the number of values by this much
 
 
-def read_yaml(file: TextFile) -> Records:
-    """A YAML list of items, or a mapping from ids to them."""
-    rows = list(_yaml_rows(file))
+def read_yaml(file: TextFile, note: Callable[[str], None]) -> Records:
+    """A YAML list of items, at the top or under a key, or a mapping from ids to them."""
+    rows = list(_yaml_rows(file, note))
     return Records("YAML", lambda: iter(rows))
 
 
-def _yaml_rows(file: TextFile) -> Rows:
+def _yaml_rows(file: TextFile, note: Callable[[str], None]) -> Rows:
     yaml = optional("yaml", f"{file.path}: reading YAML")
     text = file.whole(MAX_YAML)
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
         _check_yaml_size(file, yaml, yaml.parse(text, loader))
         builder = loader(text)
-        top = builder.get_single_node()
+        top = _items_of(builder.get_single_node(), note)
         if isinstance(top, yaml.CollectionNode):
             for member in top.value:
                 key, node = member if isinstance(member, tuple) else (None, member)
@@ -41,6 +41,23 @@ def _yaml_rows(file: TextFile) -> Rows:
         mark = getattr(error, "problem_mark", None)
         place = f"{file.path}, line {mark.line + 1}" if mark else file.path
         raise CorpusError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}") from None
+
+
+def _items_of(top: Any, note: Callable[[str], None]) -> Any:
+    """The only list of records under a key, if the other keys describe it; else the top node."""
+    if top is None or top.id != "mapping":
+        return top
+    lists = [
+        (key, node)
+        for key, node in top.value
+        if node.id == "sequence" and node.value and node.value[0].id == "mapping"
+    ]
+    is_keyed_by_id = sum(node.id == "mapping" for _, node in top.value) > 1
+    if len(lists) != 1 or is_keyed_by_id:
+        return top
+    key, node = lists[0]
+    note(f"the items are those under {key.value!r}")
+    return node
 
 
 def _check_yaml_size(file: TextFile, yaml: Any, events: Iterator[Any]) -> None:

@@ -11,6 +11,7 @@ import pytest
 
 from batching.corpora import CorpusError, read_corpus
 from batching.corpora.options import flag
+from tests.support import need
 
 from .checks import json_lines
 from .trees import write, write_audio
@@ -96,3 +97,11 @@ def test_following_the_advice_on_shards():
         shard.add(write_audio("a.wav", 0.5))
     assert "--audio-root says where the shards are" in said(write("data.list", "/old/0.tar\n"))
     assert read_corpus("data.list", audio_root="moved").lengths.tolist() == [0.5]
+
+
+def test_yaml_is_read_under_its_one_key_and_says_so():
+    need("yaml")
+    text = "name: talks\nclips:\n  - {id: 007, duration: 1.5}\n  - {id: b, duration: 2}\n"
+    corpus = read_corpus(write("a.yaml", text))
+    assert (list(corpus.ids), corpus.lengths.tolist()) == (["007", "b"], [1.5, 2])
+    assert "under 'clips'" in corpus.describe()

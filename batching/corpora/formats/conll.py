@@ -9,6 +9,7 @@ from ..numbers import is_number
 from ..part import POSITION, Item, Part
 from ..source import Source
 from .plain_text import counter
+from .word_lines import marks_its_sentences, word_lines
 
 Sentence = list[tuple[int, list[str]]]  # each line's number and cells
 _SUFFIX = re.compile(r"conll\w*$|\.(iob\w*|bio|bioes|bmes)$")
@@ -26,6 +27,8 @@ def detect(source: Source) -> bool:
     """Sentences whose lines are numbered, tagged, or single words."""
     if source.wanted or not source.head:
         return False
+    if marks_its_sentences(source):
+        return True
     sentences = [rows for _, rows in _sentences(islice(source.text.lines(blank=True), 400))]
     rows = [cells for sentence in sentences for _, cells in sentence]
     if not rows:
@@ -81,7 +84,7 @@ def read(source: Source, part: Part) -> None:
         text = " ".join(words)
         return POSITION, len(words) if part.unit == "words" else count(text), text, None, None
 
-    part.collect(source.path, _sentences(source.text.lines(blank=True)), convert)
+    part.collect(source.path, _sentences(word_lines(source)), convert)
 
 
 def _sentences(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, Sentence]]:

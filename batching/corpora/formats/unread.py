@@ -6,6 +6,7 @@ from collections import Counter
 from .. import contents
 from ..errors import CorpusError
 from ..source import Source
+from .word_lines import marks_its_sentences
 
 _NO_WORD = re.compile(r"[\d_=/\\{}]|[a-z][.,;:(][a-z]")
 _PRONOUNCED = re.compile(r"\S{3,}( +[A-Za-z\xc0-\u03ff]{1,2}\d?)+")  # Latin or IPA symbols
@@ -26,7 +27,8 @@ def refuse_known(source: Source) -> None:
     if source.name in ("utt2spk", "spk2utt"):
         raise CorpusError(f"{source.path}: this lists Kaldi's speakers; name its folder")
     for sign, what in _REFUSALS.items():
-        if re.match(sign, source.start):
+        # Vertical text starts as XML does.
+        if re.match(sign, source.start) and not marks_its_sentences(source):
             raise CorpusError(f"{source.path}: this seems to be {what}")
 
 
