@@ -61,6 +61,8 @@ def test_embedded_and_linked_audio_side_by_side():
     linked = [{"bytes": None, "path": str(write_audio(f"{n}.wav", n))} for n in (1, 2)]
     write_shard("a.parquet", [embedded(0.5, "x"), *linked], id=list("abc"), start=[7, 8, 9])
     assert items(read_corpus("a.parquet")) == {"a": 0.5, "b": 1, "c": 2}
+    with pytest.raises(ValueError, match="inside the Parquet file"):
+        read_corpus("a.parquet", audio_root=".").load_audio(0)
 
 
 @pytest.mark.slow
