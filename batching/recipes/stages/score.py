@@ -78,11 +78,13 @@ def read_results(folder: Path) -> dict[str, Any]:
 
 def read_hypotheses(folder: Path) -> dict[str, Recognised]:
     """The sets in a folder's ``hypotheses.tsv``."""
-    quoting = csv.QUOTE_MINIMAL if "cer" in read_results(folder) else csv.QUOTE_NONE
+    is_quoted = "cer" in read_results(folder)
     path = folder / "hypotheses.tsv"
     sets: dict[str, list[list[str]]] = {}
     with open(path, encoding="utf-8", newline="") as file:
-        reader = csv.reader(file, "excel-tab", quoting=quoting)
+        reader = csv.reader(
+            file, "excel-tab", quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+        )
         next(reader, None)
         for row in reader:
             if len(row) != 4:
