@@ -75,14 +75,14 @@ AN4_SMALL = replace(
 LIBRISPEECH_MINI = Config(
     data=LibriSpeechMini(),
     features=AN4.features,
-    model=replace(AN4.model, dropout=0.0, tokens="characters"),
+    model=replace(AN4.model, dropout=0.0, tokens="characters", channels=16, blocks=10),
     augment=Augment(
         band_masks=2, band_width=6, time_masks_per_second=0.7, time_width=0.2, speeds="0.9,1,1.1"
     ),
     training=Training(
-        strategy="auto+spread", batch_size=4, epochs=24, learning_rate=3e-3, warmup=0.1
+        strategy="auto+spread", batch_size=4, epochs=20, learning_rate=3e-3, warmup=0.1
     ),
-    decoding=Decoding(beam=50),
+    decoding=Decoding(beam=200, lm_weight=1.25, word_score=-0.5),
 )
 
 RECIPES = {
