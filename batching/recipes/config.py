@@ -110,6 +110,7 @@ class Training:
         accumulate: The batches of an optimiser step in each process (gradient accumulation).
         precision: ``bfloat16`` or ``float16`` turns on mixed precision in PyTorch.
         init: A trained model's file, whose weights the training starts from.
+        keep: The epoch whose model is kept: the ``best`` by greedy dev errors, or the ``last``.
     """
 
     framework: str = "torch"
@@ -125,6 +126,7 @@ class Training:
     accumulate: int | None = _added(None)
     precision: str = _added("float32")
     init: str | None = _added(None)
+    keep: str = _added("best")
 
     def __post_init__(self) -> None:
         _require_positive("training", self, "epochs", "learning_rate", "clip")
@@ -133,6 +135,8 @@ class Training:
             raise ValueError(f"the seed must be 0 or more, got {self.seed}")
         if self.warmup >= 1:
             raise ValueError(f"training.warmup must be below 1, got {self.warmup}")
+        if self.keep not in ("best", "last"):
+            raise ValueError(f"training.keep must be best or last, got {self.keep!r}")
         if self.precision not in PRECISIONS:
             raise ValueError(
                 f"training.precision must be one of {', '.join(PRECISIONS)}, got {self.precision!r}"

@@ -38,7 +38,10 @@ def test_a_changed_setting_redoes_what_depends_on_it_and_nothing_else(tmp_path, 
     assert results_of(tmp_path) == first
 
 
-def test_the_model_is_that_of_the_best_epoch_on_dev(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("flags", "epoch"), [([], 2), (settings("training.keep=last"), 3)])
+def test_the_model_is_that_of_the_best_epoch_on_dev_or_the_last(
+    tmp_path, monkeypatch, flags, epoch
+):
     errors, weights = iter([0.5, 0.2, 0.4]), []
 
     def dev_wer(trainer):
@@ -46,10 +49,10 @@ def test_the_model_is_that_of_the_best_epoch_on_dev(tmp_path, monkeypatch):
         return next(errors)
 
     monkeypatch.setattr(Trainer, "_dev_wer", dev_wer)
-    assert run("digits", *TINY, "--epochs", 3, "--output", tmp_path) == 0
-    assert results_of(tmp_path)["best_epoch"] == 2
+    assert run("digits", *TINY, *flags, "--epochs", 3, "--output", tmp_path) == 0
+    assert results_of(tmp_path)["best_epoch"] == epoch
     kept = read_arrays(tmp_path / "model.npz")[1]["output.weight"]
-    assert [np.array_equal(kept, each) for each in weights] == [False, True, False]
+    assert [n for n, each in enumerate(weights, 1) if np.array_equal(kept, each)] == [epoch]
 
 
 def test_every_label_weighs_the_same_under_a_budget(tmp_path, monkeypatch):

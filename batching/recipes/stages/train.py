@@ -104,7 +104,7 @@ class Trainer:
         self.progress = Progress()
 
     def run(self) -> None:
-        """Train to the last epoch. Leaves the best model, the metrics and a summary."""
+        """Train to the last epoch. Leaves the model, the metrics and a summary."""
         self._report_too_short()
         batches = self.sampler.accumulate * self.sampler.world_size
         self.say(
@@ -263,7 +263,7 @@ class Trainer:
         )
         self.progress.history, self.progress.sums = [*history, metrics], {}
         if self.ranks.rank == 0:
-            if self._best() is metrics:
+            if self._kept() is metrics:
                 parts = self.config.features, self.data.frontend, self.data.vocabulary
                 TrainedModel(*parts, self.recogniser.weights()).save(self.folder / "model.npz")
             self.sampler.set_epoch(epoch + 1)
@@ -283,7 +283,9 @@ class Trainer:
         totals = self.ranks.sum(*(own[name] for name in COUNTS))
         return pooled([dict(zip(COUNTS, totals, strict=True))])["wer"]
 
-    def _best(self) -> dict[str, Any]:
+    def _kept(self) -> dict[str, Any]:
+        if self.config.training.keep == "last":
+            return self.progress.history[-1]
         return min(reversed(self.progress.history), key=lambda metrics: metrics["dev_wer"])
 
     def _save(self, sampler: dict[str, Any]) -> None:
@@ -312,7 +314,7 @@ class Trainer:
             "seconds_per_epoch": statistics.median(each["seconds"] for each in history),
             "time_shares": {k: sum(each[k] for each in history) / total for k in TIME_SHARES},
             "peak_memory": self.progress.peak_memory,
-            "best_epoch": self._best()["epoch"],
+            "best_epoch": self._kept()["epoch"],
             "too_short": len(self.data.too_short),
             "world_size": self.ranks.world_size,
             "history": history,
