@@ -80,7 +80,7 @@ LIBRISPEECH_MINI = Config(
         band_masks=2, band_width=6, time_masks_per_second=0.7, time_width=0.2, speeds="0.9,1,1.1"
     ),
     training=Training(
-        strategy="auto+spread", batch_size=4, epochs=20, learning_rate=3e-3, warmup=0.1
+        strategy="auto+spread", batch_size=8, epochs=18, learning_rate=4e-3, warmup=0.1
     ),
     decoding=Decoding(beam=200, lm_weight=1.25, word_score=-0.5),
 )
