@@ -20,7 +20,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphin
 root_doc = "README"
 include_patterns = ["*.md", "docs/**", "recipes/**"]
 exclude_patterns = [".*", "build", "exp"]
-myst_heading_anchors = 3
+myst_heading_anchors = 4
 
 default_role = "py:obj"  # a name in single backticks links to its entry, if it has one
 autodoc_default_options = {"members": True, "member-order": "bysource"}
