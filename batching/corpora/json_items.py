@@ -98,7 +98,12 @@ def keys_to_offer(value: Any, above: Sequence[str] = ()) -> list[str]:
 
 
 def _states_a_length(item: Any) -> bool:
-    names = [columns.normal(name) for name in item] if isinstance(item, dict) else []
+    return isinstance(item, dict) and _name_a_length([columns.normal(name) for name in item])
+
+
+def _name_a_length(names: list[str] | set[str]) -> bool:
+    """Whether normal names include a length, or a start and its end."""
+    # A list named `tokens` or `words` is one item's, not a count for each.
     kinds = filter(None, map(columns.length_kind, names))
     has_length = any(rank < columns.COUNTS_RANK for rank, _ in kinds)
     return has_length or columns.span_columns(names) is not None
@@ -173,7 +178,4 @@ def columns_of(document: dict[str, Any]) -> dict[str, list[Any]]:
         by_column = map(list, zip_longest(*found["data"]))  # pandas' orient="split"
         found = dict(zip(map(str, found["columns"]), by_column, strict=False))
     numeric = {columns.normal(key) for key, cells in found.items() if cells and is_number(cells[0])}
-    # A list named `tokens` or `words` is one item's, not a count for each.
-    kinds = filter(None, map(columns.length_kind, numeric))
-    has_lengths = any(rank < columns.COUNTS_RANK for rank, _ in kinds)
-    return found if has_lengths or columns.span_columns(numeric) else {}
+    return found if _name_a_length(numeric) else {}
