@@ -7,14 +7,12 @@ the trainers, and last the one with MXNet, whose NumPy 1 writes pickles that Num
 import json
 import pickle
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from batching.cache import CachedDataset
 from batching.timing import CostModel
-from tests.release import surface
 from tests.release.samplers import SAMPLERS, TOO_LARGE_TO_PICKLE, digest
 
 STORED = Path(__file__).with_name("stored")
@@ -23,17 +21,6 @@ STORED = Path(__file__).with_name("stored")
 def write_json(path, entries):
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-def record_surface(folder):
-    path = folder / "surface.json"
-    known = json.loads(path.read_text()) if path.exists() else {}
-    for module in surface.MODULES:
-        with suppress(ImportError):
-            described = surface.describe_module(module)
-            known |= {f"{module}:{name}": entry for name, entry in described.items()}
-    write_json(path, known)
-    write_json(folder / "flags.json", surface.describe_flags())
 
 
 def record_samplers():
@@ -62,7 +49,6 @@ def record_cache():
 
 if __name__ == "__main__":
     STORED.mkdir(exist_ok=True)
-    record_surface(STORED)
     record_samplers()
     record_cache()
     model = CostModel(fixed=1, per_padded=0.5, unit="seconds", items_range=(1, 8))

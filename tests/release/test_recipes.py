@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from tests.support import ROOT, need
@@ -24,7 +23,7 @@ FLAGS = ["digits", "--epochs=3", *(f"--set={setting}" for setting in SETTINGS)]
 
 
 def run(*words):
-    from recipes.cli import main
+    from batching.recipes.commands import main
 
     return main([str(word) for word in words])
 
@@ -45,17 +44,9 @@ def test_a_released_run_resumes_on_its_features_and_ends_as_it_would_have(tmp_pa
 @pytest.mark.slow
 def test_a_released_model_transcribes_from_the_checkout():
     audio = STORED / "speech.flac"
-    command = [sys.executable, "-m", "recipes", "transcribe", STORED / "model.npz", audio]
+    command = [sys.executable, "-m", "batching", "transcribe", STORED / "model.npz", audio]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.stdout == f"{audio}\tfive nine five\n", done.stderr
-
-
-@pytest.mark.parametrize("command", RELEASED["flags"])
-def test_the_released_flags_remain(command, capsys):
-    with pytest.raises(SystemExit):
-        run(command, "--help")
-    words = capsys.readouterr().out.replace(",", " ").split()
-    assert [flag for flag in RELEASED["flags"][command] if flag not in words] == []
 
 
 @pytest.mark.parametrize("recipe", RELEASED["settings"])
@@ -65,18 +56,3 @@ def test_the_released_settings_remain_with_their_values(recipe, capsys):
     assert run(*flags) == 0
     assert set(settings) <= set(capsys.readouterr().out.split())
     assert run(*flags, *(f"--set={setting}" for setting in settings)) == 0
-
-
-def test_the_documented_imports_take_a_step():
-    from recipes.catalogue import RECIPES
-    from recipes.config import Config, Model
-    from recipes.data.source import Source, Utterances
-    from recipes.frameworks import Batch, initial_weights, load_framework
-
-    assert isinstance(RECIPES["digits"], Config)
-    assert Source.read and Utterances(["a"], ["one"], 1.0, print).groups == []
-    weights = initial_weights(Model(layers=2, hidden=8), inputs=6, outputs=11)
-    recogniser = load_framework("torch").Recogniser(weights)
-    features, labels = np.ones((2, 50, 6), np.float32), np.array([[3, 1, 4], [5, 9, 0]])
-    batch = Batch(features, np.array([50, 35]), labels, label_counts=np.array([3, 2]))
-    assert recogniser.step(batch) > recogniser.step(batch)

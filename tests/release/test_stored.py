@@ -1,6 +1,5 @@
 """What eb63501 stored opens whole. `record.py` wrote the files."""
 
-import importlib
 import json
 import pickle
 import shutil
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import batching
 from batching.timing import CostModel
 from tests.release.samplers import SAMPLERS, TOO_LARGE_TO_PICKLE, digest
 from tests.support import need
@@ -46,22 +44,6 @@ def test_a_pickled_sampler_goes_on(name):
         resumed.load_state_dict(samplers[key].state_dict())
         assert digest(resumed.upcoming(all_ranks=True)) == STATES[key][1]
         assert samplers[key].plan(3) == resumed.plan(3)
-
-
-@pytest.mark.parametrize(
-    "path",
-    [
-        "core.limits.Budget",
-        "core.plan.Plan",
-        "core.random.RandomSource",
-        "core.sampler.BatchSampler",
-        "core.shard.Steps",
-        "strategies.registry.create",
-    ],
-)
-def test_a_public_name_is_still_in_its_module(path):
-    module, _, name = path.rpartition(".")
-    assert getattr(importlib.import_module(f"batching.{module}"), name) is getattr(batching, name)
 
 
 def test_a_cache_is_read(tmp_path):

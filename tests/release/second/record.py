@@ -20,7 +20,7 @@ import batching
 from batching.recipes.catalogue import RECIPES
 from batching.recipes.commands import main
 from batching.recipes.models.trained import TrainedModel
-from tests.release.record import record_surface, write_json
+from tests.release.record import write_json
 from tests.release.samplers import LENGTHS, digest
 from tests.release.second import cases
 
@@ -100,7 +100,6 @@ def record_recipes():
 
 if __name__ == "__main__":
     STORED.mkdir(exist_ok=True)
-    record_surface(STORED)
     record_samplers()
     if find_spec("torch"):
         record_loaders()

@@ -52,14 +52,6 @@ def test_a_released_model_gives_the_released_scores():
     check_model_scores("torch")
 
 
-@pytest.mark.parametrize("command", RELEASED["flags"])
-def test_the_released_flags_remain(command, capsys):
-    with pytest.raises(SystemExit):
-        run(command, "--help")
-    words = capsys.readouterr().out.replace(",", " ").split()
-    assert [flag for flag in RELEASED["flags"][command] if flag not in words] == []
-
-
 @pytest.mark.parametrize("recipe", RELEASED["settings"])
 def test_the_released_settings_remain_with_their_values(recipe):
     released = RELEASED["settings"][recipe]

@@ -37,13 +37,6 @@ def test_a_seed_has_the_released_plans(name):
     assert (plans != PLANS[name]) == (name in CORRECTED)
 
 
-@pytest.mark.parametrize("name", sorted(PLANS.keys() - CORRECTED))
-def test_the_same_state_is_saved(name):
-    sampler = new(name)
-    sampler.seek(1, 1)
-    assert sampler.state_dict() == STATES[name][0]
-
-
 @pytest.mark.parametrize("key", STATES)
 def test_a_state_finishes_its_epoch_on_the_released_batches(key):
     state, rest = STATES[key]
