@@ -8,7 +8,10 @@ from types import ModuleType
 from typing import Any
 
 _MOVED = {
+    "_adapters": {},
+    "_adapters.feed": {"Upcoming": "loading.base.Upcoming"},
     "_adapters.meter": {"PlanMeter": "core.compat.Record"},
+    "_adapters.sizes": {"SizeCheck": "core.compat.Record", "WithSizes": "core.compat.Record"},
     "core.limits": {"Budget": "core.cost.Budget", "Limits": "core.cost.Cost"},
     "core.planner": {"Setup": "core.compat.Record", "Layout": "core.compat.Record"},
     "core.shapes": {

@@ -11,20 +11,20 @@ from lhotse import CutSet
 from lhotse.dataset.sampling.base import SamplingDiagnostics
 from torch.utils.data import DataLoader, default_convert
 
-from ._adapters.counting.shapes import Shapes, collate_and_look
-from ._adapters.feed import Upcoming, check_options
-from ._adapters.fetch import Entry, Note, make_batch
-from ._adapters.pickles import options_of
-from ._adapters.planned import PlannedBatches, SamplerFeed
-from ._adapters.sizes import ItemAxes
+from .collate.sizes import ItemAxes
 from .core.checks import check_int
 from .core.errors import Refusal
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
+from .loading.base import Upcoming, check_options
+from .loading.fetch import Entry, LoadResult, make_batch
+from .loading.pickles import options_of
+from .loading.planned import PlannedBatches, SamplerLoader
+from .meter.counting.shapes import Shapes, collate_and_look
 from .strategies.registry import create
 from .stream.sources.lhotse import LhotseSource
 from .torch.fetch import fetcher_options
-from .torch.host import TorchHost
+from .torch.hooks import TorchHooks
 
 __all__ = ["CutSampler", "Loader"]
 
@@ -70,7 +70,7 @@ class _Unloaded:
     cut_sets: _CutSets
 
     def __iter__(self) -> Iterator[Entry]:
-        return ((cuts, Note()) for cuts, _ in self.cut_sets)
+        return ((cuts, LoadResult()) for cuts, _ in self.cut_sets)
 
 
 @dataclass(frozen=True)
@@ -104,12 +104,12 @@ class _PlannedCuts(PlannedBatches):
     def fetch(self, indices: list[int]) -> Entry:
         return self.fetcher[self.upcoming.request(indices)]
 
-    def sizes_of(self, indices: list[int], note: Note) -> ItemAxes:
+    def sizes_of(self, indices: list[int], note: LoadResult) -> ItemAxes:
         seconds = [getattr(self.dataset[index], "duration", 0) for index in indices]
         return {("milliseconds",): (tuple(round(1000 * each) for each in seconds),)}
 
 
-class CutSampler(SamplerFeed):
+class CutSampler(SamplerLoader):
     """A sampler for Lhotse's datasets, which yields one ``CutSet`` per batch.
 
     Args:
@@ -146,7 +146,7 @@ class CutSampler(SamplerFeed):
             sampler = create(sampler, [cut.duration for cut in cuts], **options)
         elif options:
             raise TypeError(f"give {', '.join(options)} to the sampler itself")
-        batches = _PlannedCuts(cuts, sampler, TorchHost(group), counts=counts)
+        batches = _PlannedCuts(cuts, sampler, TorchHooks(group), counts=counts)
         batches.upcoming = _CutSets(cuts, sampler)
         batches.loaded = _Unloaded(batches.upcoming)
         super().__init__(batches)
@@ -258,7 +258,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         self._take_over()
-        return SamplerFeed.__iter__(self.sampler)
+        return SamplerLoader.__iter__(self.sampler)
 
     def _take_over(self) -> None:
         """Be the one that loads the sampler's cuts. Another loader may have done so since."""

@@ -35,8 +35,8 @@ html_static_path, html_css_files = ["site.css"], ["site.css"]
 html_show_copyright = html_copy_source = False
 html_show_search_summary = False  # a site that is opened from the disk cannot fetch them
 
-GUIDES = "training recurrent compare distributed trainers toolkits packing mixing streams"
-GUIDES += " performance recipes"
+GUIDES = "training recurrent compare distributed trainers transformers toolkits packing"
+GUIDES += " mixing streams performance recipes"
 API = "samplers adapters measuring timing recipes"
 REFERENCE = "commands promises formats support migrating"
 NAVIGATION = {

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from accelerate.data_loader import prepare_data_loader
 
-from .._adapters.versions import require
 from ..core.errors import Refusal
+from ..loading.versions import require
 from .private import deepspeed_config, parallel_size, shard_of_a_loader
 
 

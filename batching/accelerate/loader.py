@@ -7,7 +7,7 @@ from typing import Any
 from .. import torch as plain
 from ..core.sampler import BatchSampler
 from .devices import naming_the_accumulation
-from .host import AcceleratorHost
+from .hooks import AcceleratorHooks
 
 
 class Loader(plain.Loader):
@@ -29,7 +29,7 @@ class Loader(plain.Loader):
         checkpoint: bool = True,
         **options: Any,
     ) -> None:
-        self._host = AcceleratorHost(accelerator)
+        self._hooks = AcceleratorHooks(accelerator)
         with naming_the_accumulation():
             super().__init__(dataset, sampler, **options)
         if checkpoint:

@@ -7,8 +7,8 @@ from typing import Any
 
 from .. import torch as plain
 from ..core.sampler import BatchSampler
-from .sampler import SamplerHost
-from .stream_host import StreamHost
+from .sampler import SamplerHooks
+from .stream_hooks import StreamHooks
 
 
 class Loader(plain.Loader):
@@ -25,7 +25,7 @@ class Loader(plain.Loader):
         self, trainer: Any, dataset: Any, sampler: BatchSampler | None = None, **options: Any
     ) -> None:
         streams = isinstance(dataset, plain.BatchedStream)
-        self._host = StreamHost(trainer) if streams else SamplerHost(trainer)
+        self._hooks = StreamHooks(trainer) if streams else SamplerHooks(trainer)
         # DeepSpeedStrategy asks a batch sampler for its size, which DeepSpeed only reports.
         self.batch_sampler = SimpleNamespace(batch_size=1)
         super().__init__(dataset, sampler, **options)

@@ -6,15 +6,15 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .._adapters.host import Turn, Turns
-from .._adapters.joining import next_length
-from .._adapters.seeds import warn_if_unseeded
 from ..core import internal
+from ..loading.hooks import BatchRecord, BatchRecords
+from ..loading.joining import next_length
+from ..loading.seeds import warn_if_unseeded
 from . import private
-from .host import TrainerHost
+from .hooks import LightningHooks
 
 
-class SamplerHost(TrainerHost):
+class SamplerHooks(LightningHooks):
     """Follows the trainer's epochs, and corrects its counts after a resume."""
 
     def __init__(self, trainer: Any) -> None:
@@ -82,19 +82,19 @@ class SamplerHost(TrainerHost):
             self._follow_trainer(feed.sampler)
             self._check_length(feed.sampler)
 
-    def deliver(self, feed: Any, turns: Turns) -> Turns:
+    def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
         """Also give a prediction writer its ``batch_indices``."""
         turns = super().deliver(feed, turns)
         if not self.trainer.predicting:
             yield from turns
             return
         feed.batch_sampler = private.index_recorder(self.package)
-        for turn in turns:
-            if isinstance(turn, Turn):
-                feed.batch_sampler.seen_batch_indices.append(turn.indices)
-            yield turn
+        for record in turns:
+            if isinstance(record, BatchRecord):
+                feed.batch_sampler.seen_batch_indices.append(record.indices)
+            yield record
 
-    def is_last(self, turn: Turn) -> bool:
+    def is_last(self, record: BatchRecord) -> bool:
         """By the trainer's count, since it may limit the batches."""
         return self.progress.current.ready + 1 == self.trainer.num_training_batches
 

@@ -11,15 +11,15 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from .._adapters.fetch import Entry, Note
-from .._adapters.fitting import emptied
-from .._adapters.host import Host
-from .._adapters.planned import PlannedBatches, SamplerFeed
 from ..core import internal
 from ..core.arrays import columns
 from ..core.checks import check_int
 from ..core.cost import Cost
 from ..core.sampler import BatchSampler
+from ..loading.fetch import Entry, LoadResult
+from ..loading.fitting import emptied
+from ..loading.hooks import TrainerHooks
+from ..loading.planned import PlannedBatches, SamplerLoader
 from ..strategies.bucket import BucketBatchSampler
 from ..strategies.bucket.shapes import FixedShapes, FixedWidths
 from .collate import pad_collate
@@ -43,7 +43,7 @@ class _Batch(mx.io.DataBatch):
         self._data = arrays
 
 
-class BucketIter(SamplerFeed, mx.io.DataIter):
+class BucketIter(SamplerLoader, mx.io.DataIter):
     """Feeds a ``BucketingModule`` from any sampler, padding each batch to a bucket key.
 
     All inputs are batch-first. The meter counts the rounding as padding.
@@ -75,7 +75,9 @@ class BucketIter(SamplerFeed, mx.io.DataIter):
         dtype: Any = "float32",
         counts: Any = None,
     ) -> None:
-        SamplerFeed.__init__(self, PlannedBatches(dataset, sampler, Host(), counts=counts))
+        SamplerLoader.__init__(
+            self, PlannedBatches(dataset, sampler, TrainerHooks(), counts=counts)
+        )
         self._data_names, self._label_names = list(data_names), list(label_names)
         names = [*data_names, *label_names]
         self._fields = [n for n in names if n.removesuffix(_LENGTH) not in set(names) - {n}]
@@ -114,7 +116,7 @@ class BucketIter(SamplerFeed, mx.io.DataIter):
         """The next ``DataBatch``. It also has ``index``, ``weight`` and ``ends_step``."""
         if self._pass is None:
             self._batches.loaded = map(self._entry, self._batches.upcoming)
-            self._pass = SamplerFeed.__iter__(self)
+            self._pass = SamplerLoader.__iter__(self)
         try:
             self._latest = next(self._pass)
         except BaseException:
@@ -142,9 +144,9 @@ class BucketIter(SamplerFeed, mx.io.DataIter):
 
     def _rebuild(self, fields: dict[str, Any]) -> None:
         batches = PlannedBatches(
-            fields["dataset"], fields["sampler"], Host(), counts=fields["_counts"]
+            fields["dataset"], fields["sampler"], TrainerHooks(), counts=fields["_counts"]
         )
-        SamplerFeed.__init__(self, batches)
+        SamplerLoader.__init__(self, batches)
         self._shapes = fields["_shapes"]
         self.buckets = fields["buckets"]
         self._price_by_keys()
@@ -155,7 +157,7 @@ class BucketIter(SamplerFeed, mx.io.DataIter):
         self._batches.meter.gauge = None
 
     def _entry(self, indices: list[int]) -> Entry:
-        return self._load(indices), Note()
+        return self._load(indices), LoadResult()
 
     def _cost(self) -> Cost:
         return self._shapes or FixedWidths(None, (), tuple(self.buckets))

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import mxnet as mx
 from numpy.typing import NDArray
 
-from .._adapters.collate import Collator, Padding, PerField
-from .._adapters.pack import Rows, pack
+from ..collate.pack import Rows, pack
+from ..collate.padding import Collator, Padding, PerField
 
 
 class _NDArrays(Collator):

@@ -9,13 +9,13 @@ from typing import Any
 from mxnet.gluon.data import DataLoader
 from mxnet.gluon.data.dataloader import default_batchify_fn, default_mp_batchify_fn
 
-from .._adapters.feed import Upcoming, check_options
-from .._adapters.fetch import Fetcher
-from .._adapters.fitting import fitted_collate
-from .._adapters.host import Host
-from .._adapters.mxnet_private import loader_options
-from .._adapters.planned import PlannedBatches, SamplerFeed
 from ..core.sampler import BatchSampler
+from ..loading.base import Upcoming, check_options
+from ..loading.fetch import Fetcher
+from ..loading.fitting import fitted_collate
+from ..loading.hooks import TrainerHooks
+from ..loading.mxnet_private import loader_options
+from ..loading.planned import PlannedBatches, SamplerLoader
 from .collate import pack_collate, pad_collate
 
 
@@ -26,7 +26,7 @@ class _OneKeyABatch(Upcoming):
         return ([batch] for batch in super().__iter__())
 
 
-class Loader(SamplerFeed):
+class Loader(SamplerLoader):
     """Gluon's ``DataLoader`` with the sampler's position and padding meter taken care of.
 
     Args:
@@ -50,7 +50,12 @@ class Loader(SamplerFeed):
     ) -> None:
         check_options(options)
         batches = PlannedBatches(
-            dataset, sampler, Host(), counts=counts, skip_bad=skip_bad, upcoming=_OneKeyABatch
+            dataset,
+            sampler,
+            TrainerHooks(),
+            counts=counts,
+            skip_bad=skip_bad,
+            upcoming=_OneKeyABatch,
         )
         if "batchify_fn" not in options:
             options["batchify_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)

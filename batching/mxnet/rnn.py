@@ -9,10 +9,10 @@ import mxnet as mx
 import numpy as np
 from mxnet import autograd, gluon, nd
 
-from .._adapters.frames import Frames, check_features, frames_of
-from .._adapters.mxnet_private import LAYER_METHODS, Layer, describe
-from .._adapters.rows import SHUT, Layout, cheapest_layout
+from ..collate.frames import Frames, check_features, frames_of
+from ..collate.rows import SHUT, Layout, cheapest_layout
 from ..core.arrays import Indices
+from ..loading.mxnet_private import LAYER_METHODS, Layer, describe
 
 _log = logging.getLogger("batching.rnn")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._adapters.rows import cheapest_layout
+from ..collate.rows import cheapest_layout
 from ..core.arrays import Floats
 from ..core.plan import Plan
 from ..corpora.errors import printable

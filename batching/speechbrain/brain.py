@@ -12,19 +12,19 @@ from speechbrain.dataio.batch import PaddedBatch
 from speechbrain.dataio.dataset import DynamicItemDataset
 
 from .. import torch as plain
-from .._adapters.feed import Feed
 from ..core import internal
 from ..core.sampler import BatchSampler
+from ..loading.base import BaseLoader
 from ..strategies.packed.rows import PackedRows
-from ..torch.host import TorchHost
-from .hosts import EvaluationHost, TrainingHost
+from ..torch.hooks import TorchHooks
+from .hooks import EvaluationHooks, TrainingHooks
 
 
 class _Loader(plain.Loader):
     def __init__(
-        self, host: TorchHost, dataset: Any, sampler: BatchSampler, **options: Any
+        self, hooks: TorchHooks, dataset: Any, sampler: BatchSampler, **options: Any
     ) -> None:
-        self._host = host
+        self._hooks = hooks
         super().__init__(dataset, sampler, **options)
 
 
@@ -47,8 +47,8 @@ class Brain(speechbrain.Brain):
         return {}
 
     @cached_property
-    def _evaluation(self) -> EvaluationHost:
-        return EvaluationHost()
+    def _evaluation(self) -> EvaluationHooks:
+        return EvaluationHooks()
 
     def make_dataloader(
         self, dataset: Any, stage: Any, ckpt_prefix: str | None = "dataloader-", **options: Any
@@ -67,13 +67,13 @@ class Brain(speechbrain.Brain):
             self.loaders[stage] = _Loader(self._evaluation, dataset, sampler, **options)
             return self.loaders[stage]
 
-        host = TrainingHost(self)
-        host.loader = self.loaders[stage] = _Loader(host, dataset, sampler, **options)
-        self.train_sampler = host  # what SpeechBrain tells the epoch
+        hooks = TrainingHooks(self)
+        hooks.loader = self.loaders[stage] = _Loader(hooks, dataset, sampler, **options)
+        self.train_sampler = hooks  # what SpeechBrain tells the epoch
         if self.checkpointer is not None and ckpt_prefix is not None:
             # Not under the name of SpeechBrain's own loader, whose file holds something else.
-            self.checkpointer.add_recoverable(f"{ckpt_prefix}position", host, optional_load=True)
-        return host.loader
+            self.checkpointer.add_recoverable(f"{ckpt_prefix}position", hooks, optional_load=True)
+        return hooks.loader
 
     def update_average(self, loss: Any, avg_loss: float) -> float:
         """The running mean loss. In evaluation, a batch counts by its number of items."""
@@ -86,7 +86,7 @@ class Brain(speechbrain.Brain):
 def _check_for_misplaced(dataset: Any, options: dict[str, Any]) -> None:
     """Refuse what SpeechBrain's own loader would take for a dataset or a sampler of items."""
     advice = 'pass the dataset, and {"batch_sampler": sampler} as the loader\'s options'
-    if isinstance(dataset, Feed | plain.BatchedStream):
+    if isinstance(dataset, BaseLoader | plain.BatchedStream):
         raise TypeError(f"a Brain cannot follow a {type(dataset).__name__}: {advice}")
     if isinstance(options.get("sampler"), BatchSampler):
         raise TypeError(f"this sampler gives batches, not items: {advice}")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from .._adapters.mxnet_private import LOADER_WORKERS
 from ..core.checks import check_int, check_number
 from ..core.sampler import BatchSampler
+from ..loading.mxnet_private import LOADER_WORKERS
 from .stalls import Clock
 
 MakeLoader = Callable[[list[list[int]]], Iterable[Any]]

@@ -11,14 +11,14 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .._adapters.feed import Feed
-from .._adapters.mxnet_private import LOADER_BATCH_SAMPLER
 from ..core import internal
 from ..core.arrays import Floats, columns
 from ..core.checks import as_lengths
 from ..core.cost import Cost
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
+from ..loading.base import BaseLoader
+from ..loading.mxnet_private import LOADER_BATCH_SAMPLER
 
 Batch = TypeVar("Batch")
 Clock = Callable[[], float]
@@ -119,7 +119,7 @@ class StallMeter(Generic[Batch]):
             if self._lengths:  # read now, since the step may change the batch
                 lengths = as_lengths(self._lengths(batch))
                 share = _padding_of(range(len(lengths)), lengths, cost)
-            elif isinstance(self.loader, Feed):
+            elif isinstance(self.loader, BaseLoader):
                 share = self.loader._latest_padding()
             yield batch
             if self._synchronize:
@@ -166,7 +166,7 @@ def _planned(loader: Any, sampler: BatchSampler | None) -> list[float]:
     """The padding of each batch that a loader is about to yield, if its sampler can tell."""
     # torchdata moves the sampler to a loaded state only once the pass has begun.
     resuming = getattr(loader, "next_iter_state", None) is not None
-    if sampler is None or isinstance(loader, Feed) or resuming:
+    if sampler is None or isinstance(loader, BaseLoader) or resuming:
         return []
     return _paddings(sampler.lengths, sampler.upcoming()) if getattr(loader, "in_order", 1) else []
 

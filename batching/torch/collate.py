@@ -9,8 +9,8 @@ from typing import Any, Literal
 import torch
 from numpy.typing import NDArray
 
-from .._adapters.collate import Collator, Padding, PerField, check_pad_value, dtypes
-from .._adapters.pack import Rows, pack
+from ..collate.pack import Rows, pack
+from ..collate.padding import Collator, Padding, PerField, check_pad_value, dtypes
 
 
 class _Tensors(Collator):

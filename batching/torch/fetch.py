@@ -8,8 +8,8 @@ from typing import Any
 
 from torch.utils.data import get_worker_info
 
-from .._adapters.counting.shapes import Shapes, collate_and_look
-from .._adapters.fetch import Entry, Fetcher, make_batch
+from ..loading.fetch import Entry, Fetcher, make_batch
+from ..meter.counting.shapes import Shapes, collate_and_look
 
 
 class TorchFetcher(Fetcher):

@@ -7,14 +7,14 @@ from typing import Any
 
 from torch.utils.data import DataLoader, default_collate
 
-from .._adapters.feed import Feed, Upcoming, check_options
-from .._adapters.fitting import fitted_collate
-from .._adapters.pickles import options_of
-from .._adapters.planned import PlannedBatches
 from ..core.sampler import BatchSampler
+from ..loading.base import BaseLoader, Upcoming, check_options
+from ..loading.fitting import fitted_collate
+from ..loading.pickles import options_of
+from ..loading.planned import PlannedBatches
 from .collate import pack_collate, pad_collate
 from .fetch import DirectLoader, TorchFetcher, WorkerStart, fetcher_options
-from .host import TorchHost
+from .hooks import TorchHooks
 from .stream import BatchedStream
 from .stream.batches import StreamedBatches
 
@@ -38,7 +38,7 @@ class _UnlessStream:
         return self._method.__get__(loader, owner)
 
 
-class Loader(Feed):
+class Loader(BaseLoader):
     """A `DataLoader` with the rank, the position and the padding meter taken care of.
 
     It wraps a `DataLoader` without being one, so no trainer rebuilds it or shards it again.
@@ -66,9 +66,9 @@ class Loader(Feed):
 
     batch_sampler: Any = None  # Lightning reads it; a loader rebuilt on one would lose the position
     sampler: BatchSampler
-    __len__ = _UnlessStream(Feed.__len__)
+    __len__ = _UnlessStream(BaseLoader.__len__)
 
-    _host: TorchHost  # an adapter sets its own before it calls this class's constructor
+    _hooks: TorchHooks  # an adapter sets its own before it calls this class's constructor
     _batches: PlannedBatches | StreamedBatches
     _loaded: Any  # the DataLoader over a sampler's batches
     _upcoming_type = Upcoming
@@ -86,12 +86,12 @@ class Loader(Feed):
         accumulate: int | None = None,
         **options: Any,
     ) -> None:
-        host = vars(self).get("_host") or TorchHost()
-        host.group = group
+        hooks = vars(self).get("_hooks") or TorchHooks()
+        hooks.group = group
         if isinstance(dataset, BatchedStream):
             _check_for_a_stream(sampler, new_limits=new_limits, uneven=uneven)
-            stream = StreamedBatches(dataset, host, accumulate, counts, skip_bad, options)
-            super().__init__(dataset, stream, host)
+            stream = StreamedBatches(dataset, hooks, accumulate, counts, skip_bad, options)
+            super().__init__(dataset, stream, hooks)
             return
 
         if sampler is None:
@@ -102,7 +102,7 @@ class Loader(Feed):
         batches = PlannedBatches(
             dataset,
             sampler,
-            host,
+            hooks,
             new_limits=new_limits,
             counts=counts,
             uneven=uneven,
@@ -115,16 +115,16 @@ class Loader(Feed):
         batches.fetcher = fetcher
         batches.loaded = self._open(fetcher, batches.upcoming, fetcher_options(options))
         self.sampler = sampler
-        super().__init__(dataset, batches, host)
+        super().__init__(dataset, batches, hooks)
 
     @property
     def group(self) -> Any:
         """The data-parallel process group; ``None`` for all processes."""
-        return self._host.group
+        return self._hooks.group
 
     @group.setter
     def group(self, group: Any) -> None:
-        self._host.group = group
+        self._hooks.group = group
 
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:

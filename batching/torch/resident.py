@@ -13,14 +13,14 @@ from typing import IO, Any
 import numpy as np
 import torch
 
-from .._adapters.collate import check_pad_value
-from .._adapters.counting.shapes import Shapes
-from .._adapters.fetch import Entry, Note
-from .._adapters.planned import PlannedBatches, SamplerFeed
+from ..collate.padding import check_pad_value
 from ..core.arrays import Indices
 from ..core.checks import as_array, check_int, check_number
 from ..core.sampler import BatchSampler
-from .host import TorchHost
+from ..loading.fetch import Entry, LoadResult
+from ..loading.planned import PlannedBatches, SamplerLoader
+from ..meter.counting.shapes import Shapes
+from .hooks import TorchHooks
 
 _UPLOAD_BYTES = 1 << 24
 # PyTorch cannot index into these types, but the same bits as signed numbers will do.
@@ -218,7 +218,7 @@ class ResidentLoader:
         return map(self.store.__getitem__, self.batch_sampler)
 
 
-class _RankedLoader(SamplerFeed):
+class _RankedLoader(SamplerLoader):
     def __init__(
         self,
         store: ResidentStore,
@@ -227,8 +227,8 @@ class _RankedLoader(SamplerFeed):
         new_limits: bool = False,
         counts: Any = None,
     ) -> None:
-        host = TorchHost(group)
-        batches = PlannedBatches(store, sampler, host, new_limits=new_limits, counts=counts)
+        hooks = TorchHooks(group)
+        batches = PlannedBatches(store, sampler, hooks, new_limits=new_limits, counts=counts)
         batches.loaded = _WithShapes(ResidentLoader(store, batches.upcoming))
         super().__init__(batches)
         self.store = store
@@ -248,7 +248,7 @@ class _WithShapes:
         for padded, lengths in self.batches:  # the lengths are on the CPU
             count, _, *frame_shape = padded.shape
             axes = (tuple(lengths.tolist()), *((size,) * count for size in frame_shape))
-            yield (padded, lengths), Note(Shapes({(0,): tuple(padded.shape)}, {(): axes}))
+            yield (padded, lengths), LoadResult(Shapes({(0,): tuple(padded.shape)}, {(): axes}))
 
 
 def _signed(tensor: torch.Tensor) -> torch.Tensor:

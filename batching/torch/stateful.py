@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._adapters.feed import Upcoming
-from .._adapters.host import Turns
+from ..loading.base import Upcoming
+from ..loading.hooks import BatchRecords
 from .fetch import TorchFetcher
 from .loader import Loader
 from .stream import BatchedStream
@@ -75,10 +75,10 @@ class StatefulLoader(Loader):
         if fields.get("_restored") and not fields.get("_started"):
             self._loaded.load_state_dict(fields["_restored"])
 
-    def _noted(self, turns: Turns) -> Iterator[Any]:
-        for turn in super()._noted(turns):
+    def _noted(self, turns: BatchRecords) -> Iterator[Any]:
+        for record in super()._noted(turns):
             self._started = True
-            yield turn
+            yield record
 
     def _fetcher(self, dataset: Any, collate: Callable[[Any], Any], skip: bool) -> TorchFetcher:
         has_state = hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")

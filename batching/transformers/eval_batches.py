@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.sizes import shapes_of
+from ..collate.sizes import shapes_of
 from ..core import internal
 from ..core.checks import warn_user
 from ..core.sampler import BatchSampler

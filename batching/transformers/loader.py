@@ -9,13 +9,13 @@ import torch
 
 from .. import accelerate
 from .. import torch as plain
-from .._adapters.feed import Feed
-from .._adapters.host import Turn, Turns
 from ..accelerate.devices import naming_the_accumulation
-from ..accelerate.host import AcceleratorHost
+from ..accelerate.hooks import AcceleratorHooks
+from ..loading.base import BaseLoader
+from ..loading.hooks import BatchRecord, BatchRecords
 
 
-class _TrainerHost(AcceleratorHost):
+class _TransformersHooks(AcceleratorHooks):
     def __init__(self, trainer: Any) -> None:
         super().__init__(trainer.accelerator)
         self._args = trainer.args
@@ -26,7 +26,7 @@ class _TrainerHost(AcceleratorHost):
     def counts_batches(self) -> bool:
         return True
 
-    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+    def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
         turns = super().deliver(feed, turns)
         if hasattr(feed, "sampler") and len(feed.sampler.upcoming()) < len(feed):
             # Starting a DataLoader takes a random number, which this epoch took before the resume.
@@ -40,10 +40,12 @@ class TrainLoader(accelerate.Loader):
     """It follows the trainer's arguments, and is no part of ``accelerator.save_state``."""
 
     lag = 0  # how far the trainer's number for a pass is ahead of the epoch
-    training_on: Turn | None = None  # the trainer draws a whole step before it trains on any of it
+    training_on: BatchRecord | None = (
+        None  # the trainer draws a whole step before it trains on any of it
+    )
 
     def __init__(self, trainer: Any, dataset: Any, **options: Any) -> None:
-        self._host = _TrainerHost(trainer)
+        self._hooks = _TransformersHooks(trainer)
         sampler = trainer.batch_sampler
         with naming_the_accumulation():
             plain.Loader.__init__(self, dataset, sampler, skip_bad=trainer.skip_bad, **options)
@@ -52,11 +54,11 @@ class TrainLoader(accelerate.Loader):
         """Select the epoch of the next pass, by the trainer's number for it."""
         super().set_epoch(epoch - self.lag)
 
-    def latest_drawn(self) -> Turn:
+    def latest_drawn(self) -> BatchRecord:
         """The batch that was drawn last. Whoever asks takes care of a repeat, of size 0."""
-        turn = super()._latest_turn()
-        turn.weighted = True
-        return turn
+        record = super()._latest_record()
+        record.weighted = True
+        return record
 
-    def _latest_turn(self, member: str = "") -> Turn:
-        return self.training_on or super()._latest_turn(member)
+    def _latest_record(self, member: str = "") -> BatchRecord:
+        return self.training_on or super()._latest_record(member)

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import transformers
 
-from .._adapters.host import Turn
 from ..core.checks import warn_user
+from ..loading.hooks import BatchRecord
 from ..torch.distributed import gather
 from . import private
 from .loss import IGNORED, LossWatch, Unit, count
@@ -39,7 +39,7 @@ class StepRunner:
         scaled_by_trainer = private.declares_scaled_loss(trainer)
         self._weighs = several and mean_over is not None and not scaled_by_trainer
         self._unit: Unit | None = None  # until the first loss has been watched
-        self._batches: list[tuple[Turn, Any]] = []  # the step's, each with its labels
+        self._batches: list[tuple[BatchRecord, Any]] = []  # the step's, each with its labels
         self._weights: torch.Tensor | None = None
         self._trained = self.items = 0
         self._repeats: dict[int, Any] = {}  # by the id of the copy that the trainer counts
@@ -71,10 +71,10 @@ class StepRunner:
         if isinstance(inputs, _Filler):
             return torch.zeros((), device=trainer.args.device)
         private.set_batches_in_step(trainer, len(self._batches))
-        turn, _ = self._batches[self._trained]
-        private.train_loader(trainer).training_on = turn
-        compute_loss = self._metrics.counting(trainer.compute_loss, turn.size)
-        if not turn.size:
+        record, _ = self._batches[self._trained]
+        private.train_loader(trainer).training_on = record
+        compute_loss = self._metrics.counting(trainer.compute_loss, record.size)
+        if not record.size:
             # A repeat takes part in the ranks' messages, with no gradient.
             compute_loss = partial(_times_zero, compute_loss)
         if self._weighs:
@@ -86,19 +86,19 @@ class StepRunner:
 
     def _noted(self, batches: Iterator[Any]) -> Iterator[Any]:
         for batch in batches:
-            turn = private.train_loader(self._trainer).latest_drawn()
-            if not turn.size and isinstance(batch, Mapping):
+            record = private.train_loader(self._trainer).latest_drawn()
+            if not record.size and isinstance(batch, Mapping):
                 # The trainer is to count none of a repeat's labels.
                 stand_in = {name: _ignored(name, value) for name, value in batch.items()}
                 self._repeats[id(stand_in)] = batch
                 batch = stand_in
-            self._batches.append((turn, batch.get("labels") if hasattr(batch, "get") else None))
-            self.items += turn.size
+            self._batches.append((record, batch.get("labels") if hasattr(batch, "get") else None))
+            self.items += record.size
             yield batch
 
     def _check_labels(self, step_count: Any) -> None:
         """Warn once of a step in which every label is masked."""
-        labels = [each for turn, each in self._batches if turn.size]
+        labels = [each for record, each in self._batches if record.size]
         if self._warned_of_labels or not labels or not all(map(torch.is_tensor, labels)):
             return
         if step_count is None:
@@ -145,7 +145,7 @@ class StepRunner:
         """This batch's count over the mean count of the step's batches on all ranks."""
         if self._weights is None:
             device = self._trainer.args.device
-            counts = [count(unit, turn.size, labels) for turn, labels in self._batches]
+            counts = [count(unit, record.size, labels) for record, labels in self._batches]
             own = torch.stack([torch.as_tensor(each, device=device) for each in counts])
             everyone = self._trainer.accelerator.gather(own)
             exact = torch.float32 if device.type == "mps" else torch.float64

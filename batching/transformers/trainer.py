@@ -11,12 +11,12 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, IterableDataset
 from transformers.trainer_utils import get_last_checkpoint
 
-from .._adapters.seeds import warn_if_unseeded
-from .._adapters.versions import require, version_of
 from ..accelerate.devices import data_parallel_ranks, on_device
 from ..accelerate.private import forget_preparation
 from ..core.checks import check_int, warn_user
 from ..core.sampler import BatchSampler
+from ..loading.seeds import warn_if_unseeded
+from ..loading.versions import require, version_of
 from ..torch.distributed import gather
 from ..torch.stream import BatchedStream
 from . import private

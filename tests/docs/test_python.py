@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 no_warning = pytest.mark.filterwarnings("error::UserWarning")
 PLAIN = ["docs/choosing.md", "docs/guides/mixing.md", "docs/reference/promises.md"]
 PLAIN += ["docs/guides/packing.md", "CONTRIBUTING.md"]
-BY_HEADING = ["docs/guides/trainers.md", "docs/guides/streams.md"]
+BY_HEADING = ["docs/guides/trainers.md", "docs/guides/transformers.md", "docs/guides/streams.md"]
 
 
 @no_warning

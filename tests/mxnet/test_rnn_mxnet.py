@@ -201,4 +201,4 @@ def test_the_guides_example():
 @pytest.mark.parametrize("kind", [gluon.rnn.LSTM, gluon.rnn.GRU, gluon.rnn.RNN])
 def test_the_private_names_that_we_use_exist(kind):
     loader = gluon.data.DataLoader([1], batch_size=1)
-    assert missing("_adapters/mxnet_private.py", kind(1), loader) == set()
+    assert missing("loading/mxnet_private.py", kind(1), loader) == set()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ..._adapters.sizes import shapes_of
+from ...collate.sizes import shapes_of
 from ...core.checks import warn_user
 from ...windows import map_fields
 from ..collate import pad_collate

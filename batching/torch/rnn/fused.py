@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..._adapters.frames import Frames
-from ..._adapters.rows import SHUT, Layout
+from ...collate.frames import Frames
+from ...collate.rows import SHUT, Layout
 from .kernel import Weights, run_kernel, weights_of
 from .moving import pick, spread
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from ..._adapters.rows import STEP_COST, Layout, cheapest_layout
+from ...collate.rows import STEP_COST, Layout, cheapest_layout
 from ...core.arrays import Indices
 from .. import private
 

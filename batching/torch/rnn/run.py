@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from ..._adapters.frames import Frames, check_features, frames_of
+from ...collate.frames import Frames, check_features, frames_of
 from ...core.arrays import offsets_of
 from .. import private
 from . import fused, paths, stock

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from ..._adapters.frames import Frames
+from ...collate.frames import Frames
 from ...core.arrays import Indices
 from .moving import pick, spread
 

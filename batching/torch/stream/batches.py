@@ -10,19 +10,19 @@ from collections import deque
 from collections.abc import Generator, Mapping
 from typing import Any
 
-from ..._adapters.counting.gauge import Gauge
-from ..._adapters.faults import Fault
-from ..._adapters.feed import REMEMBERED_TURNS, Feed, check_options
-from ..._adapters.fetch import copy_of
-from ..._adapters.host import Turn, Turns
-from ..._adapters.skips import Skips
 from ...core import pairs
 from ...core.checks import check_int
 from ...core.errors import differences
+from ...loading.base import REMEMBERED_BATCHES, BaseLoader, check_options
+from ...loading.faults import Fault
+from ...loading.fetch import copy_of
+from ...loading.hooks import BatchRecord, BatchRecords
+from ...loading.skips import Skips
+from ...meter.counting.gauge import Gauge
 from ...stream.batcher import Length, as_getter
 from ..collate import pad_collate
 from ..distributed import running
-from ..host import TorchHost
+from ..hooks import TorchHooks
 from .dataset import BatchedStream
 from .meter import StreamMeter
 from .position import LoaderPosition
@@ -41,7 +41,7 @@ class StreamedBatches:
     def __init__(
         self,
         stream: BatchedStream,
-        host: TorchHost,
+        hooks: TorchHooks,
         accumulate: int | None,
         counts: Length | None,
         skip_bad: int,
@@ -63,20 +63,20 @@ class StreamedBatches:
         sorts = not batcher.strategy["strategy"].startswith("random")
         self.meter = StreamMeter(batcher.cost, Gauge(batcher.cost, sorts))
         self._stream = stream
-        self._host = host
+        self._hooks = hooks
         self._accumulate = None if accumulate is None else check_int("accumulate", accumulate)
         self._count = None if counts is None else as_getter("counts", counts)
         self._workers: Workers | None = None
-        self._pass: Generator[Turn | Fault, None, None] | None = None
+        self._pass: Generator[BatchRecord | Fault, None, None] | None = None
         self.restored: LoaderPosition | None = None
         self._start: LoaderPosition | None = None  # of the latest pass, until another is selected
-        self._after: deque[LoaderPosition] = deque(maxlen=REMEMBERED_TURNS)  # its latest batches
+        self._after: deque[LoaderPosition] = deque(maxlen=REMEMBERED_BATCHES)  # its latest batches
         self._drawn = 0
 
     @property
     def accumulate(self) -> int:
         """The number of batches on each rank in an optimiser step."""
-        trainers = self._host.accumulation()
+        trainers = self._hooks.accumulation()
         if trainers and self._accumulate not in (None, trainers):
             raise ValueError(
                 f"the loader has accumulate={self._accumulate}, but the trainer accumulates "
@@ -97,7 +97,7 @@ class StreamedBatches:
     def state_dict(self, consumed: int | None) -> dict[str, Any]:
         """The position after the latest batch. It is the same on every rank, and holds no items."""
         if consumed is None:
-            trained = self._host.trained()
+            trained = self._hooks.trained()
             consumed = self._drawn if trained is None else max(0, min(trained, self._drawn))
         return self._position(check_int("consumed", consumed, 0)).save(self._identity())
 
@@ -113,7 +113,7 @@ class StreamedBatches:
     def __len__(self) -> int:
         raise TypeError("a stream has no len(): schedule by steps")
 
-    def turns(self, feed: Feed) -> Turns:
+    def turns(self, feed: BaseLoader) -> BatchRecords:
         """One pass, with repeats on this rank until the last rank has run out."""
         self._end_pass()
         if self._stream._has_loaded_position:
@@ -121,7 +121,7 @@ class StreamedBatches:
                 "a position was loaded into the stream, but the Loader keeps its own: save and "
                 "load the Loader's state instead"
             )
-        self._host.begin_pass(feed)
+        self._hooks.begin_pass(feed)
         start = self._upcoming()
         self._start = start
         self.restored = None
@@ -138,7 +138,7 @@ class StreamedBatches:
         if self._pass is current and not ended_on_a_batch:
             self._start = None
 
-    def _deal(self, position: LoaderPosition) -> Generator[Turn | Fault, None, None]:
+    def _deal(self, position: LoaderPosition) -> Generator[BatchRecord | Fault, None, None]:
         rank, world_size = self._ranks()
         accumulate = self.accumulate
         processes = self._find_ranks(position)
@@ -150,8 +150,8 @@ class StreamedBatches:
         loaded = self._workers.read(position.epoch, own_start)
 
         # Other ranks, or a trainer that counts, need a batch even where this rank has no items.
-        repeats = world_size > 1 or self._host.counts_batches()
-        reader = StepReader(loaded, self._host, processes, repeats)
+        repeats = world_size > 1 or self._hooks.counts_batches()
+        reader = StepReader(loaded, self._hooks, processes, repeats)
         more = True
         while more:
             step = reader.next_step(accumulate - position.consumed % accumulate)
@@ -162,7 +162,7 @@ class StreamedBatches:
 
     def _deal_step(
         self, step: Step, position: LoaderPosition, rank: int, reader: StepReader
-    ) -> Generator[Turn | Fault, None, LoaderPosition]:
+    ) -> Generator[BatchRecord | Fault, None, LoaderPosition]:
         terms = sum(receipt.loss_terms for receipt in step.receipts())
         given = [n for n, each in enumerate(step.rounds) if _gives(each[rank], reader.can_repeat)]
         for number, receipts in enumerate(step.rounds):
@@ -181,9 +181,11 @@ class StreamedBatches:
             self._drawn += 1
             if own and len(own.lengths):
                 share = own.loss_terms * len(receipts) / terms if terms else 0.0
-                yield Turn(step.batches[number], len(own.lengths), share, ends_step, ends_epoch)
+                yield BatchRecord(
+                    step.batches[number], len(own.lengths), share, ends_step, ends_epoch
+                )
             else:
-                yield Turn(copy_of(reader.spare), 0, 0.0, ends_step, ends_epoch)
+                yield BatchRecord(copy_of(reader.spare), 0, 0.0, ends_step, ends_epoch)
         return position
 
     def _count_round(self, receipts: list[Receipt | None], own_rank: int, ends_step: bool) -> None:
@@ -213,12 +215,12 @@ class StreamedBatches:
         if not 0 <= behind < len(self._after):
             raise ValueError(
                 f"consumed is {consumed}, but this pass has drawn {self._drawn} batches, and a "
-                f"stream remembers only the positions after the latest {REMEMBERED_TURNS}"
+                f"stream remembers only the positions after the latest {REMEMBERED_BATCHES}"
             )
         return self._after[-1 - behind]
 
     def _ranks(self) -> tuple[int, int]:
-        return self._host.ranks() or (0, 1)
+        return self._hooks.ranks() or (0, 1)
 
     def _identity(self) -> dict[str, Any]:
         readers = {"world_size": self._ranks()[1], "workers": self._worker_count}
@@ -238,7 +240,7 @@ class StreamedBatches:
             )
         own = self._identity() | {"epoch": position.epoch, "consumed": position.consumed}
         own |= {"accumulate": self.accumulate, "skip_bad": self.skips.limit}
-        found = self._host.exchange((rank, own)) or [(rank, own)]
+        found = self._hooks.exchange((rank, own)) or [(rank, own)]
         for process, (_, other) in enumerate(found):
             sides = differences(found[0][1], other, "{} on process 0", f"{{}} on process {process}")
             if sides:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._adapters.counting.gauge import Gauge, Reading
-from ..._adapters.counting.meter import LoaderMeter, uneven_tally
 from ...core.arrays import Floats, offsets_of
 from ...core.cost import Cost
 from ...core.plan import Plan
+from ...meter.counting.gauge import Gauge, Reading
+from ...meter.counting.meter import LoaderMeter, uneven_tally
 from ...meter.measurement import Tally
 from .workers import Receipt
 

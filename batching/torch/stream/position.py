@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..._adapters.skips import load_skipped, save_skipped
+from ...loading.skips import load_skipped, save_skipped
 from ...stream.reading import Position
 from ...stream.state import (
     VERSION,

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
-from ..._adapters.fetch import copy_of
+from ...loading.fetch import copy_of
 from ..distributed import borrow, cpu_group
-from ..host import TorchHost
+from ..hooks import TorchHooks
 from .workers import Receipt
 
 _LOOK_AHEAD = 100  # batches; in an endless stream, every one may be bad
@@ -51,12 +51,12 @@ class StepReader:
     def __init__(
         self,
         loaded: Iterator[tuple[Any, Receipt]],
-        host: TorchHost,
+        hooks: TorchHooks,
         processes: list[int],
         repeats: bool,
     ) -> None:
         self._loaded = loaded
-        self._host = host
+        self._hooks = hooks
         self._processes = processes
         self._repeats = repeats
         self._drawn: list[tuple[Any, Receipt]] = []
@@ -73,10 +73,10 @@ class StepReader:
         del self._drawn[:wanted]
 
         own = _Report([receipt for _, receipt in step], bool(self._drawn), self.can_repeat)
-        reports = self._host.exchange(own) or [own]
+        reports = self._hooks.exchange(own) or [own]
         lenders = [number for number, report in enumerate(reports) if report.has_spare]
         if 0 < len(lenders) < len(reports):  # a rank's part of the stream is empty
-            lent = borrow(self.spare, lenders[0], cpu_group(self._host.group))
+            lent = borrow(self.spare, lenders[0], cpu_group(self._hooks.group))
             self.spare = self.spare if self.can_repeat else lent
             self.can_repeat = True
 

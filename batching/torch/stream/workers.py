@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from ..._adapters.counting.shapes import Shapes, collate_and_look
-from ..._adapters.fetch import Note, make_batch
 from ...core.arrays import Floats
 from ...core.checks import as_lengths
 from ...core.random import RandomSource
+from ...loading.fetch import LoadResult, make_batch
+from ...meter.counting.shapes import Shapes, collate_and_look
 from ...stream.reading import Batch, Position
 from ..fetch import unchanged
 from .dataset import BatchedStream
@@ -41,7 +41,7 @@ class Receipt(NamedTuple):
     position: Position
     lengths: Floats
     loss_terms: float
-    note: Note
+    note: LoadResult
 
 
 class RankPosition(NamedTuple):

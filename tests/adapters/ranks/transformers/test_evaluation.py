@@ -104,7 +104,7 @@ def test_generated_text_comes_in_the_datasets_order(folder):
     model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
     args = arguments(folder, predict_with_generate=True, generation_max_length=4)
     names = {"model": model, "args": args, "collator": collate, "test_set": data, "budget": 400}
-    found = example("trainers.md", "Evaluation in Transformers", **names)["output"]
+    found = example("transformers.md", "Evaluation in Transformers", **names)["output"]
     inputs = collate(list(data.select_columns("input_ids")))
     wanted = model.generate(**inputs, max_length=4).tolist()
     assert found.predictions[:, :4].tolist() == wanted and len(set(map(tuple, wanted))) > 3

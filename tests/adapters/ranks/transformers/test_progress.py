@@ -39,7 +39,7 @@ def train(folder, step=None, budget=200, save=None, **options):
 def test_the_guides_example_trains_on_the_samplers_batches(folder):
     model, args = model_for("causal"), arguments(folder)
     seen, names = watch(model), {"dataset": DATA, "collator": collate, "checkpoint": None}
-    example("trainers.md", "Transformers", model=model, args=args, budget=200, **names)
+    example("transformers.md", "Train", model=model, args=args, budget=200, **names)
     assert seen == expected(
         batching.AutoBatchSampler(LENGTHS, budget=200, spread=True, seed=args.seed)
     )

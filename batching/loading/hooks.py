@@ -10,7 +10,7 @@ from .faults import Fault
 
 
 @dataclass
-class Turn:
+class BatchRecord:
     """One batch on its way to the loop.
 
     Attributes:
@@ -33,10 +33,10 @@ class Turn:
 
 
 # An error travels as a value, since raising it would end every generator on its way.
-Turns = Iterator[Turn | Fault]
+BatchRecords = Iterator[BatchRecord | Fault]
 
 
-class Host:
+class TrainerHooks:
     """A loop of the user's own, in a process that knows of no others.
 
     Where a method takes a ``feed``, that is the loader.
@@ -96,7 +96,7 @@ class Host:
     def begin_pass(self, feed: Any) -> None:
         """The last chance to select an epoch or a position."""
 
-    def deliver(self, feed: Any, turns: Turns) -> Turns:
+    def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
         """The pass as the loop is to get it: moved to a device, say, or with the meter logged."""
         return turns
 

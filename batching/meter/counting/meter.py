@@ -13,8 +13,8 @@ from ...core.arrays import Floats, Indices, columns, offsets_of
 from ...core.checks import warn_user
 from ...core.cost import Batched, Cost
 from ...core.plan import Plan
-from ...meter import Measurement, PaddingMeter
-from ...meter.measurement import Tally
+from .. import Measurement, PaddingMeter
+from ..measurement import Tally
 from .gauge import Gauge, Reading
 from .overruns import name_of
 from .search import Sequences

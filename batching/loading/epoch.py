@@ -6,31 +6,31 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from ..core.sampler import BatchSampler
-from .counting.meter import PlanMeter
+from ..meter.counting.meter import PlanMeter
 from .faults import Fault
-from .fetch import Entry, Note, copy_of
-from .host import Host, Turn, Turns
+from .fetch import Entry, LoadResult, copy_of
+from .hooks import BatchRecord, BatchRecords, TrainerHooks
 from .skips import Skips
 from .steps import StepTable
 
-Notes = dict[tuple[int, int], Note]  # by round and rank
+LoadResults = dict[tuple[int, int], LoadResult]  # by round and rank
 
 
 class Parts(Protocol):
     """What a pass works with. `PlannedBatches` describes each."""
 
     sampler: BatchSampler
-    host: Host
+    hooks: TrainerHooks
     meter: PlanMeter
     skips: Skips
     loaded: Iterable[Entry]
 
     def fetch(self, indices: list[int]) -> Entry: ...
-    def check_sizes(self, indices: list[int], note: Note) -> None: ...
+    def check_sizes(self, indices: list[int], note: LoadResult) -> None: ...
     def waits_for_others(self) -> bool: ...
 
 
-class Walk:
+class EpochIterator:
     """Pairs the loaded batches with the plan's, and moves the sampler and the meter past each."""
 
     def __init__(self, batches: Parts, table: StepTable, start: int, own: slice) -> None:
@@ -44,10 +44,10 @@ class Walk:
         self._moves = iter(batches.sampler)
         self._waits = batches.waits_for_others()
         # Other ranks, or a trainer that counts, need a batch even where all its items are bad.
-        self._repeats = self._waits or batches.host.counts_batches()
+        self._repeats = self._waits or batches.hooks.counts_batches()
         self._spare: Any = None  # a copy of a sound batch, to repeat in place of a bad one
 
-    def turns(self) -> Turns:
+    def turns(self) -> BatchRecords:
         """The batches, and in place of one that failed, its error."""
         take_step = self._checked_step if self._batches.skips.limit else self._plain_step
         for rounds in self._table.steps_from(self._start):
@@ -57,7 +57,7 @@ class Walk:
         if next(self._entries, None) or next(self._moves, None):
             raise RuntimeError("the sampler was moved during the pass: give each loader its own")
 
-    def _plain_step(self, rounds: range) -> Turns:
+    def _plain_step(self, rounds: range) -> BatchRecords:
         """The plan has the step's weights, so each batch goes out as it comes."""
         for round_ in rounds:
             if round_ not in self._own:
@@ -69,9 +69,9 @@ class Walk:
                 continue
             indices = self._move()
             self._count(round_, self._rank, indices, note)
-            yield self._turn(batch, round_, indices, ends_step=round_ == rounds[-1])
+            yield self._record(batch, round_, indices, ends_step=round_ == rounds[-1])
 
-    def _checked_step(self, rounds: range) -> Turns:
+    def _checked_step(self, rounds: range) -> BatchRecords:
         """The weights depend on what all ranks could load, so the whole step is loaded first."""
         loaded = {round_: next(self._entries) for round_ in rounds if round_ in self._own}
         notes = self._all_notes({round_: note for round_, (_, note) in loaded.items()})
@@ -93,16 +93,16 @@ class Walk:
                 continue
             indices = self._count_round(round_, notes, self._move())
             if indices:
-                yield self._turn(batch, round_, indices, ends_step=round_ == last)
+                yield self._record(batch, round_, indices, ends_step=round_ == last)
             elif repeats:
-                yield self._turn(self._repeat(), round_, [], ends_step=round_ == last)
+                yield self._record(self._repeat(), round_, [], ends_step=round_ == last)
 
-    def _all_notes(self, own: dict[int, Note]) -> Notes:
+    def _all_notes(self, own: dict[int, LoadResult]) -> LoadResults:
         """The notes of a step's batches, on every rank that can be reached."""
         told = None
         if self._waits:
-            told = self._batches.host.exchange((self._rank, own))
-        notes: Notes = {}
+            told = self._batches.hooks.exchange((self._rank, own))
+        notes: LoadResults = {}
         for rank, theirs in told or ():
             for round_, note in theirs.items():
                 if notes.setdefault((round_, rank), note).bad.keys() != note.bad.keys():
@@ -113,7 +113,7 @@ class Walk:
                     )
         return notes | {(round_, self._rank): note for round_, note in own.items()}
 
-    def _reweigh(self, notes: Notes, rescale: bool) -> None:
+    def _reweigh(self, notes: LoadResults, rescale: bool) -> None:
         """Take the bad items out of the step, unless they are too many."""
         faults: dict[int, Fault] = {}
         for (round_, rank), note in sorted(notes.items()):
@@ -123,7 +123,7 @@ class Walk:
                 self._table.lose(round_, rank, [planned[place] for place in note.bad], rescale)
         self._batches.skips.check_room(faults)
 
-    def _count_round(self, round_: int, notes: Notes, own: list[int]) -> list[int]:
+    def _count_round(self, round_: int, notes: LoadResults, own: list[int]) -> list[int]:
         """Count every rank's batch and its bad items; give this rank's sound ones."""
         for rank in range(self._world_size):
             note = notes.get((round_, rank))
@@ -138,7 +138,7 @@ class Walk:
                 own = indices
         return own
 
-    def _skip(self, round_: int, rank: int, planned: list[int], note: Note) -> list[int]:
+    def _skip(self, round_: int, rank: int, planned: list[int], note: LoadResult) -> list[int]:
         """Record a batch's bad items, and give its sound ones."""
         skips = self._batches.skips
         meter = self._batches.meter
@@ -148,13 +148,13 @@ class Walk:
         meter.skipped = len(skips.errors)
         return [index for place, index in enumerate(planned) if place not in note.bad]
 
-    def _count(self, round_: int, rank: int, indices: list[int], note: Note) -> None:
+    def _count(self, round_: int, rank: int, indices: list[int], note: LoadResult) -> None:
         own = rank == self._rank
         if own:
             self._batches.check_sizes(indices, note)
         self._batches.meter.see(round_ * self._world_size + rank, indices, note.shapes, own)
 
-    def _failed(self, round_: int, failure: Fault) -> Turns:
+    def _failed(self, round_: int, failure: Fault) -> BatchRecords:
         # A state saved on the error still has the batch ahead. Only a loop that goes on loses it.
         yield failure
         self._batches.meter.lose(round_ * self._world_size + self._rank, self._move())
@@ -177,6 +177,8 @@ class Walk:
         self._batches.meter.rounds += 1
         return next(self._moves)
 
-    def _turn(self, batch: Any, round_: int, indices: list[int], ends_step: bool) -> Turn:
+    def _record(self, batch: Any, round_: int, indices: list[int], ends_step: bool) -> BatchRecord:
         share = self._table.share(round_) if indices else 0.0
-        return Turn(batch, len(indices), share, ends_step, round_ == self._own[-1], list(indices))
+        return BatchRecord(
+            batch, len(indices), share, ends_step, round_ == self._own[-1], list(indices)
+        )

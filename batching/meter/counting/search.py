@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...collate.sizes import Field
 from ...core.arrays import Floats
-from ..sizes import Field
 from .shapes import Shapes
 from .units import PERTURBATION, Unit, unit_of
 

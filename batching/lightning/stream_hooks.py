@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._adapters.feed import Feed
-from .._adapters.host import Turn, Turns
+from ..loading.base import BaseLoader
+from ..loading.hooks import BatchRecord, BatchRecords
 from ..torch.distributed import find_ranks
 from . import private
-from .host import TrainerHost
+from .hooks import LightningHooks
 
 
-class StreamHost(TrainerHost):
+class StreamHooks(LightningHooks):
     """Follows a trainer that knows no length.
 
     Lightning then draws one batch ahead, and the first of them before it has finished restoring
@@ -47,7 +47,7 @@ class StreamHost(TrainerHost):
         private.forget_training_loader(trainer)
         return False
 
-    def begin_pass(self, feed: Feed) -> None:
+    def begin_pass(self, feed: BaseLoader) -> None:
         """Select the trainer's epoch."""
         self._trains = self.is_running and self.trainer.training
         self._loop = private.running_loop(self.trainer) if self.is_running else None
@@ -58,14 +58,14 @@ class StreamHost(TrainerHost):
             self._first = self.progress.total.processed
             self._reached = feed.state_dict()["consumed"]
 
-    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+    def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
         """Log the meter, and let go of the trainer's loop at the end."""
         yield from super().deliver(feed, self._counted(turns))
         self._loop = None  # whatever it holds now is another loader's
 
-    def is_last(self, turn: Turn) -> bool:
+    def is_last(self, record: BatchRecord) -> bool:
         """At the stream's end, or at ``limit_train_batches``."""
-        return turn.ends_epoch or self._reached == self.trainer.num_training_batches
+        return record.ends_epoch or self._reached == self.trainer.num_training_batches
 
     def waiting(self) -> int:
         """The batches that Lightning's fetcher holds."""
@@ -75,7 +75,7 @@ class StreamHost(TrainerHost):
         """By the trainer's count."""
         return self.progress.total.processed - self._first if self._trains else None
 
-    def restored(self, feed: Feed, state: Mapping[str, Any]) -> None:
+    def restored(self, feed: BaseLoader, state: Mapping[str, Any]) -> None:
         """Without a length, Lightning cannot tell whether a checkpoint's epoch was over.
 
         It would spend an epoch's number on an empty pass, or end an epoch that ``max_steps`` had
@@ -101,8 +101,8 @@ class StreamHost(TrainerHost):
             count.processed = count.completed = epoch
             count.ready = count.started = epoch + bool(consumed)
 
-    def _counted(self, turns: Turns) -> Turns:
-        for turn in turns:
+    def _counted(self, turns: BatchRecords) -> BatchRecords:
+        for record in turns:
             self._reached += 1
-            yield turn
+            yield record
             self.apply_schedule()  # the first batch is drawn while the schedule still refuses that

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._adapters.feed import Feed
-from .._adapters.host import Turn, Turns
-from .._adapters.versions import require, version_of
-from ..torch.host import TorchHost
+from ..loading.base import BaseLoader
+from ..loading.hooks import BatchRecord, BatchRecords
+from ..loading.versions import require, version_of
+from ..torch.hooks import TorchHooks
 from .reduction import keep_means_exact
 
 
-class TrainerHost(TorchHost):
+class LightningHooks(TorchHooks):
     """Subclasses keep the position, since Lightning counts otherwise where there is no length.
 
     Attributes:
@@ -84,7 +84,7 @@ class TrainerHost(TorchHost):
         """A training loop's count is its position."""
         return self.trains
 
-    def begin_pass(self, feed: Feed) -> None:
+    def begin_pass(self, feed: BaseLoader) -> None:
         """Get the trainer ready for batches of any size."""
         if not self.is_running:
             return
@@ -98,14 +98,14 @@ class TrainerHost(TorchHost):
                 "weights, or over one stream that mixes the sources"
             )
 
-    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+    def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
         """Log the meter with an epoch's last batch, as Lightning does not ask beyond that."""
-        for turn in turns:
-            if isinstance(turn, Turn) and self.trains and self.is_last(turn):
+        for record in turns:
+            if isinstance(record, BatchRecord) and self.trains and self.is_last(record):
                 for logger in self.trainer.loggers:
                     logger.log_metrics(feed.meter.as_dict(), step=self.trainer.global_step)
-            yield turn
+            yield record
 
-    def is_last(self, turn: Turn) -> bool:
+    def is_last(self, record: BatchRecord) -> bool:
         """Whether the trainer will end its epoch with the batch that it is drawing."""
         raise NotImplementedError

@@ -9,14 +9,14 @@ from typing import Any
 
 from speechbrain.utils.checkpoints import mark_as_loader, mark_as_saver, register_checkpoint_hooks
 
-from .._adapters.host import Turn, Turns
-from .._adapters.seeds import warn_if_unseeded
 from .._files import atomic_path
 from ..core.checks import warn_user
-from ..torch.host import TorchHost
+from ..loading.hooks import BatchRecord, BatchRecords
+from ..loading.seeds import warn_if_unseeded
+from ..torch.hooks import TorchHooks
 
 
-class EvaluationHost(TorchHost):
+class EvaluationHooks(TorchHooks):
     """A ``Brain`` adds up no metric over its processes, so each takes all the batches.
 
     Attributes:
@@ -28,21 +28,21 @@ class EvaluationHost(TorchHost):
     def ranks(self) -> None:
         """None, which leaves them to the sampler."""
 
-    def deliver(self, feed: Any, turns: Turns) -> Turns:
+    def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
         """Count the items."""
         items = 0
         try:
-            for turn in turns:
-                if isinstance(turn, Turn):
-                    items += turn.size
-                    self.latest_share = turn.size / max(1, items)
-                yield turn
+            for record in turns:
+                if isinstance(record, BatchRecord):
+                    items += record.size
+                    self.latest_share = record.size / max(1, items)
+                yield record
         finally:
             self.latest_share = None
 
 
 @register_checkpoint_hooks
-class TrainingHost(TorchHost):
+class TrainingHooks(TorchHooks):
     """Follows a ``Brain``'s epochs, and stands for the position in its checkpoints.
 
     Attributes:
@@ -91,13 +91,13 @@ class TrainingHost(TorchHost):
             self._brain.step = 0  # a checkpoint may have left another count
         self._epoch = self._recovered = None
 
-    def deliver(self, feed: Any, turns: Turns) -> Turns:
+    def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
         """Note where the brain's count begins. After the pass it counts other batches."""
         try:
-            for turn in turns:
+            for record in turns:
                 if self._first is None:
                     self._first = self._brain.step
-                yield turn
+                yield record
         finally:
             self._first = None
 

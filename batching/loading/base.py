@@ -9,14 +9,14 @@ from typing import Any, Protocol
 from ..core.checks import warn_user
 from ..core.sampler import BatchSampler
 from ..meter import PaddingMeter
-from .counting.meter import LoaderMeter
+from ..meter.counting.meter import LoaderMeter
 from .faults import Fault
-from .host import Host, Turn, Turns
+from .hooks import BatchRecord, BatchRecords, TrainerHooks
 from .pickles import vars_of_a_subclass
 from .skips import Skips
 
 _SAMPLERS_JOB = ("batch_size", "batch_sampler", "shuffle", "drop_last", "last_batch")
-REMEMBERED_TURNS = 3  # a trainer may have drawn ahead
+REMEMBERED_BATCHES = 3  # a trainer may have drawn ahead
 _PICKLE_VERSION = 2
 
 
@@ -50,31 +50,31 @@ class Batches(Protocol):
     def load_state_dict(self, state: Mapping[str, Any], new_limits: bool) -> None: ...
     def __len__(self) -> int: ...
 
-    def turns(self, feed: Feed) -> Turns:
+    def turns(self, feed: BaseLoader) -> BatchRecords:
         """One pass. The position moves by one batch for each that is drawn."""
 
 
-class Feed:
+class BaseLoader:
     """Hands out batches, and tells what the loop needs to know of the latest.
 
     Attributes:
         idle: The batches of the latest pass that this rank repeated with weight 0.
     """
 
-    def __init__(self, dataset: Any, batches: Batches, host: Host) -> None:
+    def __init__(self, dataset: Any, batches: Batches, hooks: TrainerHooks) -> None:
         self.dataset = dataset
         self.idle = 0
         self._batches = batches
-        self._host = host
-        self._turns: deque[Turn] = deque(maxlen=REMEMBERED_TURNS)
+        self._hooks = hooks
+        self._records: deque[BatchRecord] = deque(maxlen=REMEMBERED_BATCHES)
         self._warned_of_repeats = False
 
     @property
     def indices(self) -> list[int]:
         """The dataset indices of the latest batch's items; none if it only repeats another."""
-        if not self._turns:
+        if not self._records:
             return []
-        indices = self._latest_turn().indices
+        indices = self._latest_record().indices
         if indices is None:
             raise AttributeError("a stream's items have no indices")
         return indices
@@ -93,17 +93,17 @@ class Feed:
         itself, the weight leaves that to it. It is 0 for a batch that a rank only repeats, to
         keep step with the others.
         """
-        turn = self._latest_turn("weight")
-        self._host.check_steps()
-        turn.weighted = True
-        return turn.share * (self._host.accumulation() or 1)
+        record = self._latest_record("weight")
+        self._hooks.check_steps()
+        record.weighted = True
+        return record.share * (self._hooks.accumulation() or 1)
 
     @property
     def ends_step(self) -> bool:
         """Whether the optimiser steps after the latest batch; if not, use DDP's ``no_sync``."""
-        turn = self._latest_turn("ends_step")
-        self._host.check_steps()
-        return turn.ends_step
+        record = self._latest_record("ends_step")
+        self._hooks.check_steps()
+        return record.ends_step
 
     @property
     def meter(self) -> PaddingMeter:
@@ -126,13 +126,13 @@ class Feed:
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """The position after the latest batch, or after ``consumed`` batches of this pass."""
-        held = self._host.saved() if consumed is None else None
+        held = self._hooks.saved() if consumed is None else None
         return held or self._batches.state_dict(consumed)
 
     def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
         """Make the next pass continue where `state_dict` was called."""
         self._batches.load_state_dict(state, new_limits)
-        self._host.restored(self, state)
+        self._hooks.restored(self, state)
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -141,7 +141,7 @@ class Feed:
         return True  # or Python would ask for len(), which a stream lacks
 
     def __iter__(self) -> Iterator[Any]:
-        if not self._host.is_ready():
+        if not self._hooks.is_ready():
             return iter(())
         return _Pass(self._deliver())
 
@@ -162,40 +162,40 @@ class Feed:
         """Construct this loader from the attributes in a pickle of version 1."""
         raise NotImplementedError
 
-    def _deliver(self) -> Generator[Turn | Fault, None, None]:
+    def _deliver(self) -> Generator[BatchRecord | Fault, None, None]:
         # A generator, so the pass is chosen at its first batch: trainers set the epoch late.
-        self._turns.clear()
+        self._records.clear()
         self.idle = 0
-        yield from self._host.deliver(self, self._noted(self._batches.turns(self)))
-        if not self._host.draws_ahead:
-            for turn in self._turns:
-                self._check_weighted(turn)
+        yield from self._hooks.deliver(self, self._noted(self._batches.turns(self)))
+        if not self._hooks.draws_ahead:
+            for record in self._records:
+                self._check_weighted(record)
 
-    def _noted(self, turns: Turns) -> Turns:
-        for turn in turns:
-            if isinstance(turn, Turn):
-                if len(self._turns) == REMEMBERED_TURNS:
-                    self._check_weighted(self._turns[0])
-                self._turns.append(turn)
-                self.idle += not turn.size
-            yield turn
+    def _noted(self, turns: BatchRecords) -> BatchRecords:
+        for record in turns:
+            if isinstance(record, BatchRecord):
+                if len(self._records) == REMEMBERED_BATCHES:
+                    self._check_weighted(self._records[0])
+                self._records.append(record)
+                self.idle += not record.size
+            yield record
 
-    def _latest_turn(self, member: str = "") -> Turn:
+    def _latest_record(self, member: str = "") -> BatchRecord:
         """That of the batch that the loop is working on."""
-        if not self._turns:
+        if not self._records:
             raise RuntimeError(
                 f"loader.{member} is available only after the first batch, and the loader has "
                 "given none yet"
             )
-        waiting = self._host.waiting()
-        return self._turns[-1 - waiting if waiting < len(self._turns) else -1]
+        waiting = self._hooks.waiting()
+        return self._records[-1 - waiting if waiting < len(self._records) else -1]
 
     def _latest_padding(self) -> float:
         """The share of padding in the latest batch. One that only repeats another has no data."""
-        return self._batches.meter.latest_padding() if self._latest_turn().size else 1.0
+        return self._batches.meter.latest_padding() if self._latest_record().size else 1.0
 
-    def _check_weighted(self, turn: Turn) -> None:
-        if turn.size or turn.weighted or self._warned_of_repeats:
+    def _check_weighted(self, record: BatchRecord) -> None:
+        if record.size or record.weighted or self._warned_of_repeats:
             return
         self._warned_of_repeats = True
         warn_user(
@@ -208,20 +208,20 @@ class Feed:
 class _Pass(Iterator[Any]):
     """A pass's batches. Unlike a generator, it goes on after it has raised an item's error."""
 
-    def __init__(self, turns: Generator[Turn | Fault, None, None]) -> None:
-        self._turns = turns
+    def __init__(self, turns: Generator[BatchRecord | Fault, None, None]) -> None:
+        self._records = turns
 
     def __next__(self) -> Any:
-        turn = next(self._turns)
-        if isinstance(turn, Fault):
-            raise turn.take()
-        batch = turn.batch
-        turn.batch = None  # the loader remembers the turn, and must not keep the tensors alive
+        record = next(self._records)
+        if isinstance(record, Fault):
+            raise record.take()
+        batch = record.batch
+        record.batch = None  # the loader remembers the turn, and must not keep the tensors alive
         return batch
 
     def close(self) -> None:
         """Leave the pass, and stop its workers."""
-        self._turns.close()
+        self._records.close()
 
 
 def check_options(options: Mapping[str, Any]) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..collate.sizes import ItemAxes, SizeCheck
 from ..core import internal
 from ..core.checks import as_counts
 from ..core.cost import Cost
@@ -19,16 +20,15 @@ from ..core.errors import UnevenRanks
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from ..core.state import Position
-from .counting.gauge import Gauge
-from .counting.meter import PlanMeter
-from .feed import Feed, Upcoming
-from .fetch import Entry, Note
-from .host import Host, Turns
+from ..meter.counting.gauge import Gauge
+from ..meter.counting.meter import PlanMeter
+from .base import BaseLoader, Upcoming
+from .epoch import EpochIterator
+from .fetch import Entry, LoadResult
+from .hooks import BatchRecords, TrainerHooks
 from .joining import join, next_length
-from .sizes import ItemAxes, SizeCheck
 from .skips import Skips, load_skipped, save_skipped
 from .steps import StepTable
-from .walk import Walk
 
 
 @dataclass
@@ -57,7 +57,7 @@ class PlannedBatches:
         self,
         dataset: Any,
         sampler: BatchSampler,
-        host: Host,
+        hooks: TrainerHooks,
         *,
         new_limits: bool = False,
         counts: Any = None,
@@ -69,7 +69,7 @@ class PlannedBatches:
             raise TypeError(f"sampler must be one of batching's, got {type(sampler).__name__}")
         self.dataset = dataset
         self.sampler = sampler
-        self.host = host
+        self.hooks = hooks
         self._check_dataset()
         self.upcoming = upcoming(sampler)
         self.skips = Skips(skip_bad)
@@ -93,7 +93,7 @@ class PlannedBatches:
     @property
     def accumulate(self) -> int:
         """The number of batches on each rank in an optimiser step."""
-        return self.host.accumulation() or self.sampler.accumulate
+        return self.hooks.accumulation() or self.sampler.accumulate
 
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass."""
@@ -103,7 +103,7 @@ class PlannedBatches:
         """The sampler's position, with the items that its epoch has skipped."""
         # A trainer's accumulation may already be that of the next epoch.
         self._join(may_change=not self._has_begun)
-        trained = self.host.trained() if consumed is None and not self._restored else None
+        trained = self.hooks.trained() if consumed is None and not self._restored else None
         if trained is not None:
             # A checkpoint written on an exception has one batch drawn but not trained on.
             consumed = max(0, min(internal.drawn(self.sampler), trained))
@@ -120,41 +120,41 @@ class PlannedBatches:
 
     def __len__(self) -> int:
         self._join(may_change=not self._has_begun)
-        batches = next_length(self.sampler, self.host.accumulation())
+        batches = next_length(self.sampler, self.hooks.accumulation())
         return len(range(batches)[self.upcoming.turns])
 
-    def turns(self, feed: Feed) -> Turns:
+    def turns(self, feed: BaseLoader) -> BatchRecords:
         """One pass. The sampler moves by one batch for each that is drawn."""
         table, start = self._begin_pass(feed)
         self._has_begun = True
-        yield from Walk(self, table, start, self.upcoming.turns).turns()
+        yield from EpochIterator(self, table, start, self.upcoming.turns).turns()
 
     def fetch(self, indices: list[int]) -> Entry:
         """Load any one batch in this process."""
         return self.fetcher[indices]
 
-    def sizes_of(self, indices: list[int], note: Note) -> ItemAxes:
+    def sizes_of(self, indices: list[int], note: LoadResult) -> ItemAxes:
         """The sizes of a batch's items, to be compared with their lengths."""
         return note.shapes.items if note.shapes else {}
 
-    def check_sizes(self, indices: list[int], note: Note) -> None:
+    def check_sizes(self, indices: list[int], note: LoadResult) -> None:
         """Warn if the items do not have the sampler's lengths."""
         if not self._size_check.is_done:
             self._size_check.see(indices, self.sizes_of(indices, note))
 
     def waits_for_others(self) -> bool:
         """Whether other processes train in step with this one."""
-        several = self.sampler.world_size > 1 or self.host.shares_a_model()
+        several = self.sampler.world_size > 1 or self.hooks.shares_a_model()
         return several and not self._may_be_uneven()
 
-    def _begin_pass(self, feed: Feed) -> tuple[StepTable, int]:
+    def _begin_pass(self, feed: BaseLoader) -> tuple[StepTable, int]:
         """Settle which batches the pass takes; give their steps, and the round to start at."""
         sampler = self.sampler
         self._join(may_change=True)
         self._check_dataset()
-        self.host.begin_pass(feed)
-        if (sampler.world_size > 1 or self.host.shares_a_model()) and not self._compared:
-            self.host.compare_ranks(feed)
+        self.hooks.begin_pass(feed)
+        if (sampler.world_size > 1 or self.hooks.shares_a_model()) and not self._compared:
+            self.hooks.compare_ranks(feed)
             self._compared = True
 
         # What came before a resume counts too, if it was batched the same way.
@@ -171,7 +171,7 @@ class PlannedBatches:
         self._begin_metering(plan, position)
 
         rounds = len(plan) // plan.world_size
-        counted_before = self.host.counted_before(rounds, len(sampler))
+        counted_before = self.hooks.counted_before(rounds, len(sampler))
         return StepTable(plan, sampler.rank, self._counts, counted_before), position.consumed
 
     def _begin_metering(self, plan: Plan, position: Position) -> None:
@@ -196,15 +196,15 @@ class PlannedBatches:
 
     def _may_be_uneven(self) -> bool:
         batches = len(self.sampler) * self.sampler.world_size
-        return self._uneven or self.host.may_be_uneven(batches)
+        return self._uneven or self.hooks.may_be_uneven(batches)
 
     def _join(self, may_change: bool) -> None:
         if self.upcoming.turns.step:
             return
-        host = self.host
-        ranks = host.ranks()
+        hooks = self.hooks
+        ranks = hooks.ranks()
         try:
-            join(self.sampler, ranks, host.accumulation(), may_change, host.needs_whole_steps)
+            join(self.sampler, ranks, hooks.accumulation(), may_change, hooks.needs_whole_steps)
         except UnevenRanks as error:
             if not ranks:
                 raise
@@ -226,7 +226,7 @@ class PlannedBatches:
             )
 
 
-class SamplerFeed(Feed):
+class SamplerLoader(BaseLoader):
     """A loader that always has a sampler.
 
     Attributes:
@@ -236,5 +236,5 @@ class SamplerFeed(Feed):
     _batches: PlannedBatches
 
     def __init__(self, batches: PlannedBatches) -> None:
-        super().__init__(batches.dataset, batches, batches.host)
+        super().__init__(batches.dataset, batches, batches.hooks)
         self.sampler = batches.sampler

@@ -11,14 +11,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .counting.shapes import Shapes, collate_and_look
+from ..meter.counting.shapes import Shapes, collate_and_look
 from .faults import Fault
 
 _NAMED_ITEMS = 8  # of a batch that fails as a whole
 
 
 @dataclass
-class Note:
+class LoadResult:
     """What comes with a loaded batch. Pinning and moving to a device pass over it.
 
     Attributes:
@@ -32,7 +32,7 @@ class Note:
     failure: Fault | None = None
 
 
-Entry = tuple[Any, Note]
+Entry = tuple[Any, LoadResult]
 Make = Callable[[list[Any]], tuple[Any, Shapes]]
 
 
@@ -47,7 +47,7 @@ def make_batch(parts: Sequence[Any], make: Make, name: Callable[[int], str], ski
     """
     try:
         batch, shapes = make(list(parts))
-        return batch, Note(shapes)
+        return batch, LoadResult(shapes)
     except Exception as error:
         first_error = error
 
@@ -59,21 +59,21 @@ def make_batch(parts: Sequence[Any], make: Make, name: Callable[[int], str], ski
         except Exception as error:
             bad[place] = Fault.of(error, name(place))
             if not skip:
-                return None, Note(failure=bad[place])
+                return None, LoadResult(failure=bad[place])
 
     sound = [place for place in range(len(parts)) if place not in bad]
     if not sound:
-        return None, Note(bad=bad)
+        return None, LoadResult(bad=bad)
     if skip:
         try:
             batch, shapes = make([parts[place] for place in sound])
-            return batch, Note(shapes, bad)
+            return batch, LoadResult(shapes, bad)
         except Exception as error:
             first_error = error
     names = ", ".join(map(name, sound[:_NAMED_ITEMS]))
     if len(sound) > _NAMED_ITEMS:
         names += f" and {len(sound) - _NAMED_ITEMS} more"
-    return None, Note(bad=bad, failure=Fault.of(first_error, f"the batch of {names}"))
+    return None, LoadResult(bad=bad, failure=Fault.of(first_error, f"the batch of {names}"))
 
 
 class Fetcher:
@@ -97,13 +97,13 @@ class Fetcher:
             except Exception as error:
                 fault = Fault.of(error, f"item {index}")
                 if not self.skip:
-                    return None, Note(failure=fault)
+                    return None, LoadResult(failure=fault)
                 bad[len(items) + len(bad)] = fault
         if not bad:
             # The collate function may be what decodes the items, and so fail on some.
             return make_batch(items, self._collated, lambda n: f"item {indices[n]}", self.skip)
         if not items:
-            return None, Note(bad=bad)
+            return None, LoadResult(bad=bad)
 
         places = [place for place in range(len(indices)) if place not in bad]
         batch, note = make_batch(

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch.distributed as dist
 
-from .._adapters.feed import Feed
-from .._adapters.host import Host
+from ..loading.base import BaseLoader
+from ..loading.hooks import TrainerHooks
 from .distributed import check_ranks, cpu_group, find_ranks, gather, running
 
 
-class TorchHost(Host):
+class TorchHooks(TrainerHooks):
     """Takes its ranks from `torch.distributed`, and reaches the others through it.
 
     Attributes:
@@ -33,6 +33,6 @@ class TorchHost(Host):
             return None
         return gather(value, cpu_group(self.group))
 
-    def compare_ranks(self, feed: Feed) -> None:
+    def compare_ranks(self, feed: BaseLoader) -> None:
         """Raise on every rank unless all have the same sampler."""
         check_ranks(feed, self.group)

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..collate.padding import FixedWidth
+from ..collate.sizes import Field, shapes_of
 from ..core import internal
 from ..core.arrays import Floats, Indices, columns
 from ..core.items import Items
@@ -17,9 +19,7 @@ from ..core.sampler import BatchSampler
 from ..strategies.bucket.shapes import FixedShapes
 from ..strategies.packed.rows import PackedRows
 from ..windows import map_fields
-from .collate import FixedWidth
 from .faults import Fault
-from .sizes import Field, shapes_of
 
 Collate = Callable[..., Any]
 _MOST_PROBES = 1000  # items that fail, before the dataset is taken for broken

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..dealing import Dealing, collate_and_listen
-from ..sizes import MAPPINGS, SEQUENCES, Field, ItemAxes, axes_of_items
+from ...collate.dealing import Dealing, collate_and_listen
+from ...collate.sizes import MAPPINGS, SEQUENCES, Field, ItemAxes, axes_of_items
 
 Shape = tuple[int, ...]
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..core.arrays import Indices, offsets_of
 from ..core.checks import as_array, check_int
-from .collate import Collator, Padding
 from .dealing import Dealing, report
+from .padding import Collator, Padding
 from .rows import Layout, cheapest_layout, deal_into_rows
 from .sizes import shapes_of
 

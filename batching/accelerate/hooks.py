@@ -8,14 +8,14 @@ from typing import Any
 
 from accelerate.utils import send_to_device
 
-from .._adapters.feed import Feed
-from .._adapters.host import Turn, Turns
-from ..torch.host import TorchHost
+from ..loading.base import BaseLoader
+from ..loading.hooks import BatchRecord, BatchRecords
+from ..torch.hooks import TorchHooks
 from .devices import accumulation, join
 from .private import PreparedLoader, set_batches_done
 
 
-class AcceleratorHost(TorchHost):
+class AcceleratorHooks(TorchHooks):
     """Follows an ``Accelerator``, and tells it when an epoch ends."""
 
     def __init__(self, accelerator: Any) -> None:
@@ -35,13 +35,13 @@ class AcceleratorHost(TorchHost):
         """The accelerator's, or DeepSpeed's."""
         return accumulation(self._accelerator)
 
-    def restored(self, feed: Feed, state: Mapping[str, Any]) -> None:
+    def restored(self, feed: BaseLoader, state: Mapping[str, Any]) -> None:
         """Note the count of batches by which Accelerate is to find the steps."""
         self._restored_step = (feed.epoch, feed.state_dict()["consumed"])
         if hasattr(feed, "sampler") and not feed.sampler.upcoming():
             self._restored_step = (feed.epoch, 0)  # the state's epoch is over
 
-    def begin_pass(self, feed: Feed) -> None:
+    def begin_pass(self, feed: BaseLoader) -> None:
         """Set that count, and tell a dataset its epoch, as a prepared ``DataLoader`` does."""
         # What it has restored is from a run whose accumulation or processes may have been others.
         if self._restored_step and feed.accumulate > 1:
@@ -51,14 +51,14 @@ class AcceleratorHost(TorchHost):
         if hasattr(feed, "sampler") and hasattr(feed.dataset, "set_epoch"):
             feed.dataset.set_epoch(feed.epoch)
 
-    def deliver(self, feed: Feed, turns: Turns) -> Turns:
+    def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
         """Move each batch to the device, and end the accumulation with the last."""
         with PreparedLoader(self._accelerator) as prepared:
-            for turn in turns:
-                if isinstance(turn, Turn):
-                    prepared.note(turn.ends_epoch)
-                    turn.batch = self._on_device(turn.batch)
-                yield turn
+            for record in turns:
+                if isinstance(record, BatchRecord):
+                    prepared.note(record.ends_epoch)
+                    record.batch = self._on_device(record.batch)
+                yield record
 
     def _on_device(self, batch: Any) -> Any:
         accelerator = self._accelerator

@@ -1,1 +1,0 @@
-"""What the framework adapters share. Nothing here imports a framework."""

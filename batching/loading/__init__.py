@@ -1,0 +1,1 @@
+"""What every loader shares: the position, the weights and bad items. No framework is imported."""
