@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, count
 
+from ..corpora.summary import base_name
 from ..pieces.keep import Keep
 from ..report import compare
 from ..report.build import DEFAULT_EPOCHS, DEFAULT_SAMPLE, DEFAULT_STRATEGIES
@@ -121,10 +122,16 @@ def _check_outputs(args: argparse.Namespace, inputs: Iterable[str]) -> None:
 
 
 def _named_files(arguments: list[str]) -> dict[str, list[str]]:
-    files: dict[str, list[str]] = {}
+    """Each row's files. A file without a name is a row of its own, under its base name."""
+    sources: dict[tuple[str | None, str], list[str]] = {}
     for argument in arguments:
         name, _, path = argument.partition("=")
-        if not (name and path) or os.path.exists(argument):
-            name = path = argument
-        files.setdefault(name, []).append(path)
+        if name and path and not os.path.exists(argument):
+            sources.setdefault((None, name), []).append(path)
+        else:
+            sources.setdefault((argument, base_name(argument)), []).append(argument)
+    files: dict[str, list[str]] = {}
+    for (_, name), paths in sources.items():
+        numbered = (f"{name} ({number})" for number in count(2))
+        files[next(each for each in chain([name], numbered) if each not in files)] = paths
     return files

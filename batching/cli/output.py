@@ -6,6 +6,7 @@ import io
 import sys
 from collections.abc import Iterable
 
+from .._commands import discard_output
 from .._commands import tell as tell
 from ..corpora import Corpus
 
@@ -24,5 +25,12 @@ def write(pieces: Iterable[str]) -> None:
     if isinstance(stream, io.TextIOWrapper):
         encoding, newline = (stream.encoding, None) if stream.isatty() else ("utf-8", "\n")
         stream.reconfigure(encoding=encoding, errors="backslashreplace", newline=newline)
-    stream.writelines(pieces)
-    stream.flush()
+    try:
+        stream.writelines(pieces)
+        stream.flush()
+    except OSError as error:
+        if error.filename is None:
+            discard_output()
+            error.strerror = error.strerror or str(error)
+            error.filename = "standard output"
+        raise

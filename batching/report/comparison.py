@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
@@ -74,7 +74,7 @@ class Comparison:
         limits = Cost.of(options["batch_size"], options["budget"], len(columns(subject.lengths)))
         return {
             "version": VERSION,
-            "source": subject.description,
+            "source": subject.shareable_description,
             "items": subject.count,
             "measured_items": len(subject.lengths),
             "unit": subject.unit,
@@ -103,8 +103,12 @@ class Comparison:
         return json.dumps(self.as_dict(), indent=2, allow_nan=False)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The report as one self-contained page, which is also written to ``path`` if given."""
-        text = page.page_html(self._table(), [self._figure(name) for name in ALL_FIGURES])
+        """The report as one self-contained page, which is also written to ``path`` if given.
+
+        Like the JSON, it names files without their folders, and quotes nothing from them.
+        """
+        shareable = replace(self._table(), source=self._subject.shareable_description.split("\n"))
+        text = page.page_html(shareable, [self._figure(name) for name in ALL_FIGURES])
         if path is not None:
             with atomic_path(path) as scratch:
                 scratch.write_bytes(text.encode())

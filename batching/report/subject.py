@@ -14,6 +14,7 @@ from ..core.cost import Cost
 from ..core.random import RandomSource
 from ..corpora import Corpus
 from ..corpora.options import UNSTATED
+from ..corpora.summary import shareable_summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,11 @@ class Subject:
     def scale(self) -> float:
         """How many items each measured one stands for."""
         return self.count / len(self.lengths)
+
+    @property
+    def shareable_description(self) -> str:
+        """The description without folders or anything quoted from the user's files."""
+        return shareable_summary(self.corpus) if self.corpus else self.description
 
     @property
     def has_unit(self) -> bool:
