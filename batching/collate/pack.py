@@ -1,4 +1,4 @@
-"""Laying items end to end in rows, and taking a model's outputs apart again."""
+"""Laying items end to end in rows."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Indices, offsets_of
-from ..core.checks import as_array, check_int
+from ..core.checks import check_int
 from .dealing import Dealing, report
 from .padding import Collator, Padding
 from .rows import Layout, cheapest_layout, deal_into_rows
-from .sizes import shapes_of
+from .sizes import Field, shapes_of
+
+# A tokenizer's other fields have a value for each token, so they are packed with this one.
+_TOKENS = ("input_ids",)
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Rows:
 
     length: int | None = None
     count: int | str | None = None
-    gap: int = 0
+    gap: int | None = None
     multiple: int | None = None
 
     @property
@@ -32,7 +35,7 @@ class Rows:
 
     def place(self, lengths: Indices) -> Layout:
         """Where items of these lengths go."""
-        gap = check_int("gap", self.gap, 0)
+        gap = 0 if self.gap is None else check_int("gap", self.gap, 0)
         multiple = check_int("pad_to_multiple", self.multiple or 1)
         count = self._checked_count()
         slots = lengths + -lengths % multiple
@@ -59,6 +62,12 @@ class Rows:
             raise ValueError(
                 "rows='auto' chooses the rows' length itself: leave out row_length, or leave out "
                 "rows to get as many of that length as are needed"
+            )
+        if self.gap is None:
+            raise ValueError(
+                "rows='auto' needs a gap, or a convolution would read the next item in its row: "
+                "give the furthest that one reaches to a side, in input frames, or gap=0 for a "
+                "model without convolutions"
             )
         return None
 
@@ -92,75 +101,124 @@ class _Placed(Padding):
     starts: Any = None
 
     def fill(self, batch: Any, arrays: list[Any]) -> Any:
-        joined = batch.reshape(batch.shape[0] * batch.shape[1], *batch.shape[2:])
+        width = batch.shape[self.axis + 1]
+        before = (slice(None),) * self.axis
         for start, array in zip(self.starts.tolist(), arrays, strict=True):
-            if len(array):
-                joined[start : start + len(array)] = array
+            if 0 not in array.shape:
+                row, first = divmod(start, width)
+                batch[(row, *before, slice(first, first + array.shape[self.axis]))] = array
         return batch
 
 
 class _Packer(Collator):
-    """Packs the fields that have the given ``lengths``, and pads the others."""
+    """Packs the given fields into a layout, and pads the others."""
 
-    def __init__(self, arrays: Collator, lengths: Indices, shape: Any, starts: Indices) -> None:
-        self.wrap, self.join = arrays.wrap, arrays.join  # type: ignore[method-assign]
-        self._lengths, self._shape, self._starts = lengths.tolist(), shape, starts
+    def __init__(self, arrays: Collator, fields: list[Field], layout: Layout) -> None:
+        self._arrays = arrays
+        self._packed = set(map(_name_of, fields))
+        self._layout = layout
 
-    def _sequences(self, arrays: list[Any], padding: Padding) -> tuple[Any, Any]:
-        if list(map(len, arrays)) != self._lengths:
-            return super()._sequences(arrays, padding)
-        shape = (*self._shape, *max(arrays, key=len).shape[1:])
-        placed = _Placed(padding.value, field=padding.field, starts=self._starts)
-        return self.join(arrays, shape, placed), self.wrap(np.array(self._lengths))
+    def wrap(self, array: Any) -> Any:
+        return self._arrays.wrap(array)
+
+    def join(self, arrays: list[Any], shape: tuple[int, ...], padding: Padding) -> Any:
+        if padding.field not in self._packed:
+            return self._arrays.join(arrays, shape, padding)
+        count, width, starts = self._layout
+        axis = padding.axis % (len(shape) - 1)
+        shape = (count, *shape[1 : axis + 1], width, *shape[axis + 2 :])
+        placed = _Placed(padding.value, axis=axis, field=padding.field, starts=starts)
+        return self._arrays.join(arrays, shape, placed)
 
 
 def pack(
-    arrays: Collator, items: Sequence[Any], rows: Rows, pad_value: Any, field: Any = None
+    arrays: Collator,
+    items: Sequence[Any],
+    rows: Rows,
+    padding: Padding,
+    field: Any = None,
+    round_down: bool = False,
 ) -> tuple[Any, dict[str, Any]]:
     """What ``pack_collate`` gives, with a framework's ``arrays``."""
     shapes = [dict(shapes_of(item)) for item in items]
-    fields = [each for each in (shapes or [{}])[0] if all(each in item for item in shapes)]
-    way = fields[0] if field is None and fields else field if type(field) is tuple else (field,)
-    if way not in fields:
-        named = "" if field is None else f" under {field!r}"
-        raise ValueError(f"packing needs items that each hold an array or list of numbers{named}")
-    lengths = np.array([item[way][0] for item in shapes], np.int64)
-    count, width, starts = rows.place(lengths)
-    shape = (count, width)
+    fields = _fields_to_pack(shapes, field)
+    lengths = _shared_lengths(shapes, fields, padding)
+    layout = rows.place(lengths)
     if rows.dealt:
-        report(Dealing(rows, int(lengths.sum()), shape))
-    batch, padded = _Packer(arrays, lengths, shape, starts)(items, Padding(pad_value))
-    segments, positions = np.zeros((2, shape[0] * shape[1]), np.int64)
-    within = np.arange(lengths.sum()) - np.repeat(offsets_of(lengths)[:-1], lengths)
-    steps = np.repeat(starts, lengths) + within
-    segments[steps], positions[steps] = np.repeat(np.arange(len(items)) + 1, lengths), within
-    edges = np.union1d(np.r_[starts, starts + lengths], np.arange(shape[0] + 1) * shape[1])
-    packing: dict[str, Any] = {
-        "segment_ids": segments.reshape(shape),
-        "positions": positions.reshape(shape),
+        report(Dealing(rows, int(lengths.sum()), (layout.rows, layout.width)))
+    batch, field_lengths = _Packer(arrays, fields, layout)(items, padding)
+    packing = _describe(layout, lengths)
+    if round_down:
+        packing["round_down"] = np.ones(1, np.int64)
+    wrapped = {name: arrays.wrap(values) for name, values in packing.items()}
+    return batch, wrapped | {"field_lengths": field_lengths}
+
+
+def _fields_to_pack(shapes: list[dict[Field, Any]], named: Any) -> list[Field]:
+    """Chosen by name and never by length, so that a field has one form in every batch."""
+    first = shapes[0] if shapes else {}
+    sequences = [field for field in first if all(field in item for item in shapes)]
+    if named is None:
+        fields = sequences[:1]
+    else:
+        keys = named if isinstance(named, list) else [named]
+        fields = [key if type(key) is tuple else (key,) for key in keys]
+    if not fields or not set(fields) <= set(sequences):
+        under = "" if named is None else f" under {named!r}"
+        raise ValueError(f"packing needs items that each hold an array or list of numbers{under}")
+    if fields == [_TOKENS] and not isinstance(named, list):
+        return fields + [field for field in sequences if field != _TOKENS]
+    return fields
+
+
+def _shared_lengths(
+    shapes: list[dict[Field, Any]], fields: list[Field], padding: Padding
+) -> Indices:
+    """The items' time steps, on which all packed fields must agree."""
+    lengths, *others = (_lengths_of(shapes, field, padding.axis) for field in fields)
+    for field, other in zip(fields[1:], others, strict=True):
+        if (other != lengths).any():
+            item = int((other != lengths).argmax())
+            raise ValueError(
+                f"item {item}{_name_of(field)} of the batch has {other[item]} steps and item "
+                f"{item}{_name_of(fields[0])} has {lengths[item]}, so they cannot share rows: give "
+                "field a list of the keys to pack, and the other fields are padded"
+            )
+    return lengths
+
+
+def _lengths_of(shapes: list[dict[Field, Any]], field: Field, axis: Any) -> Indices:
+    """The sizes along ``pad_axis``. An axis that the items lack is for the collator to refuse."""
+    for key in field:
+        if isinstance(axis, tuple | list):
+            axis = dict(enumerate(axis))
+        if isinstance(axis, Mapping):
+            axis = axis.get(key) or 0
+    axes = max(len(item[field]) for item in shapes)
+    axis = check_int(f"pad_axis{_name_of(field)}", axis, -axes) % axes
+    # An empty list does not know its other axes.
+    sizes = [item[field][axis] if len(item[field]) == axes else 0 for item in shapes]
+    return np.array(sizes, np.int64)
+
+
+def _name_of(field: Field) -> str:
+    """As `Padding` names a field."""
+    return "".join(f"[{key!r}]" for key in field)
+
+
+def _describe(layout: Layout, lengths: Indices) -> dict[str, Any]:
+    """The arrays of a packing."""
+    count, width, starts = layout
+    positions_in_items = np.arange(lengths.sum()) - np.repeat(offsets_of(lengths)[:-1], lengths)
+    steps = np.repeat(starts, lengths) + positions_in_items
+    segments, positions = np.zeros((2, count * width), np.int64)
+    segments[steps] = np.repeat(np.arange(len(lengths)) + 1, lengths)
+    positions[steps] = positions_in_items
+    edges = np.union1d(np.r_[starts, starts + lengths], np.arange(count + 1) * width)
+    return {
+        "segment_ids": segments.reshape(count, width),
+        "positions": positions.reshape(count, width),
         "cu_seqlens": edges.astype(np.int32),
         "starts": starts,
         "lengths": lengths,
     }
-    return batch, {name: arrays.wrap(x) for name, x in packing.items()} | {"field_lengths": padded}
-
-
-def unpack(outputs: Any, packing: Mapping[str, Any]) -> list[Any]:
-    """Each item's part of ``outputs``, whose first axes are rows and time, in the batch's order.
-
-    Args:
-        outputs: An array or tensor. If the model has shortened time by some factor, the items'
-            places are scaled down likewise.
-        packing: The second of the two results of ``pack_collate``.
-    """
-    count, width = packing["segment_ids"].shape
-    if len(outputs.shape) < 2 or outputs.shape[0] != count:
-        raise ValueError(
-            f"outputs must have {count} rows, then time; got shape {tuple(outputs.shape)}"
-        )
-    starts, lengths = (as_array(name, packing[name]) for name in ("starts", "lengths"))
-    rows = np.minimum(starts // max(1, width), count - 1)
-    ends = np.stack([starts, starts + lengths]) - rows * width
-    firsts, lasts = (ends * outputs.shape[1] // max(1, width)).tolist()
-    each_row = list(outputs)  # indexing anew for each item would be slow to differentiate
-    return [each_row[r][a:b] for r, a, b in zip(rows.tolist(), firsts, lasts, strict=True)]

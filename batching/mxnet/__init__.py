@@ -1,6 +1,6 @@
 """Batching for MXNet."""
 
-from ..collate.pack import unpack
+from ..collate.unpack import unpack
 from .buckets import BucketIter
 from .collate import pack_collate, pad_collate
 from .loader import Loader

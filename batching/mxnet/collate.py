@@ -41,13 +41,16 @@ def pack_collate(
     *,
     row_length: int | None = None,
     rows: int | Literal["auto"] | None = None,
-    gap: int = 0,
+    gap: int | None = None,
     pad_value: PerField = 0,
     pad_to_multiple: int | None = None,
+    pad_axis: PerField = 0,
     field: Any = None,
+    round_down: bool = False,
 ) -> tuple[Any, dict[str, Any]]:
     """Lay items end to end in rows, and return ``(batch, packing)``. A ``batchify_fn``.
 
     The twin of `batching.torch.pack_collate`, which gives NDArrays.
     """
-    return pack(_NDArrays(), items, Rows(row_length, rows, gap, pad_to_multiple), pad_value, field)
+    layout = Rows(row_length, rows, gap, pad_to_multiple)
+    return pack(_NDArrays(), items, layout, Padding(pad_value, axis=pad_axis), field, round_down)

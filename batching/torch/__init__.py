@@ -1,6 +1,6 @@
 """Batching for PyTorch."""
 
-from ..collate.pack import unpack
+from ..collate.unpack import unpack
 from .check import check_model
 from .collate import pack_collate, pad_collate
 from .distributed import check_ranks

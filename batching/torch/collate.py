@@ -62,15 +62,17 @@ def pack_collate(
     *,
     row_length: int | None = None,
     rows: int | Literal["auto"] | None = None,
-    gap: int = 0,
+    gap: int | None = None,
     pad_value: PerField = 0,
     pad_to_multiple: int | None = None,
+    pad_axis: PerField = 0,
     field: Any = None,
+    round_down: bool = False,
 ) -> tuple[Any, dict[str, Any]]:
     """Lay items end to end in rows, and return ``(batch, packing)``. A ``collate_fn``.
 
-    Items are those of `pad_collate`. All fields as long as the first sequence are packed, and the
-    others are padded. ``packing`` is a dict:
+    Items are those of `pad_collate`. Their first sequence is packed, or those that ``field`` names,
+    and the others are padded. ``packing`` is a dict:
 
     - ``segment_ids``: for each step of each row, its item's number from 1, or 0 for filling.
     - ``positions``: its place within that item.
@@ -85,13 +87,19 @@ def pack_collate(
             dealt into that many by length, and ``"auto"`` chooses the number that suits the batch.
             Everything that has one entry for each item keeps the batch's order.
         gap: The steps of filling between two items. Where they are dealt into rows, it is rounded
-            up to ``pad_to_multiple``.
+            up to ``pad_to_multiple``. ``rows="auto"`` needs it stated; elsewhere the default is 0.
         pad_value: What fills; or a dict or tuple with a value for some fields.
         pad_to_multiple: Round the room of each item up to a multiple of this.
-        field: The key of the sequence that decides, if that is not the first.
+        pad_axis: The items' axis of time, such as -1 for mels by time; also per field. The rows
+            keep the items' order of axes.
+        field: The key of the sequence to pack, or a list of keys of equally long sequences.
+            ``"input_ids"``, unless it is in a list, is packed with all other sequences.
+        round_down: After a stride, `unpack` and `run_rnn` give an item its length over the stride,
+            rounded up, as a padded convolution does. Set this for pooling, which rounds down.
 
     >>> batch, packing = pack_collate([[1, 2], [3], [4, 5]], row_length=3)
     >>> batch.tolist(), packing["positions"].tolist()
     ([[1, 2, 3], [4, 5, 0]], [[0, 1, 0], [0, 1, 0]])
     """
-    return pack(_Tensors(), items, Rows(row_length, rows, gap, pad_to_multiple), pad_value, field)
+    layout = Rows(row_length, rows, gap, pad_to_multiple)
+    return pack(_Tensors(), items, layout, Padding(pad_value, axis=pad_axis), field, round_down)

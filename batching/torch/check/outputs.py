@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence, unpack_sequence
 
-from ...collate.pack import unpack
+from ...collate.unpack import unpack
 
 _EDGE_FRAMES = 2  # what a strided layer's rounding may add to or take from a row
 
