@@ -28,8 +28,9 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(file.fileno())
         os.replace(scratch, target)
     except OSError as error:
-        if error.filename in (scratch, str(scratch)):
-            error.filename = str(named)  # the user has never heard of the scratch file
+        # A failed write names no file, and the user has never heard of the scratch file.
+        if error.errno is not None and error.filename in (None, scratch, str(scratch)):
+            error.filename = str(named)
         raise
     finally:
         scratch.unlink(missing_ok=True)
