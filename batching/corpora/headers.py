@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from .errors import BadRow
 from .options import Options
 
 CACHE_VERSION = 2
+_PRIVATE_FILE = 0o600
+_PRIVATE_FOLDER = 0o700
 Header = tuple[int, int, int]  # frames, sample rate and channels
 
 
@@ -29,10 +32,11 @@ def read_headers(
     from tqdm.contrib.concurrent import thread_map
 
     name = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()[:32]
-    # Never in the corpus, which may be read-only.
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batching")
-    cache = Path(os.environ.get("BATCHING_CACHE_DIR") or usual, f"headers-{name}.json")
-    known = _load(cache, note) if options.cache else {}
+    cache = Path(os.environ.get("BATCHING_CACHE_DIR") or _usual_folder(), f"headers-{name}.json")
+    known = {}
+    if options.cache:
+        _make_private(cache.parent)
+        known = _load(cache, note)
     fresh: dict[str, list[int]] = {}
 
     def header(audio: Audio) -> Header | BadRow:
@@ -68,6 +72,26 @@ def read_headers(
     return list(flatten(found))
 
 
+def _usual_folder() -> Path:
+    """Never in the corpus, which may be read-only."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "batching")
+
+
+def _make_private(folder: Path) -> None:
+    """Close the caches of all corpora to other users, since a cache lists a corpus's file names.
+
+    A folder that the user chose may hold other things, and keeps its mode.
+    """
+    with suppress(OSError):  # it is absent, another user's, or on a read-only disk
+        if folder == _usual_folder():
+            folder.chmod(_PRIVATE_FOLDER)
+    with suppress(OSError):
+        for cache in folder.glob("headers-*.json"):
+            if not cache.is_symlink():
+                with suppress(PermissionError):
+                    cache.chmod(_PRIVATE_FILE)
+
+
 def _stamp(path: str) -> list[int] | None:
     try:
         status = os.stat(path)
@@ -93,8 +117,11 @@ def _load(cache: Path, note: Callable[[str], None]) -> dict[str, Any]:
 
 def _save(cache: Path, files: dict[str, Any], note: Callable[[str], None]) -> None:
     try:
-        cache.parent.mkdir(parents=True, exist_ok=True)
+        for folder in reversed(cache.parents):
+            if not folder.is_dir():
+                folder.mkdir(_PRIVATE_FOLDER, exist_ok=True)
         with atomic_path(cache) as scratch:
+            scratch.touch(_PRIVATE_FILE)
             scratch.write_text(json.dumps({"version": CACHE_VERSION, "files": files}))
     except OSError as error:
         note(f"nothing cached in {cache.parent}: {error.strerror}; BATCHING_CACHE_DIR moves it")

@@ -1,5 +1,6 @@
 import json
 import os
+import stat
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,34 @@ def test_a_cache_that_is_of_no_use_is_only_mentioned(monkeypatch):
         assert said in read_corpus("c").describe()
     monkeypatch.setenv("BATCHING_CACHE_DIR", str(write("file", "") / "cache"))
     assert "nothing cached" in read_corpus("c").describe()
+
+
+def mode(path):
+    return stat.S_IMODE(Path(path).stat().st_mode)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_only_its_owner_reads_the_cache_also_one_that_was_left_open(monkeypatch):
+    monkeypatch.delenv("BATCHING_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("xdg"))
+    write_audio("c/a.wav", 0.5)
+    read_corpus("c")
+    (cache,) = Path("xdg/batching").iterdir()
+    assert [mode("xdg"), mode("xdg/batching"), mode(cache)] == [0o700, 0o700, 0o600]
+
+    of_another_corpus = write("xdg/batching/headers-0.json", "{}")
+    for path in (cache, of_another_corpus, cache.parent):
+        path.chmod(0o755)
+    read_corpus("c")
+    assert [mode(cache.parent), mode(cache), mode(of_another_corpus)] == [0o700, 0o600, 0o600]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_a_cache_folder_that_the_user_chose_keeps_its_mode():
+    folder = Path(os.environ["BATCHING_CACHE_DIR"])
+    folder.chmod(0o755)
+    read_corpus(write_audio("a.wav", 0.5))
+    assert [mode(path) for path in (folder, *folder.iterdir())] == [0o755, 0o600]
 
 
 def test_the_progress_bar(capsys):
