@@ -83,7 +83,7 @@ def test_the_loss_scale_is_part_of_the_checkpoint(precision, tmp_path):
 
 @pytest.mark.slow
 def test_a_long_recording_is_transcribed_in_windows(tmp_path, capsys, monkeypatch):
-    stored = ROOT / "tests/release/stored/recipes"
+    stored = ROOT / "tests/release/eb63501/recipes"
     samples, rate = soundfile.read(stored / "speech.flac")
     soundfile.write(tmp_path / "long.wav", np.tile(samples, 6), rate)
     recogniser, widths = load_framework("torch").Recogniser, []

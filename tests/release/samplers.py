@@ -61,3 +61,12 @@ TOO_LARGE_TO_PICKLE = {
 
 def digest(batches):
     return hashlib.sha256(json.dumps(list(batches)).encode()).hexdigest()[:12]
+
+
+def of_release(release):
+    """The functions that build a release's stored samplers, by name."""
+    if release == "eb63501":
+        return SAMPLERS | TOO_LARGE_TO_PICKLE
+    from tests.release import more_samplers
+
+    return more_samplers.SAMPLERS | ({} if release == "0cf565e" else more_samplers.DEFAULTS)
