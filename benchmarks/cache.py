@@ -68,6 +68,7 @@ def hit_rates(frames: np.ndarray) -> None:
             source, limit = Features(frames), share * frames.sum() * FRAME_BYTES
             with tempfile.TemporaryDirectory() as folder:
                 cached = CachedDataset(source, folder, key="features", max_bytes=limit)
+                source.prepared = source.prepared_frames = 0  # construction tries a few items
                 for epoch in range(1 + EPOCHS):
                     for index in epoch_order(spec, frames, epoch):
                         cached[index]
@@ -95,6 +96,7 @@ def speed(frames: np.ndarray) -> None:
 def job(frames: np.ndarray, folder: str, epoch: int, start: Any, counts: Any) -> None:
     source, order = Features(frames, delay=0.001), epoch_order("random", frames, epoch)
     cached = CachedDataset(source, folder, key="features", max_bytes=1e12)
+    source.prepared = 0  # construction tries a few items
     start.wait()
     right = all(cached[index][0, 0] == index % 1000 for index in order)
     counts.put((source.prepared, right))

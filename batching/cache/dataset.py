@@ -7,11 +7,13 @@ import json
 import operator
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..core.checks import check_number
+from ..core.item_trials import random_item_error, same_item, tried_indices
 from . import codec as plain
 from .store import FAILURES, Damaged, Store
 
@@ -39,7 +41,10 @@ class CachedDataset:
 
     It keeps the items that come first, up to ``max_bytes``, and never evicts: in a shuffled epoch
     no item is likelier than another, so eviction could only lose hits. All workers, ranks and
-    jobs of a machine that give the same directory and key share one copy.
+    jobs of one user that give the same directory and key share one copy. Nobody else may read it.
+
+    Construction reads a few items. It refuses a dataset whose items are random, or differ from
+    the items that are stored under ``key``.
 
     Args:
         dataset: Anything with ``len()`` and integer indices, whose item for an index is always
@@ -71,16 +76,15 @@ class CachedDataset:
         if not (hasattr(codec, "dumps") and hasattr(codec, "loads")):
             raise TypeError(f"codec must have dumps and loads, got {codec!r}")
         self.dataset = dataset
-        self._length, self._max_bytes = (
-            len(dataset),
-            check_number("max_bytes", max_bytes, zero=True),
-        )
+        self._length = len(dataset)
+        self._max_bytes = check_number("max_bytes", max_bytes, zero=True)
         self._dumps, self._loads = codec.dumps, codec.loads  # a module would not pickle
         self._filling, self._warned = True, False
         name = None if codec is plain else getattr(codec, "__name__", type(codec).__name__)
         digest = hashlib.sha256(json.dumps([key, name]).encode()).hexdigest()[:32]
         self._store = Store.at(Path(directory).expanduser().resolve() / digest)
         self._check({"version": _VERSION, "key": key, "codec": name, "items": self._length})
+        self._try_items(key)
 
     @property
     def folder(self) -> Path:
@@ -131,6 +135,37 @@ class CachedDataset:
             self._filling = False
             self._warn(error)
         return item
+
+    def _try_items(self, key: str) -> None:
+        """Compare a few fresh items with the stored items, or else with a second reading."""
+        indices = tried_indices(self._length)
+        with suppress(*FAILURES):  # a partly filled cache may hold none of these indices
+            indices = sorted({*indices, *self._store.indices_from(indices)})
+        needs_sample = self._filling and self._max_bytes > 0
+        for index in indices:
+            stored: Any = self._read(index)
+            try:
+                fresh = self._dumps(self.dataset[index])
+                if stored is not None and self._are_same(fresh, bytes(stored)):
+                    continue
+                is_stable = self._are_same(fresh, self._dumps(self.dataset[index]))
+                if is_stable and stored is None and needs_sample:
+                    # Two datasets may both open an empty cache before either has filled it.
+                    needs_sample = False
+                    sample = self._store.sample(index, fresh)
+                    stored = None if self._are_same(fresh, sample) else sample
+            except Exception:
+                continue  # a bad item raises when it is drawn, where skip_bad can leave it out
+            if not is_stable:
+                raise random_item_error(index, "the cache")
+            if stored is not None:
+                raise ValueError(
+                    f"item {index} differs from the item stored under the key {key!r}, so the data "
+                    f"or its preprocessing has changed: change the key, or delete {self.folder}"
+                )
+
+    def _are_same(self, first: bytes, second: bytes) -> bool:
+        return first == second or same_item(self._loads(first), self._loads(second))
 
     def _check(self, header: dict[str, Any]) -> None:
         try:

@@ -32,6 +32,9 @@ _FIRST_MAP_BYTES = 1 << 26
 _LEAST_FILE_BYTES = 8192  # LMDB's two header pages
 _USAGE = struct.Struct("<QQ")
 _CHECKSUM_BYTES = 4
+_KEY_BYTES = 8
+_OWNERS_FOLDER = 0o700
+_OWNERS_FILE = 0o600
 
 # LMDB allows one handle on a file in a process, and none across a fork.
 _stores: weakref.WeakValueDictionary[Path, Store] = weakref.WeakValueDictionary()
@@ -62,15 +65,20 @@ class Store:
         return Store.at, (self.folder,)
 
     def create(self, header: bytes) -> bytes:
-        """Start the store with ``header`` unless it has one, and return the one that it has."""
-
-        def settle(transaction: Any) -> bytes:
-            transaction.put(b"header", header, overwrite=False)
-            return transaction.get(b"header")
-
+        """Start the store with ``header`` unless it has a header, and return the stored header."""
         self.close()  # the folder may have been deleted since it was opened
-        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-        return self._run(lambda t: t.get(b"header")) or self._run(settle, write=True)
+        with suppress(FileExistsError):
+            self.folder.parent.mkdir(_OWNERS_FOLDER, parents=True)
+        for folder in self.folder, self.folder / "locks":
+            folder.mkdir(_OWNERS_FOLDER, exist_ok=True)
+        with suppress(OSError):  # a cache that exists may be open to all, or be someone else's
+            self.folder.chmod(_OWNERS_FOLDER)
+            (self.folder / "items.mdb").chmod(_OWNERS_FILE)
+        return self._first_value(b"header", header)
+
+    def sample(self, index: int, data: bytes) -> bytes:
+        """The first ``data`` that anybody has given for this index. It is kept apart from `put`."""
+        return self._first_value(b"sample" + _key(index), data)
 
     def get(self, index: int) -> memoryview | None:
         """An entry, or ``None``. Raises `Damaged` if it fails its checksum."""
@@ -83,6 +91,16 @@ class Store:
             raise Damaged(f"item {index} fails its checksum")
         return data
 
+    def indices_from(self, starts: list[int]) -> list[int]:
+        """For each of ``starts``, the first stored index from there on, without repeats."""
+
+        def find(transaction: Any) -> list[int]:
+            cursor = transaction.cursor()
+            keys = {cursor.key() for start in starts if cursor.set_range(_key(start))}
+            return sorted(int.from_bytes(key, "big") for key in keys if len(key) == _KEY_BYTES)
+
+        return self._run(find)
+
     def put(self, index: int, data: bytes, max_bytes: float) -> bool:
         """Store an entry if all together stay within ``max_bytes``, and say whether so."""
         key = _key(index)
@@ -90,7 +108,7 @@ class Store:
 
         def add(transaction: Any) -> bool:
             items, used = _usage(transaction)
-            if (old := transaction.get(key)) is not None:  # a damaged one, as a rule
+            if (old := transaction.get(key)) is not None:  # usually a damaged entry
                 items, after = items - 1, used + len(entry) - len(old)
             else:
                 after = used + len(data)
@@ -121,6 +139,13 @@ class Store:
             if environment is not None:
                 environment.close()
 
+    def _first_value(self, key: bytes, value: bytes) -> bytes:
+        def settle(transaction: Any) -> bytes:
+            transaction.put(key, value, overwrite=False)
+            return transaction.get(key)
+
+        return self._run(lambda transaction: transaction.get(key)) or self._run(settle, write=True)
+
     def _run(self, action: Callable[[Any], Result], write: bool = False) -> Result:
         with _mutex:
             if self._environment is None:
@@ -144,7 +169,7 @@ class Store:
                 # cut the checksums tell. Without writemap, a full disk is an ordinary error.
                 options = {"subdir": False, "lock": False, "sync": False, "readahead": False}
                 self._environment = lmdb.open(
-                    str(path), _FIRST_MAP_BYTES, mode=0o666, max_spare_txns=0, **options
+                    str(path), _FIRST_MAP_BYTES, mode=_OWNERS_FILE, max_spare_txns=0, **options
                 )
             except (lmdb.InvalidError, lmdb.VersionMismatchError, lmdb.CorruptedError) as error:
                 raise Damaged(str(error)) from error
@@ -155,7 +180,7 @@ class Store:
 
     @contextmanager
     def _locked(self, name: str, mode: int) -> Iterator[None]:
-        descriptor = os.open(f"{self.folder}/locks/{name}", os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(f"{self.folder}/locks/{name}", os.O_RDWR | os.O_CREAT, _OWNERS_FILE)
         try:
             fcntl.flock(descriptor, mode)
             try:
@@ -167,7 +192,7 @@ class Store:
 
 
 def _key(index: int) -> bytes:
-    return index.to_bytes(8, "big")
+    return index.to_bytes(_KEY_BYTES, "big")
 
 
 def _checksum(key: bytes, data: bytes | memoryview) -> bytes:

@@ -16,6 +16,7 @@ import torch
 from ..collate.padding import check_pad_value
 from ..core.arrays import Indices
 from ..core.checks import as_array, check_int, check_number
+from ..core.item_trials import random_item_error, same_item, tried_indices
 from ..core.sampler import BatchSampler
 from ..loading.fetch import Entry, LoadResult
 from ..loading.planned import PlannedBatches, SamplerLoader
@@ -35,7 +36,7 @@ class ResidentStore:
 
     Args:
         features: A list or dataset of arrays or tensors, time first, alike in their other axes
-            and in type. An item is read once, so random augmentation belongs after the store.
+            and in type. The store keeps one reading of an item, so random items are refused.
         device: Where batches are wanted.
         max_bytes: The memory to use there. Items beyond it are read from ``features`` for each
             batch. By default half of a CUDA device's free memory, and no limit elsewhere.
@@ -66,6 +67,7 @@ class ResidentStore:
             1 if pad_to_multiple is None else check_int("pad_to_multiple", pad_to_multiple)
         )
         self._pad_value, self._padding = pad_value, b""
+        _refuse_random_items(features)
         first = _as_tensor(features[0], 0)
         self._row_shape, self._dtype = first.shape[1:], first.dtype
         self._row_bytes = math.prod(self._row_shape) * first.element_size()
@@ -97,8 +99,8 @@ class ResidentStore:
     def loader(self, batch_sampler: Iterable[Sequence[int]], **options: Any) -> Any:
         """What to iterate in place of a ``DataLoader``.
 
-        With one of our samplers it has the rank, position and meter of a `Loader`, and takes that
-        one's ``group``, ``new_limits`` and ``counts``.
+        With one of our samplers it has the rank, position and meter of a `Loader`, and takes the
+        same ``group``, ``new_limits`` and ``counts``.
         """
         kind = _RankedLoader if isinstance(batch_sampler, BatchSampler) else ResidentLoader
         return kind(self, batch_sampler, **options)
@@ -125,7 +127,7 @@ class ResidentStore:
         items = np.array(indices) if type(indices) is list else as_array("a batch", indices)
         if items.ndim != 1 or not len(items) or items.dtype.kind not in "iu":
             raise TypeError(f"a batch must be a list of at least one index, got {indices!r}")
-        plain = items.tolist()  # whose extremes come faster than an array's
+        plain = items.tolist()  # min and max are quicker on a list
         if (bad := min(plain)) < 0 or (bad := max(plain)) >= self._count:
             raise IndexError(f"no item {bad} in a store of {self._count:,}")
         return items
@@ -249,6 +251,13 @@ class _WithShapes:
             count, _, *frame_shape = padded.shape
             axes = (tuple(lengths.tolist()), *((size,) * count for size in frame_shape))
             yield (padded, lengths), LoadResult(Shapes({(0,): tuple(padded.shape)}, {(): axes}))
+
+
+def _refuse_random_items(features: Any) -> None:
+    for index in tried_indices(len(features)):
+        first = _as_tensor(features[index], index).clone()  # augmentation may work in place
+        if not same_item(first, _as_tensor(features[index], index)):
+            raise random_item_error(index, "the store")
 
 
 def _signed(tensor: torch.Tensor) -> torch.Tensor:

@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import warnings
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import batching
+from batching.core.item_trials import tried_indices
 from tests.support import ROOT, need
 
 lmdb = need("lmdb")
@@ -52,8 +55,22 @@ class Logged:
         return sorted(map(int, self.log.read_text().split()))
 
 
+class Unreadable(list):
+    """A dataset whose items can come only from the cache."""
+
+    def __getitem__(self, index):
+        raise OSError("the recording is gone")
+
+
 def cache(source, folder, key="k", max_bytes=PLENTY, **options):
     return CachedDataset(source, folder / "cache", key=key, max_bytes=max_bytes, **options)
+
+
+def each_once_after_trials(source):
+    """Whether no item was prepared twice, apart from the few that construction tries."""
+    tried = tried_indices(len(source))
+    others = [index for index in range(len(source)) if index not in tried]
+    return [index for index in source.prepared() if index not in tried] == others
 
 
 def read_all(cached, order=None):
@@ -84,8 +101,9 @@ def test_the_hit_rate_is_the_share_held(tmp_path, share):
     )
     read_all(cached, sampler.plan(0).indices)
     usage = cached.usage()
+    before = len(source.prepared())
     read_all(cached, sampler.plan(1).indices)
-    assert len(source.prepared()) == 2000 - usage.items
+    assert len(source.prepared()) - before == 1000 - usage.items
     assert usage.share == pytest.approx(min(share, 1), abs=0.02)
     assert usage.bytes <= limit
     assert cached.usage() == usage
@@ -103,11 +121,76 @@ def test_a_huge_item_does_not_end_the_filling_and_a_higher_limit_resumes_it(tmp_
 def test_a_key_names_its_own_items(tmp_path):
     assert cache(["old"], tmp_path, "../a/b")[0] == "old"
     assert cache(["new"], tmp_path, "../a/c")[0] == "new"
-    assert cache(["unread"], tmp_path, "../a/b")[0] == "old"
+    assert cache(Unreadable([0]), tmp_path, "../a/b")[0] == "old"
     assert cache(["pickled"], tmp_path, "../a/b", codec=pickle)[0] == "pickled"
     assert os.listdir(tmp_path) == ["cache"]
     with pytest.raises(ValueError, match=r"1 items, but this one has 2: change the key"):
         cache(["x", "y"], tmp_path, "../a/b")
+
+
+class Noisy(list):
+    def __init__(self, noise, wrap=lambda values: values):
+        super().__init__(range(100))
+        self.noise, self.wrap, self.random = noise, wrap, np.random.default_rng(0)
+
+    def __getitem__(self, index):
+        return self.wrap(1 + self.noise * self.random.random(4))
+
+
+@pytest.mark.parametrize(
+    ("wrap", "options"),
+    [
+        (lambda values: {"audio": values, "text": "a"}, {}),
+        (lambda values: values.tolist(), {}),
+        (lambda values: SimpleNamespace(audio=values), {"codec": pickle}),
+    ],
+)
+def test_random_items_are_refused_and_rounding_is_not(tmp_path, wrap, options):
+    with pytest.raises(ValueError, match="item 0 differs each time it is read"):
+        cache(Noisy(0.01, wrap), tmp_path, **options)
+    list(cache(Noisy(1e-7, wrap), tmp_path, **options))
+    assert cache(Noisy(2e-7, wrap), tmp_path, **options).usage().items == 100
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([np.zeros((5, 40))] * 100, [np.zeros((5, 80))] * 100),
+        ([np.zeros(5, "float32")] * 100, [np.zeros(5, "float64")] * 100),
+        (list(range(100)), [*range(80), *range(100, 120)]),
+        ([(np.ones(3), "old")] * 100, [(np.ones(3), "new")] * 100),
+    ],
+)
+def test_other_items_under_an_old_key_are_refused(tmp_path, old, new):
+    list(cache(old, tmp_path))
+    with pytest.raises(ValueError, match="differs from the item stored .* change the key"):
+        cache(new, tmp_path)
+
+
+def test_two_datasets_may_not_share_a_key_before_either_is_read(tmp_path):
+    cache(["dev"] * 9, tmp_path)
+    with pytest.raises(ValueError, match="change the key"):
+        cache(["test"] * 9, tmp_path)
+
+
+def test_a_partly_filled_cache_is_tried_on_the_items_that_it_holds(tmp_path):
+    cached = cache(Unreadable(range(1000)), tmp_path)
+    cached.dataset = ["old"] * 1000
+    cached[501]
+    with pytest.raises(ValueError, match="item 501 differs"):
+        cache(["new"] * 1000, tmp_path)
+
+
+def test_only_the_owner_may_read_a_cache_also_one_that_was_open(tmp_path):
+    def modes(*paths):
+        return {stat.S_IMODE(path.stat().st_mode) for path in paths}
+
+    folder = cache([1], tmp_path).folder
+    assert modes(folder.parent, *folder.parent.rglob("*")) == {0o700, 0o600}
+    folder.chmod(0o755)
+    (folder / "items.mdb").chmod(0o644)
+    cache([1], tmp_path)
+    assert modes(folder, folder / "items.mdb") == {0o700, 0o600}
 
 
 def test_a_deleted_cache_starts_empty(tmp_path):
@@ -128,20 +211,21 @@ def test_concurrent_jobs_prepare_each_item_once(tmp_path):
     orders = range(40), range(40), range(39, -1, -1)
     jobs = [start("fork", run_job, source, tmp_path, order) for order in orders]
     assert [status(job) for job in jobs] == [0, 0, 0]
-    assert source.prepared() == list(range(40))
+    assert each_once_after_trials(source)
 
 
 def test_threads_prepare_each_item_once(tmp_path):
     source = Logged(tmp_path / "log", delay=0.002)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: run_job(source, tmp_path, None), range(4)))
-    assert source.prepared() == list(range(40))
+    assert each_once_after_trials(source)
 
 
 @pytest.mark.slow
 def test_a_spawned_worker_shares_the_cache_and_may_grow_its_map(tmp_path):
     source = Logged(tmp_path / "log", count=12, size=1 << 20)
-    cached = cache(source, tmp_path)
+    cached = cache(Unreadable(range(12)), tmp_path)
+    cached.dataset = source
     read_all(cached, [0])
     assert status(start("spawn", read_all, cached)) == 0
     read_all(cached)
@@ -161,7 +245,7 @@ def test_forked_loader_workers_fill_what_the_parent_has_open(tmp_path):
         found = [int(item[0]) for item in torch.utils.data.DataLoader(cached, **options)]
         assert found == list(range(40))
     read_all(cached)
-    assert source.prepared() == list(range(40))
+    assert each_once_after_trials(source)
 
 
 def test_forking_while_a_thread_writes(tmp_path):
@@ -172,7 +256,7 @@ def test_forking_while_a_thread_writes(tmp_path):
     children = [start("fork", read_all, cached) for _ in range(3)]
     writer.join()
     assert [status(child) for child in children] == [0, 0, 0]
-    assert source.prepared() == list(range(300))
+    assert each_once_after_trials(source)
 
 
 def die_inside_a_transaction(cached):
@@ -224,7 +308,8 @@ def test_a_full_disk_warns_once_and_yields_right_items(tmp_path, room):
 
 def test_a_damaged_item_is_prepared_again_and_mended(tmp_path):
     items = [b"A" * 5000]
-    cached = cache(items, tmp_path)
+    cached = cache(Unreadable(items), tmp_path)  # so that the file holds no sample of the item
+    cached.dataset = items
     cached[0]
     usage, path = cached.usage(), cached.folder / "items.mdb"
     with path.open("r+b") as file:
@@ -232,7 +317,7 @@ def test_a_damaged_item_is_prepared_again_and_mended(tmp_path):
         file.write(b"B")
     with pytest.warns(RuntimeWarning, match="item 0 fails its checksum"):
         assert cached[0] == items[0]
-    assert cache([b"unread"], tmp_path)[0] == items[0]
+    assert cache(Unreadable([0]), tmp_path)[0] == items[0]
     assert cached.usage() == usage
 
 
@@ -267,14 +352,14 @@ def test_foreign_files_and_versions_are_refused(tmp_path):
 def test_an_error_of_the_dataset_passes_through_and_frees_the_item(tmp_path):
     class Flaky(list):
         def __getitem__(self, index):
-            if not self.count("seen"):
-                self[0] = "seen"
+            if self.count("missing"):
                 raise OSError("no such recording")
             return "fine"
 
-    cached = cache(Flaky([0]), tmp_path)
+    cached = cache(Flaky(["missing"]), tmp_path)
     with pytest.raises(OSError, match="no such recording"):
         cached[0]
+    cached.dataset[0] = "restored"
     assert cached[0] == "fine"
 
 
@@ -344,7 +429,7 @@ def test_other_objects_need_a_codec(tmp_path, value):
     with pytest.raises(TypeError, match=r"item 0: item\['x'\]\[0\] is a .*codec=pickle"):
         cache(items, tmp_path)[0]
     cache(items, tmp_path, codec=pickle)[0]
-    copy = pickle.loads(pickle.dumps(cache([None], tmp_path, codec=pickle)))
+    copy = pickle.loads(pickle.dumps(cache(Unreadable([0]), tmp_path, codec=pickle)))
     assert repr(copy[0]) == repr(items[0])
 
 

@@ -82,6 +82,16 @@ def test_only_items_beyond_the_limit_are_read_again():
     assert reads == [9, 4]
 
 
+@pytest.mark.parametrize("augment", [lambda x: x + torch.rand(1), lambda x: x.add_(1)])
+def test_random_items_are_refused(augment):
+    class Augmented(list):
+        def __getitem__(self, index):
+            return augment(super().__getitem__(index))
+
+    with pytest.raises(ValueError, match="item 0 differs each time it is read"):
+        ResidentStore(Augmented(ragged([2] * 10)))
+
+
 def test_changing_a_batch_or_the_source_leaves_the_store_alone():
     items = ragged([2, 4])
     store, wanted = ResidentStore(items), pad_collate(items)
