@@ -16,6 +16,7 @@ from ..meter.offline import as_plan
 from ..strategies.random import RandomBatchSampler
 from ..strategies.sorted import SortedBatchSampler
 from .cost import CostModel
+from .devices import wait_for_devices
 from .stalls import Clock
 
 
@@ -67,16 +68,16 @@ def calibrate(
         shapes: The number of batches to time.
         repeats: How often to time each batch, after one round to warm up.
         unit: The unit of ``lengths``, to be stored with the model.
-        synchronize: Waits for the device, such as ``torch.cuda.synchronize``.
+        synchronize: Waits for the device. The default waits for MXNet and the current CUDA device.
         clock: Returns seconds.
     """
     lengths = as_lengths(lengths)
     batches = calibration_batches(lengths, batch_size=batch_size, budget=budget, shapes=shapes)
     seconds = np.empty((1 + check_int("repeats", repeats), len(batches)))
+    synchronize = synchronize or wait_for_devices
 
     def now() -> float:
-        if synchronize:
-            synchronize()
+        synchronize()
         return clock()
 
     # Round by round, so that a slow spell of the machine does not fall on one shape.

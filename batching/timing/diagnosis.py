@@ -11,6 +11,7 @@ from typing import Any
 from ..core.checks import check_int, check_number
 from ..core.sampler import BatchSampler
 from ..loading.mxnet_private import LOADER_WORKERS
+from .devices import wait_for_devices
 from .stalls import Clock
 
 MakeLoader = Callable[[list[list[int]]], Iterable[Any]]
@@ -107,7 +108,7 @@ def diagnose(
         make_cached: Builds the same loader over data in memory. By default the first loader runs
             again, when the operating system or a `CachedDataset` holds what it has read.
         steps: The batches in each run. As many are held in memory, and twice as many are read.
-        synchronize: Waits for the device, such as ``torch.cuda.synchronize``.
+        synchronize: Waits for the device. The default waits for MXNet and the current CUDA device.
         clock: Returns seconds.
     """
     chosen = _choose(batches, 2 * check_int("steps", steps, 2))
@@ -116,13 +117,13 @@ def diagnose(
     cold_loader, make_warm = make_loader(alone), make_cached or make_loader
     workers = int(getattr(cold_loader, "num_workers", getattr(cold_loader, LOADER_WORKERS, 0)))
     lanes = max(1, workers)
+    synchronize = synchronize or wait_for_devices
 
     def run(loader: Iterable[Any], action: Callable[[Any], object] = id) -> float:
         ends = []
         for batch in loader:
             action(batch)
-            if synchronize:
-                synchronize()
+            synchronize()
             ends.append(clock())
         # Workers deliver in rounds, and the first round pays for starting them.
         if (timed := len(ends) // lanes * lanes - lanes) < 1:

@@ -15,6 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .devices import wait_for_devices
+
 Step = Callable[[list[int]], object]
 _OVER_LIMIT = 86  # the exit status of a trial that stopped itself
 # How PyTorch and its libraries report a batch that is too large. cuDNN calls it unsupported, or
@@ -98,6 +100,7 @@ def _trial(sent: Step | bytes, batches: list[list[int]], max_bytes: float, sende
         for batch in batches:
             doing = f"on {len(batch):,} items, the longest being item {batch[-1]}"
             step(list(batch))
+            wait_for_devices()
     except Exception as error:
         sender.send(None if _out_of_memory(error) else f"{doing}\n{traceback.format_exc()}")
         return

@@ -19,6 +19,7 @@ from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from ..loading.base import BaseLoader
 from ..loading.mxnet_private import LOADER_BATCH_SAMPLER
+from .devices import wait_for_devices
 
 Batch = TypeVar("Batch")
 Clock = Callable[[], float]
@@ -77,8 +78,8 @@ class StallMeter(Generic[Batch]):
         loader: A PyTorch or Gluon ``DataLoader``, or any iterable of batches.
         lengths: A function from a batch to its items' lengths, such as ``lambda batch:
             batch[1]``. Not needed where the loader, or its ``batch_sampler``, is one of ours.
-        synchronize: Called after each step, to wait for a device that runs behind Python:
-            ``torch.cuda.synchronize`` or ``mxnet.nd.waitall``.
+        synchronize: Called after each step, to wait for the device. The default waits for MXNet
+            and the current CUDA device.
         clock: Returns seconds.
     """
 
@@ -96,7 +97,9 @@ class StallMeter(Generic[Batch]):
                 f"lambda batch: batch[1]; got {type(lengths).__name__}"
             )
         self.loader = loader
-        self._lengths, self._synchronize, self._clock = lengths, synchronize, clock
+        self._lengths = lengths
+        self._synchronize = synchronize or wait_for_devices
+        self._clock = clock
         self._excluded = 0.0
         self._reset()
 
@@ -122,8 +125,7 @@ class StallMeter(Generic[Batch]):
             elif isinstance(self.loader, BaseLoader):
                 share = self.loader._latest_padding()
             yield batch
-            if self._synchronize:
-                self._synchronize()
+            self._synchronize()
             asked = self._now()
             self._count_step(asked - arrived, share)
         self._waiting += self._now() - asked
@@ -131,8 +133,7 @@ class StallMeter(Generic[Batch]):
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Leave out what the loop does besides training, such as saving a checkpoint."""
-        if self._synchronize:
-            self._synchronize()
+        self._synchronize()
         start = self._now()
         try:
             yield
