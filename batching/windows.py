@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -10,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from .core.arrays import offsets_of, ranks_in_runs
-from .core.checks import as_lengths, check_count, check_number, warn_user
+from .core.checks import as_lengths, check_count, check_number
 
 _ROUNDED_UP = 1  # the most frames that a piece's output may have beyond its length times the rate
 _LOST_AT_EDGES = 2.5  # and the most that it may lack
-_FRACTIONS = (1, 1 / 2, 1 / 4)  # of the usual rates, such as 50, 12.5 and 31.25 frames a second
+# The outputs' sizes give their rate only roughly, so `join` recognises these rates and no others.
+_UPSAMPLINGS = (1, 2, 3, 4, 8)
+_FRAME_RATES = (10, 12.5, 20, 24, 25, 30, 31.25, 40, 50, 60, 62.5, 75, 80, 100, 125, 200)
+_SAMPLE_RATES = (8000, 16000, 22050, 24000, 32000, 44100, 48000)
 
 
 class Windows:
@@ -80,64 +84,62 @@ class Windows:
         """One result per item, from frame-wise ``outputs``, one per piece, without their padding.
 
         Where two pieces overlap, each gives the half that is nearer its middle. `OrderedResults`
-        puts the outputs of sorted batches in the order needed here. ``per_unit``, the frames in
-        one unit of the lengths, is by default worked out from the outputs' sizes, with a warning
-        if they leave it in doubt.
+        puts the outputs of sorted batches in the order needed here. ``per_unit`` is the number
+        of frames in one unit of the lengths. It may be left out for a usual rate, such as 50 or 100
+        a second, or one frame for every few steps; any other rate is then an error.
         """
         if len(outputs) != len(self):
             raise ValueError(f"there are {len(self):,} pieces, but {len(outputs):,} outputs")
+        rate = self._rate_of(outputs) if per_unit is None else check_number("per_unit", per_unit)
         results = []
         for first, end in zip(self._offsets[:-1].tolist(), self._offsets[1:].tolist(), strict=True):
             parts = [outputs[piece] for piece in range(first, end)]
-            results.append(
-                _concatenate(self._trimmed(parts, first, end, per_unit)) if parts[1:] else parts[0]
-            )
+            if len(parts) == 1:
+                results.append(parts[0])
+            else:
+                results.append(_concatenate(_trimmed(parts, self.starts[first:end], rate)))
         return results
 
-    def _trimmed(self, parts: list[Any], first: int, end: int, rate: float | None) -> list[Any]:
-        # One rate for the whole item, so that the rounding of two neighbours agrees.
-        rate = rate or _plain_rate(
-            np.array(list(map(len, parts))), self.starts[first:end], self.stops[first:end]
-        )
-        starts = np.rint(self.starts[first:end] * rate).astype(int)
-        shared = np.maximum((starts + list(map(len, parts)))[:-1] - starts[1:], 0)
-        fronts, backs = [0, *(shared // 2).tolist()], [*(shared - shared // 2).tolist(), 0]
-        return [p[a : len(p) - b] for p, a, b in zip(parts, fronts, backs, strict=True)]
+    def _rate_of(self, outputs: Sequence[Any]) -> float | None:
+        """The one usual rate that explains the outputs' sizes; ``None`` if no pieces overlap."""
+        same_item = self.items[:-1] == self.items[1:]
+        pieces = np.flatnonzero(same_item & (self.stops[:-1] > self.starts[1:]))
+        if not len(pieces):
+            return None
+        sizes = np.array([len(outputs[piece]) for piece in pieces.tolist()])
+
+        # A convolution without padding loses a frame or two of every piece.
+        lowest = ((sizes - _ROUNDED_UP) / self.lengths[pieces]).max()
+        highest = ((sizes + _LOST_AT_EDGES) / self.lengths[pieces]).min()
+        usual = _UPSAMPLINGS + _FRAME_RATES + _SAMPLE_RATES
+        rates = [rate for rate in usual if lowest <= rate <= highest]
+        for rate in rates:
+            exact = np.rint(self.stops[pieces] * rate) - np.rint(self.starts[pieces] * rate)
+            if np.array_equal(exact, sizes):
+                return rate
+        if 0 < lowest < 1:
+            strides = range(max(2, math.ceil(1 / highest)), math.floor(1 / lowest) + 1)
+            rates += [1 / stride for stride in strides[:2]]  # two are enough to show a doubt
+        if len(rates) != 1:
+            raise ValueError(
+                "the outputs' sizes do not tell their exact frame rate, so join would lose or "
+                "repeat frames wherever two pieces meet: give per_unit, the frames in one unit of "
+                "the lengths (for seconds, the sample rate divided by the hop), and outputs "
+                "without their padding"
+            )
+        return rates[0]
 
 
-def _plain_rate(sizes: Any, starts: Any, stops: Any) -> float:
-    """Frames in a unit of length: a plain number if one explains the sizes, or else their mean."""
-    lengths = stops - starts
-    rate = float(sizes.sum() / lengths.sum())
-    for plain in round(rate), round(rate) - 1, round(rate) + 1:
-        if plain > 0 and (np.rint(stops * plain) - np.rint(starts * plain) == sizes)[:-1].all():
-            return plain
-    if not rate or (stops[:-1] <= starts[1:]).all():  # without overlap, no frame is trimmed
-        return rate
-
-    # A convolution without padding loses a frame or two of every piece, so the mean is too low.
-    # Look for a rate that allows for that: whole first, then in halves and so on.
-    lowest = ((sizes - _ROUNDED_UP) / lengths).max()
-    highest = ((sizes + _LOST_AT_EDGES) / lengths).min()
-    for fraction in _FRACTIONS:
-        if rate >= 1:  # frames a second
-            plains = _multiples(fraction, lowest, highest)
-        else:  # samples a frame
-            plains = 1 / _multiples(fraction, 1 / highest, 1 / max(lowest, rate / 2))
-        if len(plains) == 1:
-            return float(plains[0])
-        if len(plains):
-            break
-    warn_user(
-        "the outputs' sizes do not tell their frame rate exactly, so join may lose or repeat a "
-        "frame wherever two pieces meet: give per_unit, the frames in one unit of the lengths"
-    )
-    return rate
-
-
-def _multiples(step: float, low: float, high: float) -> Any:
-    """The multiples of ``step`` from ``low`` to ``high``."""
-    return np.arange(max(1, np.ceil(low / step)), np.floor(high / step) + 1) * step
+def _trimmed(parts: list[Any], starts: Any, rate: float | None) -> list[Any]:
+    """An item's outputs, with each shared frame left in one of two neighbours."""
+    if rate is None:
+        return parts
+    first_frames = np.rint(starts * rate).astype(int)
+    ends = first_frames + list(map(len, parts))
+    shared = np.maximum(ends[:-1] - first_frames[1:], 0)
+    fronts = [0, *(shared // 2).tolist()]
+    backs = [*(shared - shared // 2).tolist(), 0]
+    return [p[front : len(p) - back] for p, front, back in zip(parts, fronts, backs, strict=True)]
 
 
 def _concatenate(parts: list[Any]) -> Any:

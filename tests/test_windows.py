@@ -82,8 +82,27 @@ def test_no_frame_is_lost_where_a_convolution_shortens_every_piece(hop, unit):
     outputs = [np.arange(start, stop - 399, hop) for start, stop in edges]  # each frame's start
     unclear = unit > 1 and hop > 320  # a hop of one sample more would explain the sizes too
     if unclear:
-        with pytest.warns(UserWarning, match="give per_unit"):
+        with pytest.raises(ValueError, match="give per_unit"):
             windows.join(outputs)
     rate = 16000 / unit / hop if unclear else None
     (joined,) = windows.join(outputs, per_unit=rate)
     assert np.abs(joined - hop * np.arange(len(joined))).max() <= hop
+
+
+@pytest.mark.parametrize("seconds", [3600, 3600.5])
+@pytest.mark.parametrize(
+    ("sample_rate", "window", "hop"),
+    [(16000, 400, 441), (16000, 400, 300), (22050, 1024, 512), (22050, 0, 256), (44100, 0, 2048)],
+)
+def test_an_unusual_frame_rate_is_asked_for(seconds, sample_rate, window, hop):
+    windows = Windows([seconds], size=30, overlap=2)
+    edges = np.rint(np.stack([windows.starts, windows.stops], 1) * sample_rate).astype(int)
+    outputs = [np.arange(start, stop - window + 1, hop) for start, stop in edges]
+    with pytest.raises(ValueError, match="give per_unit"):
+        windows.join(outputs)
+    (joined,) = windows.join(outputs, per_unit=sample_rate / hop)
+    assert np.abs(joined - hop * np.arange(len(joined))).max() <= hop
+
+
+def test_pieces_that_do_not_overlap_need_no_rate():
+    assert Windows([9.5], size=4).join([[1] * 7, [2] * 7, [3] * 6]) == [[1] * 7 + [2] * 7 + [3] * 6]
