@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, Protocol
 
-from ..core.checks import warn_user
 from ..core.sampler import BatchSampler
 from ..meter import PaddingMeter
 from ..meter.counting.meter import LoaderMeter
@@ -38,6 +37,7 @@ class Batches(Protocol):
     """Where a loader's batches come from, and its position in them: a sampler, or a stream."""
 
     skips: Skips
+    needs_weights: bool
 
     @property
     def meter(self) -> LoaderMeter: ...
@@ -67,7 +67,8 @@ class BaseLoader:
         self._batches = batches
         self._hooks = hooks
         self._records: deque[BatchRecord] = deque(maxlen=REMEMBERED_BATCHES)
-        self._warned_of_repeats = False
+        self._reads_indices = False
+        self._has_repeats = False  # in the latest pass, on any rank
 
     @property
     def indices(self) -> list[int]:
@@ -77,6 +78,7 @@ class BaseLoader:
         indices = self._latest_record().indices
         if indices is None:
             raise AttributeError("a stream's items have no indices")
+        self._reads_indices = True
         return indices
 
     @property
@@ -88,10 +90,11 @@ class BaseLoader:
     def weight(self) -> float:
         """The factor for the latest batch's mean loss, as in ``(loader.weight * loss).backward()``.
 
-        A step's gradients, summed over its batches and averaged over the ranks, are then those
-        of one batch with all its items. Where a trainer divides the loss by the accumulation
-        itself, the weight leaves that to it. It is 0 for a batch that a rank only repeats, to
-        keep step with the others.
+        It is the batch's number of items over the epoch's mean number in one rank's optimiser
+        step, so every item weighs the same; with ``counts``, every token or frame does. A stream
+        estimates that mean. Where a trainer divides the loss by the accumulation itself, the
+        weight leaves that to it. It is 0 for a batch that a rank only repeats, to keep step with
+        the others.
         """
         record = self._latest_record("weight")
         self._hooks.check_steps()
@@ -166,16 +169,17 @@ class BaseLoader:
         # A generator, so the pass is chosen at its first batch: trainers set the epoch late.
         self._records.clear()
         self.idle = 0
+        self._has_repeats = False
         yield from self._hooks.deliver(self, self._noted(self._batches.turns(self)))
-        if not self._hooks.draws_ahead:
-            for record in self._records:
-                self._check_weighted(record)
+        if self._has_repeats:
+            self._check_weight_is_read()
 
     def _noted(self, turns: BatchRecords) -> BatchRecords:
         for record in turns:
             if isinstance(record, BatchRecord):
-                if len(self._records) == REMEMBERED_BATCHES:
-                    self._check_weighted(self._records[0])
+                self._has_repeats |= record.any_rank_repeats
+                if self._has_repeats:
+                    self._check_weight_is_read()
                 self._records.append(record)
                 self.idle += not record.size
             yield record
@@ -190,18 +194,27 @@ class BaseLoader:
         waiting = self._hooks.waiting()
         return self._records[-1 - waiting if waiting < len(self._records) else -1]
 
+    @property
+    def _needs_weights(self) -> bool:
+        """Whether the batches' counts differ by design, and not only in an epoch's last batch."""
+        return self._batches.needs_weights
+
     def _latest_padding(self) -> float:
         """The share of padding in the latest batch. One that only repeats another has no data."""
         return self._batches.meter.latest_padding() if self._latest_record().size else 1.0
 
-    def _check_weighted(self, record: BatchRecord) -> None:
-        if record.size or record.weighted or self._warned_of_repeats:
+    def _check_weight_is_read(self) -> None:
+        """Stop a loop that would count a repeated batch again. All ranks stop at the same batch."""
+        finished = list(self._records)
+        if self._hooks.draws_ahead:
+            del finished[-1:]
+        if not finished or self._reads_indices or any(record.weighted for record in finished):
             return
-        self._warned_of_repeats = True
-        warn_user(
-            "this rank had no items, as its part of the stream had ended or all in a batch were "
-            "bad. So it repeats a batch to keep step, and that batch has counted again: multiply "
-            "the loss and any metrics by loader.weight, which is 0 for it"
+        raise RuntimeError(
+            "a rank has no items, as its part of the stream has ended or all in its batch are bad, "
+            "so it must repeat a batch to keep step. This loop does not read loader.weight, and "
+            "would count that batch again: multiply the loss and any metrics by loader.weight, "
+            "which is 0 for a repeat"
         )
 
 

@@ -58,7 +58,7 @@ class EpochIterator:
             raise RuntimeError("the sampler was moved during the pass: give each loader its own")
 
     def _plain_step(self, rounds: range) -> BatchRecords:
-        """The plan has the step's weights, so each batch goes out as it comes."""
+        """Without ``skip_bad``, each batch goes out as it comes."""
         for round_ in rounds:
             if round_ not in self._own:
                 self._move()
@@ -72,16 +72,19 @@ class EpochIterator:
             yield self._record(batch, round_, indices, ends_step=round_ == rounds[-1])
 
     def _checked_step(self, rounds: range) -> BatchRecords:
-        """The weights depend on what all ranks could load, so the whole step is loaded first."""
+        """Load the whole step first: its last batch may be bad, and ranks talk once a step."""
         loaded = {round_: next(self._entries) for round_ in rounds if round_ in self._own}
         notes = self._all_notes({round_: note for round_, (_, note) in loaded.items()})
         if any(note.bad for note in notes.values()):
-            self._reweigh(notes, rescale=len(notes) == len(loaded) * self._world_size)
+            self._check_room(notes)
         repeats = self._repeats
         sound = [round_ for round_, (_, note) in loaded.items() if note.shapes]
         if repeats and sound:
             self._spare = copy_of(loaded[sound[0]][0])
         last = rounds[-1] if repeats or not sound else sound[-1]
+        with_repeats = {
+            round_ for (round_, _), note in notes.items() if not (note.shapes or note.failure)
+        }
 
         for round_ in rounds:
             if round_ not in self._own:
@@ -92,10 +95,12 @@ class EpochIterator:
                 yield from self._failed(round_, note.failure)
                 continue
             indices = self._count_round(round_, notes, self._move())
-            if indices:
-                yield self._record(batch, round_, indices, ends_step=round_ == last)
-            elif repeats:
-                yield self._record(self._repeat(), round_, [], ends_step=round_ == last)
+            if not (indices or repeats):
+                continue
+            batch = batch if indices else self._repeat()
+            record = self._record(batch, round_, indices, ends_step=round_ == last)
+            record.any_rank_repeats = round_ in with_repeats
+            yield record
 
     def _all_notes(self, own: dict[int, LoadResult]) -> LoadResults:
         """The notes of a step's batches, on every rank that can be reached."""
@@ -113,14 +118,13 @@ class EpochIterator:
                     )
         return notes | {(round_, self._rank): note for round_, note in own.items()}
 
-    def _reweigh(self, notes: LoadResults, rescale: bool) -> None:
-        """Take the bad items out of the step, unless they are too many."""
+    def _check_room(self, notes: LoadResults) -> None:
+        """Stop the run if the step has too many bad items."""
         faults: dict[int, Fault] = {}
         for (round_, rank), note in sorted(notes.items()):
             if note.bad:
                 planned = self._planned(round_, rank)
                 faults |= {planned[place]: fault for place, fault in sorted(note.bad.items())}
-                self._table.lose(round_, rank, [planned[place] for place in note.bad], rescale)
         self._batches.skips.check_room(faults)
 
     def _count_round(self, round_: int, notes: LoadResults, own: list[int]) -> list[int]:
@@ -178,7 +182,7 @@ class EpochIterator:
         return next(self._moves)
 
     def _record(self, batch: Any, round_: int, indices: list[int], ends_step: bool) -> BatchRecord:
-        share = self._table.share(round_) if indices else 0.0
+        share = self._table.share(indices)
         return BatchRecord(
             batch, len(indices), share, ends_step, round_ == self._own[-1], list(indices)
         )

@@ -16,11 +16,12 @@ class BatchRecord:
     Attributes:
         batch: Until the loop has it.
         size: Its number of items; 0 if it only repeats another batch to keep step.
-        share: Its part of the optimiser step's loss, times the number of ranks.
+        share: Its count over the epoch's mean count in one rank's optimiser step.
         ends_step: Whether the optimiser steps after it.
         ends_epoch: Whether it is the pass's last.
         indices: Its items, if they have an index.
-        weighted: Whether anybody has asked for its weight.
+        weighted: Whether the loop has read its weight, or a trainer has applied it.
+        any_rank_repeats: Whether this rank or another only repeats a batch at this point.
     """
 
     batch: Any
@@ -30,6 +31,7 @@ class BatchRecord:
     ends_epoch: bool
     indices: list[int] | None = None
     weighted: bool = False
+    any_rank_repeats: bool = False
 
 
 # An error travels as a value, since raising it would end every generator on its way.
@@ -69,6 +71,10 @@ class TrainerHooks:
 
     def compare_ranks(self, feed: Any) -> None:
         """Raise on every rank unless all have the same sampler."""
+
+    def seed(self) -> int | None:
+        """The trainer's seed, for a sampler or stream without its own. All ranks give the same."""
+        return None
 
     # Optimiser steps
 

@@ -22,6 +22,7 @@ from ..core.sampler import BatchSampler
 from ..core.state import Position
 from ..meter.counting.gauge import Gauge
 from ..meter.counting.meter import PlanMeter
+from ..strategies.steps import StepBatchSampler
 from .base import BaseLoader, Upcoming
 from .epoch import EpochIterator
 from .fetch import Entry, LoadResult
@@ -77,6 +78,8 @@ class PlannedBatches:
         self.meter = PlanMeter(sampler.lengths, gauge)
         self._new_limits = new_limits
         self._counts = as_counts(counts, sampler.lengths)
+        sizes_vary = any(internal.cost(sampler).budgets) or isinstance(sampler, StepBatchSampler)
+        self.needs_weights = sizes_vary or counts is not None
         self._uneven = uneven
         self._size_check = SizeCheck(sampler)
         self._restored: _Restored | None = None
@@ -168,18 +171,18 @@ class PlannedBatches:
         self._skipped_in = position.epoch
         self._restored = None
         self._size_check.begin()
-        self._begin_metering(plan, position)
+        whole_epoch = sampler.plan(position.epoch, all_ranks=True) if position.earlier else plan
+        self._begin_metering(plan, whole_epoch, position)
 
         rounds = len(plan) // plan.world_size
         counted_before = self.hooks.counted_before(rounds, len(sampler))
-        return StepTable(plan, sampler.rank, self._counts, counted_before), position.consumed
+        return StepTable(plan, whole_epoch, self._counts, counted_before), position.consumed
 
-    def _begin_metering(self, plan: Plan, position: Position) -> None:
+    def _begin_metering(self, plan: Plan, whole_epoch: Plan, position: Position) -> None:
         skipped = list(self.skips.errors)
         earlier = None
         if position.earlier:
             # The epoch's other items were trained on under other hardware options.
-            whole_epoch = self.sampler.plan(position.epoch, all_ranks=True)
             earlier = np.setdiff1d(whole_epoch.indices, np.r_[plan.indices, skipped])
         self.meter.begin(plan, position.consumed, earlier)
         self.meter.skipped = len(skipped) if self.skips.limit else None

@@ -42,11 +42,16 @@ class Position(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Some items, their lengths, and the position after them."""
+    """Some items, their lengths, and the position after them.
+
+    Attributes:
+        buffer: With a buffer's first batch, the items of each batch planned for that buffer.
+    """
 
     items: list[Any]
     lengths: list[Any]
     position: Position
+    buffer: list[list[Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ def read_batches(
             size, given = len(waiting[-1][0]), given + 1
             if number > start.buffer or given > start.batches:
                 position = Position(number, given, checksum, state, planner=method)
-                yield Batch(*waiting.pop(), position)
+                yield _take(waiting, position)
             else:
                 waiting.pop()
             if not ended and not batcher.fill(incoming, items, size) and incoming.items:
@@ -97,6 +102,11 @@ def read_batches(
                 incoming.items += (item for batch, _ in waiting for item in batch)
                 incoming.lengths += (length for _, batch in waiting for length in batch)
                 waiting, ended = [], True
+
+
+def _take(waiting: list[tuple[list[Any], list[Any]]], position: Position) -> Batch:
+    buffer = [items for items, _ in waiting] if position.batches == 1 else None
+    return Batch(*waiting.pop(), position, buffer)
 
 
 def _checksum(lengths: Floats) -> int:

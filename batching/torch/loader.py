@@ -56,6 +56,7 @@ class Loader(BaseLoader):
         skip_bad: Leave out up to this many items an epoch whose loading raises, and note them in
             `skipped`. One more stops the run.
         accumulate: For a stream, the number of batches on each rank in an optimiser step.
+        hooks: For adapters: how a trainer's ranks, steps and checkpoints are followed.
         options: For `DataLoader`. ``collate_fn`` is by default `pad_collate` or
             `pack_collate`, with the sampler's rounding, fixed shapes or rows.
 
@@ -84,9 +85,10 @@ class Loader(BaseLoader):
         uneven: bool = False,
         skip_bad: int = 0,
         accumulate: int | None = None,
+        hooks: TorchHooks | None = None,
         **options: Any,
     ) -> None:
-        hooks = vars(self).get("_hooks") or TorchHooks()
+        hooks = hooks or vars(self).get("_hooks") or TorchHooks()
         hooks.group = group
         if isinstance(dataset, BatchedStream):
             _check_for_a_stream(sampler, new_limits=new_limits, uneven=uneven)

@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from itertools import pairwise, product
+from itertools import islice, pairwise, product
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ import batching
 from batching import Budget
 from batching.core.checks import as_array
 from tests.core.cases import speech
+from tests.support import real_lengths
 
 FRAMES = np.ceil(speech(400) * 10).astype(int)
 
@@ -25,7 +26,7 @@ def only_rows(pack_collate, items):
 
 
 class FeedChecks:
-    Loader = pack_collate = unpack = None
+    Loader = pack_collate = unpack = learn_mean = None
     collating = ""  # the name of the option that takes a collate function
 
     def caught(self, dataset, sampler, **options):
@@ -162,27 +163,39 @@ class FeedChecks:
 
     @pytest.mark.parametrize("counts", [None, FRAMES])
     @pytest.mark.parametrize("spec", ["steps:step_size=40", "alternated"])
-    def test_weights_give_each_steps_mean_also_after_a_resume(self, spec, counts):
-        losses, each = speech(400, seed=1), np.ones(400) if counts is None else counts
-        options = {"budget": 900, "world_size": 2, "using": [batching.Steps(accumulate=3)]}
+    def test_every_item_weighs_the_same_also_after_a_resume(self, spec, counts):
+        each = np.ones(400) if counts is None else counts
+        options = {"budget": 900, "world_size": 2, "accumulate": 3}
         samplers = [batching.create(spec, FRAMES, rank=rank, **options) for rank in range(2)]
         loaders = [self.Loader(arrays(FRAMES), sampler, counts=counts) for sampler in samplers]
         with pytest.raises(RuntimeError, match="has given none"):
             _ = loaders[0].weight
-        total, items, steps = 0, [], 0
+        weights, steps = np.zeros(400), 0
         for stop in 4, None:
-            for number, _ in enumerate(zip(*loaders, strict=True), 1):
+            for _ in islice(zip(*loaders, strict=True), stop):
                 for loader in loaders:
-                    mean = np.average(losses[loader.indices], weights=each[loader.indices])
-                    total, items = total + loader.weight * mean / 2, items + loader.indices
-                if loader.ends_step:
-                    assert total == pytest.approx(np.average(losses[items], weights=each[items]))
-                    total, items, steps = 0, [], steps + 1
-                if number == stop:
-                    break
+                    weights[loader.indices] += loader.weight / each[loader.indices].sum() / 2
+                steps += loader.ends_step
             for loader in loaders:
                 loader.load_state_dict(loader.state_dict())
         assert steps == len(samplers[0]) // 3
+        assert weights == pytest.approx(np.full(400, steps / each.sum()))
+
+    def test_after_a_resume_on_other_ranks_items_weigh_what_they_do_in_a_whole_epoch(self):
+        before = batching.SortedBatchSampler(FRAMES, budget=900, world_size=2)
+        before.seek(0, len(before) // 2)  # only long items are left
+        loader = self.Loader(arrays(FRAMES), batching.SortedBatchSampler(FRAMES, budget=900))
+        loader.load_state_dict(before.state_dict())
+        weights = [loader.weight / len(loader.indices) for _ in loader]
+        assert weights == pytest.approx([len(loader) / 400] * len(weights))
+
+    @pytest.mark.parametrize("accumulate", [1, 4])
+    def test_a_model_learns_the_mean_length_of_ami_under_a_budget(self, accumulate):
+        lengths = np.array(real_lengths("ami"))[::8]
+        sampler = batching.AutoBatchSampler(lengths, budget=200, accumulate=accumulate)
+        loader = self.Loader(lengths, sampler, **{self.collating: np.array})
+        mean = self.learn_mean(loader, epochs=3)
+        assert mean == pytest.approx(lengths.mean(), rel=0.02)
 
     @pytest.mark.parametrize(("unit", "gap", "workers"), [(1, 0, 0), (1, 3, 1), (4, 2, 0)])
     def test_packed_rows_have_one_shape_and_come_apart_again(self, unit, gap, workers):

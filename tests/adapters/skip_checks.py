@@ -120,7 +120,7 @@ class SkipChecks:
                 weights.append(loader.weight / each[loader.indices].sum())
                 volume += np.prod(batch[0][0].shape[:2])
                 if loader.ends_step:
-                    assert weights == pytest.approx([1 / each[step].sum()] * len(weights))
+                    assert weights == pytest.approx([len(plan) / 3 / each.sum()] * len(weights))
                     steps.append(sorted(step))
                     step, weights = [], []
             assert steps == [
@@ -177,11 +177,28 @@ class SkipChecks:
 
     def test_ranks_that_cannot_talk_stay_in_step_and_keep_their_planned_weights(self):
         sampler = sorted_sampler(rank=1, world_size=2)
-        plan, planned = sampler.plan(), sampler.loss_weights()
+        plan = sampler.plan()
         loader = self.Loader(Damaged([*plan[0], plan[3][0]]), sampler, skip_bad=9)
         found = [(loader.indices, loader.weight, len(held(batch))) for batch in loader]
         assert len(found) == len(plan) and found[0][:2] == ([], 0) and found[0][2]
-        assert found[3][1] == pytest.approx(planned[3] * (1 - 1 / len(plan[3])))
+        assert found[3][1] == pytest.approx((len(plan[3]) - 1) * 2 * len(plan) / len(ITEMS))
         assert loader.idle == 1
-        with pytest.warns(UserWarning, match="multiply the loss"):
-            list(loader)
+
+    @pytest.mark.parametrize("bad_batch", [0, 5, -1])
+    def test_a_loop_that_would_count_a_repeat_again_is_stopped(self, bad_batch):
+        sampler = sorted_sampler(rank=1, world_size=2)
+        plan, seen = sampler.plan(), []
+        loader = self.Loader(Damaged(plan[bad_batch]), sampler, skip_bad=9)
+        with pytest.raises(RuntimeError, match=r"by loader\.weight"):
+            for batch in loader:
+                seen += held(batch)
+        assert len(seen) == len(set(seen))
+
+    def test_a_resume_within_a_step_keeps_the_weights_of_the_unbroken_run(self):
+        dataset = Damaged(sorted_sampler(accumulate=3).plan()[0][1:])
+        whole, resumed = (
+            self.Loader(dataset, sorted_sampler(accumulate=3), skip_bad=5) for _ in range(2)
+        )
+        weights, states = zip(*((whole.weight, whole.state_dict()) for _ in whole), strict=True)
+        resumed.load_state_dict(states[0])
+        assert tuple(resumed.weight for _ in resumed) == weights[1:]

@@ -11,7 +11,27 @@ mx = need("mxnet")
 from batching.mxnet import BucketIter, Loader, pack_collate, pad_collate, unpack  # noqa: E402
 
 
+def learn_mean(loader, epochs):
+    """Fit one number to the items by SGD with a falling rate, in the guide's loop."""
+    mean = mx.gluon.Parameter("mean", shape=1, init="zeros", grad_req="add")
+    mean.initialize()
+    trainer = mx.gluon.Trainer([mean], "sgd", {"learning_rate": 0.5})
+    steps = 0
+    for _ in range(epochs):
+        for batch in loader:
+            with mx.autograd.record():
+                loss = loader.weight * (mean.data() - mx.nd.array(batch)).square().mean()
+            loss.backward()
+            if loader.ends_step:
+                steps += 1
+                trainer.set_learning_rate(0.5 / steps)
+                trainer.step(1)
+                mean.zero_grad()
+    return mean.data().asscalar()
+
+
 class TestFeed(FeedChecks, SkipChecks):
+    learn_mean = staticmethod(learn_mean)
     Loader, collating = Loader, "batchify_fn"
     pack_collate, unpack = staticmethod(pack_collate), staticmethod(unpack)
     pad_collate = staticmethod(pad_collate)

@@ -1,22 +1,48 @@
 from functools import partial
 from itertools import count
 
+import numpy as np
 import pytest
 
 import batching
 from batching.timing import StallMeter
 from tests.adapters.feed_checks import FRAMES, FeedChecks, arrays, only_rows
 from tests.adapters.skip_checks import SkipChecks
-from tests.support import need
+from tests.support import need, real_lengths
 
 torch = need("torch")
 from batching.torch import BatchedStream, Loader, pack_collate, pad_collate, unpack  # noqa: E402
 
 
+def learn_mean(loader, epochs):
+    """Fit one number to the items by SGD with a falling rate, in the guide's loop."""
+    mean = torch.zeros((), requires_grad=True)
+    optimizer = torch.optim.SGD([mean], lr=0.5)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 / (step + 1))
+    for _ in range(epochs):
+        for batch in loader:
+            (loader.weight * (mean - torch.tensor(batch)).square().mean()).backward()
+            if loader.ends_step:
+                optimizer.step()
+                optimizer.zero_grad()
+                schedule.step()
+    return mean.item()
+
+
 class TestFeed(FeedChecks, SkipChecks):
+    learn_mean = staticmethod(learn_mean)
     Loader, collating = Loader, "collate_fn"
     pack_collate, unpack = staticmethod(pack_collate), staticmethod(unpack)
     pad_collate = staticmethod(pad_collate)
+
+
+@pytest.mark.filterwarnings("ignore:in a stream")
+@pytest.mark.parametrize("accumulate", [1, 4])
+def test_a_model_learns_the_mean_length_of_a_stream_of_ami(accumulate):
+    lengths = np.array(real_lengths("ami"))[::8]
+    stream = BatchedStream(lengths.tolist(), float, budget=200, buffer_size=1000)
+    loader = Loader(stream, collate_fn=list, accumulate=accumulate)
+    assert learn_mean(loader, epochs=3) == pytest.approx(lengths.mean(), rel=0.02)
 
 
 @pytest.fixture

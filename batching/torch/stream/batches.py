@@ -25,7 +25,7 @@ from ..distributed import running
 from ..hooks import TorchHooks
 from .dataset import BatchedStream
 from .meter import StreamMeter
-from .position import LoaderPosition
+from .position import LoaderPosition, MeanCount
 from .steps import Step, StepReader
 from .workers import Receipt, Workers, check_loader_options
 
@@ -62,6 +62,7 @@ class StreamedBatches:
         self.skips = Skips(skip_bad)
         sorts = not batcher.strategy["strategy"].startswith("random")
         self.meter = StreamMeter(batcher.cost, Gauge(batcher.cost, sorts))
+        self.needs_weights = any(batcher.cost.budgets) or counts is not None
         self._stream = stream
         self._hooks = hooks
         self._accumulate = None if accumulate is None else check_int("accumulate", accumulate)
@@ -72,6 +73,7 @@ class StreamedBatches:
         self._start: LoaderPosition | None = None  # of the latest pass, until another is selected
         self._after: deque[LoaderPosition] = deque(maxlen=REMEMBERED_BATCHES)  # its latest batches
         self._drawn = 0
+        self._next_mean_count = MeanCount()  # with which an epoch starts
 
     @property
     def accumulate(self) -> int:
@@ -106,6 +108,7 @@ class StreamedBatches:
         if new_limits:
             raise TypeError("a stream resumes only under its old limits: leave out new_limits")
         self.restored = LoaderPosition.load(state, self._identity())
+        self._next_mean_count = MeanCount(previous=self.restored.mean_count.previous)
         self._end_pass()
         self._workers = None  # running workers could not be told their positions
         self.set_epoch(self.restored.epoch)
@@ -158,12 +161,11 @@ class StreamedBatches:
             more = step.more
             faults = (f for each in step.receipts() for _, f in sorted(each.note.bad.items()))
             self.skips.check_room(dict(enumerate(faults, len(self.skips.errors))))
-            position = yield from self._deal_step(step, position, rank, reader)
+            position = yield from self._deal_step(step, position, rank, reader, accumulate)
 
     def _deal_step(
-        self, step: Step, position: LoaderPosition, rank: int, reader: StepReader
+        self, step: Step, position: LoaderPosition, rank: int, reader: StepReader, accumulate: int
     ) -> Generator[BatchRecord | Fault, None, LoaderPosition]:
-        terms = sum(receipt.loss_terms for receipt in step.receipts())
         given = [n for n, each in enumerate(step.rounds) if _gives(each[rank], reader.can_repeat)]
         for number, receipts in enumerate(step.rounds):
             own = receipts[rank]
@@ -177,15 +179,22 @@ class StreamedBatches:
 
             ends_step = number == given[-1]
             ends_epoch = ends_step and not step.more
-            self._after.append(LoaderPosition(position.epoch + 1) if ends_epoch else position)
-            self._drawn += 1
+            record = BatchRecord(None, 0, 0.0, ends_step, ends_epoch)
+            record.any_rank_repeats = not all(each and len(each.lengths) for each in receipts)
             if own and len(own.lengths):
-                share = own.loss_terms * len(receipts) / terms if terms else 0.0
-                yield BatchRecord(
-                    step.batches[number], len(own.lengths), share, ends_step, ends_epoch
-                )
+                record.batch = step.batches[number]
+                record.size = len(own.lengths)
+                record.share = position.mean_count.weight(own.loss_terms) / accumulate
             else:
-                yield BatchRecord(copy_of(reader.spare), 0, 0.0, ends_step, ends_epoch)
+                record.batch = copy_of(reader.spare)
+
+            if ends_epoch:
+                self._next_mean_count = position.mean_count.for_next_epoch()
+                self._after.append(self._start_of(position.epoch + 1))
+            else:
+                self._after.append(position)
+            self._drawn += 1
+            yield record
         return position
 
     def _count_round(self, receipts: list[Receipt | None], own_rank: int, ends_step: bool) -> None:
@@ -203,7 +212,10 @@ class StreamedBatches:
     def _upcoming(self) -> LoaderPosition:
         if self.restored and self.restored.epoch == self.epoch:
             return self.restored
-        return LoaderPosition(self.epoch)
+        return self._start_of(self.epoch)
+
+    def _start_of(self, epoch: int) -> LoaderPosition:
+        return LoaderPosition(epoch, mean_count=self._next_mean_count)
 
     def _position(self, consumed: int) -> LoaderPosition:
         """The position after so many batches of the latest pass."""

@@ -16,9 +16,9 @@ from .torchdata_private import resumes_after_its_end, use_up_state
 class EvenSteps:
     """A loader's batches as ``(batch, weight)``, for the same number of steps on every rank.
 
-    Multiply the loss by the weight. A rank whose stream has ended repeats a batch with weight 0
-    until all have ended, and the others' weights rise, so that the averaged gradient is that of
-    the real batches. Nothing is lost and nothing counts twice. In one process the weight is 1.
+    A rank whose stream has ended repeats a batch with weight 0 until all have ended. Every other
+    batch has weight 1. Multiply a summed loss by the weight, and divide it by a constant: every
+    item then counts once, and all weigh the same.
 
     Attributes:
         idle: The steps of the latest pass in which this rank had weight 0.
@@ -55,4 +55,4 @@ class EvenSteps:
                 held = drawn or [lent]
             first = False
             self.idle += not drawn
-            yield held[0], len(drawn) * world_size / count
+            yield held[0], 1.0 if drawn else 0.0

@@ -19,6 +19,37 @@ from ...stream.state import (
 from .workers import RankPosition, Receipt
 
 
+class MeanCount(NamedTuple):
+    """The estimate of a batch's mean count of items or tokens, by which weights are divided.
+
+    Attributes:
+        count: The total in the buffers that this epoch has planned so far, on all ranks.
+        batches: The number of batches in those buffers.
+        previous: The mean of the latest whole epoch, or 0. It takes the estimate's place, since
+            only a divisor that stays constant weighs all items exactly alike.
+    """
+
+    count: float = 0.0
+    batches: int = 0
+    previous: float = 0.0
+
+    def after(self, receipt: Receipt) -> MeanCount:
+        """The estimate after one more batch."""
+        count, batches = receipt.buffer_totals
+        if not (batches or self.count):  # a position from before there was an estimate
+            count, batches = receipt.loss_terms, 1
+        return MeanCount(self.count + count, self.batches + batches, self.previous)
+
+    def weight(self, count: float) -> float:
+        """A batch's count over the mean."""
+        mean = self.previous or self.count / self.batches
+        return count / mean if mean else 0.0
+
+    def for_next_epoch(self) -> MeanCount:
+        """The estimate with which the next epoch starts, once this epoch has ended."""
+        return MeanCount(previous=self.count / self.batches)
+
+
 class LoaderPosition(NamedTuple):
     """After ``consumed`` batches on each rank. At an epoch's start, ``ranks`` is empty.
 
@@ -30,6 +61,7 @@ class LoaderPosition(NamedTuple):
     consumed: int = 0
     ranks: tuple[RankPosition, ...] = ()
     skipped: tuple[Exception, ...] = ()
+    mean_count: MeanCount = MeanCount()
 
     def on(self, world_size: int, workers: int) -> tuple[RankPosition, ...]:
         """Each rank's position."""
@@ -39,11 +71,13 @@ class LoaderPosition(NamedTuple):
         """The position after one more batch on each rank that has one."""
         ranks = list(self.on(len(receipts), workers))
         skipped = self.skipped
+        mean_count = self.mean_count
         for rank, receipt in enumerate(receipts):
             if receipt:
                 ranks[rank] = ranks[rank].after(receipt)
+                mean_count = mean_count.after(receipt)
                 skipped += tuple(fault.error for _, fault in sorted(receipt.note.bad.items()))
-        return LoaderPosition(self.epoch, self.consumed + 1, tuple(ranks), skipped)
+        return LoaderPosition(self.epoch, self.consumed + 1, tuple(ranks), skipped, mean_count)
 
     def save(self, options: dict[str, Any]) -> dict[str, Any]:
         """Plain values, but for what a source's own state may hold."""
@@ -53,7 +87,8 @@ class LoaderPosition(NamedTuple):
         ]
         counts = {"version": VERSION, "epoch": self.epoch, "consumed": self.consumed}
         skipped = save_skipped(dict(enumerate(self.skipped)))
-        return counts | {"options": options, "ranks": ranks} | skipped
+        mean_count = {"mean_count": list(self.mean_count)} if any(self.mean_count) else {}
+        return counts | {"options": options, "ranks": ranks} | skipped | mean_count
 
     @classmethod
     def load(cls, state: Mapping[str, Any], options: dict[str, Any]) -> LoaderPosition:
@@ -69,7 +104,17 @@ class LoaderPosition(NamedTuple):
         ranks = tuple(_rank_position(entry, options["workers"]) for entry in entries)
         if consumed and not any(worker.batches for rank in ranks for worker in rank.workers):
             raise damaged(f"consumed is {consumed}, but no worker has given a batch")
-        return cls(state["epoch"], consumed, ranks, tuple(load_skipped(state).values()))
+        skipped = tuple(load_skipped(state).values())
+        return cls(state["epoch"], consumed, ranks, skipped, _mean_count(state))
+
+
+def _mean_count(state: Mapping[str, Any]) -> MeanCount:
+    if "mean_count" not in state:
+        return MeanCount()
+    numbers = _list_of(state, "mean_count", len(MeanCount._fields))
+    if not all(isinstance(each, int | float) and each >= 0 for each in numbers):
+        raise damaged(f"mean_count must hold numbers of at least 0, got {numbers!r}")
+    return MeanCount(*numbers)
 
 
 def _rank_position(entry: Any, workers: int) -> RankPosition:

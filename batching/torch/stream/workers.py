@@ -6,6 +6,7 @@ import os
 import reprlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -35,6 +36,7 @@ class Receipt(NamedTuple):
         lengths: Its items'. There are none if all were bad.
         loss_terms: What its loss is a mean over: its items, or their tokens or frames.
         note: Its shapes, and its bad items.
+        buffer_totals: With a buffer's first batch, the buffer's loss terms and number of batches.
     """
 
     worker: int
@@ -42,6 +44,7 @@ class Receipt(NamedTuple):
     lengths: Floats
     loss_terms: float
     note: LoadResult
+    buffer_totals: tuple[float, int]
 
 
 class RankPosition(NamedTuple):
@@ -84,12 +87,23 @@ class _Collated(IterableDataset[Any]):
         return chain(passing, map(partial(self._entry, worker), batches))
 
     def _entry(self, worker: int, batch: Batch) -> tuple[Any, _Unpinned]:
-        items, lengths, position = batch
+        items, lengths, position = batch.items, batch.lengths, batch.position
+        totals = self._totals(batch.buffer or [])
         collated, note = make_batch(items, self._collated, lambda n: _name(items[n]), self._skip)
         sound = [n for n in range(len(items)) if n not in note.bad] if note.shapes else []
         terms = sum(self._count(items[n]) for n in sound) if self._count else len(sound)
-        receipt = Receipt(worker, position, as_lengths(lengths)[sound], float(terms), note)
+        receipt = Receipt(worker, position, as_lengths(lengths)[sound], float(terms), note, totals)
         return collated, _Unpinned(receipt)
+
+    def _totals(self, batches: list[list[Any]]) -> tuple[float, int]:
+        """The loss terms of a buffer's batches, and the number of batches."""
+        if self._count is None:
+            return sum(map(len, batches)), len(batches)
+        terms = 0.0
+        for item in chain.from_iterable(batches):
+            with suppress(Exception):  # a bad item's error belongs to its batch
+                terms += float(self._count(item))
+        return terms, len(batches)
 
     def _collated(self, items: list[Any]) -> tuple[Any, Shapes]:
         return collate_and_look(self._collate, items, len(items))

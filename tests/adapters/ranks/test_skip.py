@@ -37,24 +37,32 @@ def sgd(model):
     return torch.optim.SGD(model.parameters(), lr=0.05)
 
 
-def trained_on(steps, model=None, loss=None):
-    """One process that trains on each step's items as one batch."""
+def trained_on(steps, model=None, loss=None, factors=None):
+    """One process that trains on each step's items as one batch, with its mean loss scaled."""
     model = model or Model()
     optimizer = sgd(model)
-    for step in filter(None, steps):
-        (loss(step) if loss else model(*pad_collate([ITEMS[index] for index in step]))).backward()
-        optimizer.step()
-        optimizer.zero_grad()
+    factors = factors or [len(step) * len(STEPS) / len(ITEMS) for step in steps]
+    for step, factor in zip(steps, factors, strict=True):
+        if step:
+            mean = loss(step) if loss else model(*pad_collate([ITEMS[index] for index in step]))
+            (factor * mean).backward()
+            optimizer.step()
+            optimizer.zero_grad()
     return model
 
 
-def own_loop(loader, model):
+def own_loop(loader, model, factors=None):
     replica, optimizer, steps, step = parallel(model), sgd(model), [], []
+    factor = 0
     for _ in range(2):
         for batch in loader:
             (loader.weight * replica(*batch)).backward()
             step += batch[0][1].tolist() if loader.weight else []
+            factor += loader.weight / WORLD
             if loader.ends_step:
+                if factors is not None:
+                    factors.append(sum(everyone(factor)))
+                factor = 0
                 optimizer.step()
                 optimizer.zero_grad()
                 steps.append(flat(everyone(step)))
@@ -74,6 +82,7 @@ def test_all_ranks_have_one_state_and_stop_together():
     with pytest.raises(RuntimeError, match="skip_bad"):
         for _ in loader:
             states.append(json.dumps(loader.state_dict()))
+            assert loader.weight >= 0
     assert everyone(states) == [states] * WORLD and "skipped" in states[-1]
 
 
@@ -100,9 +109,12 @@ def new_stream_loader(**options):
 
 def test_a_stream_whose_collate_function_decodes():
     model, loader = Model(), new_stream_loader(skip_bad=len(BAD), num_workers=1)
-    steps = own_loop(loader, model)
+    steps = own_loop(loader, model, factors := [])
     assert flat(steps) == flat([set(range(len(ITEMS))) - BAD] * 2)
-    assert torch.allclose(model.weight, trained_on(steps).weight, rtol=1e-12)
+    assert torch.allclose(model.weight, trained_on(steps, factors=factors).weight, rtol=1e-12)
+    last_steps = zip(steps[-3:], factors[-3:], strict=True)
+    item_weights = [factor / len(step) for step, factor in last_steps if step]
+    assert item_weights == pytest.approx([item_weights[0]] * len(item_weights))
     assert {error.filename for error in loader.skipped.values()} == {f"{n}.wav" for n in BAD}
     assert loader.meter.result().items == len(ITEMS) - len(BAD)
 
@@ -116,7 +128,7 @@ def test_a_stream_resumes_with_its_count_of_skipped_items():
     assert rest == [batch for batch, _ in seen[middle + 1 :]]
     assert 0 < len(seen[middle][1]["skipped"]) < len(resumed.skipped) == len(BAD)
     with pytest.raises(RuntimeError, match="skip_bad=3"):
-        list(new_stream_loader(skip_bad=3))
+        own_loop(new_stream_loader(skip_bad=3), Model())
 
 
 def test_accelerate():
@@ -188,5 +200,6 @@ def test_the_side_group_waits_as_long_as_its_parent_and_works_in_inference_mode(
     group = torch.distributed.new_group(timeout=timedelta(hours=3))
     stream = BatchedStream(ITEMS[: 1 + RANK * 9], lambda x: len(x[0]), batch_size=2, sharded=True)
     with torch.inference_mode():
-        assert len(list(Loader(stream, group=group))) == 5
+        loader = Loader(stream, group=group)
+        assert len([loader.weight for _ in loader]) == 5
     assert cpu_group(group)._get_backend(torch.device("cpu")).options._timeout.seconds == 3 * 3600

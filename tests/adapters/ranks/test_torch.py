@@ -141,7 +141,7 @@ def test_rounded_batches_keep_the_budget_and_count_as_padding():
 
 
 @pytest.mark.parametrize("per_frame", [False, True])
-def test_weighted_gradients_equal_those_of_the_one_large_batch(per_frame):
+def test_weighted_gradients_are_the_steps_sum_over_the_mean_count_of_a_step(per_frame):
     model, gradients = Model(per_frame=per_frame), []
 
     def gradient(indices):
@@ -160,7 +160,9 @@ def test_weighted_gradients_equal_those_of_the_one_large_batch(per_frame):
     assert 2 * len(gradients) == len(model.seen) > 0
     for step, found in enumerate(gradients):
         batches = [batch for share in shares for batch in share[2 * step : 2 * step + 2]]
-        large = gradient(flat(batches))
+        counts = LENGTHS if per_frame else np.ones(len(ITEMS))
+        mean_count = counts.sum() / len(gradients)
+        large = gradient(flat(batches)) * counts[flat(batches)].sum() / mean_count
         torch.testing.assert_close(found, large, rtol=1e-12, atol=1e-14)
         unweighted.append((torch.stack(list(map(gradient, batches))).mean(0) - large).abs().max())
     assert max(unweighted) > 1e-4

@@ -215,13 +215,13 @@ def test_two_ranks_with_uneven_streams_train_on_each_item_once(streaming, tmp_pa
     assert [rank["idle"] for rank in ranks] == idle
     assert min(idle) == 0 < max(idle)
 
-    scale = 0.0  # one process that averages the real batches of each step
+    scale = 0.0  # one process that gives every real batch the same weight
     for step in steps:
         tokens = [list(chain(*(ITEMS[i]["tokens"] for i in b))) for _, b, w in step if w]
-        scale -= 0.1 * sum(2 * (scale - sum(t) / len(t)) for t in tokens) / len(tokens)
+        scale -= 0.1 * sum(2 * (scale - sum(t) / len(t)) for t in tokens) / 2
     assert [rank["scale"] for rank in ranks] == pytest.approx([scale, scale], rel=1e-6)
 
-    assert [rank["empty"] for rank in ranks] == [[["a", 0], ["a", 0]], [["a", 2], ["b", 2]]]
+    assert [rank["empty"] for rank in ranks] == [[["a", 0], ["a", 0]], [["a", 1], ["b", 1]]]
     assert [rank["resumed"] for rank in ranks] == [[True, True]] * 2
     assert max(chain(*(rank["leaked"] for rank in ranks))) <= 0
     assert [rank["nothing"] for rank in ranks] == [[], []]

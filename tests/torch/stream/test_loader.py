@@ -3,6 +3,7 @@
 from functools import partial
 from itertools import islice
 
+import numpy as np
 import pytest
 
 import batching
@@ -65,12 +66,33 @@ def test_weights_and_meter(counts):
         *((b, loader.weight, loader.ends_step) for b in loader), strict=True
     )
     terms = [sum(map(counts, batch)) if counts else len(batch) for batch in batches]
-    assert weights == pytest.approx([t / sum(terms[n - n % 3 :][:3]) for n, t in enumerate(terms)])
+    assert weights == pytest.approx([t / (3 * np.mean(terms)) for t in terms], rel=0.2)
     assert list(ends) == [n % 3 == 0 or n == len(ends) for n in range(1, len(ends) + 1)]
     lengths = list(map(token_count, ITEMS))
     wanted = batching.measure(lengths, ids(batches), budget=budget, accumulate=3).as_dict()
     found = loader.meter.as_dict("")
     assert len(found) > 12 and found == pytest.approx({key: wanted[key] for key in found})
+
+
+@pytest.mark.parametrize("counts", [None, token_count])
+def test_a_stream_whose_lengths_drift_weighs_all_alike_from_its_second_epoch(counts):
+    def new_loader():
+        stream = make(sorted(ITEMS, key=token_count), buffer_size=40)
+        return load(stream, 0, Loader, counts=counts)
+
+    def item_weight(loader, batch):
+        return loader.weight / (sum(map(counts, batch)) if counts else len(batch))
+
+    loader = new_loader()
+    steps = [(item_weight(loader, b), loader.state_dict()) for _ in range(2) for b in loader]
+    weights = [weight for weight, _ in steps]
+    second = next(n for n, (_, state) in enumerate(steps) if state["epoch"]) + 1
+    assert weights[second:] == pytest.approx([weights[-1]] * len(weights[second:]))
+    for done in 7, second, second + 7:
+        resumed = new_loader()
+        resumed.load_state_dict(steps[done - 1][1])
+        rest = [item_weight(resumed, b) for _ in range(resumed.epoch, 2) for b in resumed]
+        assert rest == weights[done:]
 
 
 def test_it_leaves_the_global_generator_alone_and_seeds_workers_by_epoch():
@@ -164,6 +186,7 @@ def first_worker(state):
         (lambda state: state.update(consumed=None), "consumed must be a whole number"),
         (lambda state: state.update(epoch="1"), "epoch must be a whole number"),
         (lambda state: state.update(options=None), "options must be a dict"),
+        (lambda state: state.update(mean_count=[1, 1, "a"]), "mean_count must hold"),
         (lambda state: state.update(skipped=3), "skipped must list"),
         (lambda state: state["ranks"][0].update(next_worker=1), "next_worker is 1"),
         (lambda state: state["ranks"][0].update(workers=[]), "workers must be a list of 1"),

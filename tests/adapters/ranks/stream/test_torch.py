@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from tests.adapters.model import Model, checkpointed_loop, everyone, parallel, torch, two_processes
-from tests.adapters.ranks.stream.support import batches_of, new_stream, reference, steps
+from tests.adapters.ranks.stream.support import batches_of, new_stream, reference
 from tests.adapters.support import LENGTHS, RANK, WORLD, Crash, Seen
 
 from batching.torch import BatchedStream, Loader  # isort: skip
@@ -33,9 +33,12 @@ def test_uneven_ranks_train_on_each_item_once_across_a_resume(folder, accumulate
 
 
 @two_processes
-def test_a_repeat_whose_weight_is_not_read_warns(recwarn):
-    assert len(list(Loader(new_stream()))) == len(steps(epochs=1))
-    assert sum("counted again" in str(warning.message) for warning in recwarn) == RANK
+def test_a_loop_that_ignores_the_weight_stops_on_all_ranks_before_any_repeat():
+    seen = []
+    with pytest.raises(RuntimeError, match=r"by loader\.weight"):
+        for (_, indices), _ in Loader(new_stream()):
+            seen.append(indices.tolist())
+    assert seen == batches_of(RANK, 0)[: len(batches_of(1, 0))]
 
 
 @two_processes
@@ -55,4 +58,4 @@ def test_processes_in_groups_of_their_own_each_load_everything():
 def test_a_given_group_carries_the_messages():
     stream = BatchedStream(range(1 - RANK), float, strategy="sorted", budget=4, sharded=True)
     loader = Loader(stream, group=torch.distributed.new_group([0, 1]), collate_fn=list)
-    assert [(batch, loader.weight) for batch in loader] == [([0], 0 if RANK else 2)]
+    assert [(batch, loader.weight) for batch in loader] == [([0], 0 if RANK else 1)]
