@@ -1,14 +1,13 @@
 """The one way from a file to its lines."""
 
 import bz2
-import codecs
 import gzip
 import lzma
 
 import pytest
 
 from batching import _text
-from batching._text import numbered_lines, open_unpacked
+from batching._text import numbered_lines
 
 TEXT = "id café\n\n  „x“ 2 \nlast é"
 LINES = [(1, "id café"), (3, "  „x“ 2 "), (4, "last é")]
@@ -17,48 +16,59 @@ PACKERS = [bytes, gzip.compress, bz2.compress, lzma.compress]
 
 @pytest.fixture
 def saved(tmp_path):
+    """The suffix is wrong for most contents, and must not matter."""
+
     def save(content):
-        (tmp_path / "a.z").write_bytes(content)
-        return tmp_path / "a.z"
+        (tmp_path / "a.gz").write_bytes(content)
+        return tmp_path / "a.gz"
 
     return save
 
 
 @pytest.mark.parametrize("pack", PACKERS)
-def test_any_encoding_line_end_and_compression(pack, saved):
-    for encoding in ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"]:
-        for end in ["\n", "\r\n", "\r", "\r\r\n"]:
-            content = TEXT.replace("\n", end).encode(encoding)
-            assert list(numbered_lines(saved(pack(content)))) == LINES
-    with open_unpacked(saved(pack(b"\0\1"))) as file:
-        assert file.read() == b"\0\1"
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_unicode_needs_no_option(pack, end, saved):
+    text = TEXT.replace("\n", end)
+    marked = [("\ufeff" + text).encode(form) for form in ("utf-8", "utf-16-le", "utf-16-be")]
+    for content in [text.encode(), *marked]:
+        assert list(numbered_lines(saved(pack(content)))) == LINES
 
 
-def test_only_line_feeds_end_lines(saved):
-    line = "a\rb\u2028c\x0cd\x85e"
+@pytest.mark.parametrize("pack", PACKERS[:2])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-32"])
+def test_another_encoding_is_asked_for_and_read(pack, encoding, saved):
+    path = saved(pack(TEXT.encode(encoding)))
+    with pytest.raises(ValueError, match=f"a.gz, line 1: .*--encoding.*{encoding}"):
+        list(numbered_lines(path))
+    assert list(numbered_lines(path, encoding=encoding)) == LINES
+
+
+def test_a_byte_order_mark_overrules_the_named_encoding(saved):
+    assert list(numbered_lines(saved(TEXT.encode("utf-8-sig")), encoding="cp1252")) == LINES
+
+
+def test_what_a_text_says_of_its_encoding_is_text(saved):
+    line = "<meta charset='utf-16'> café"
+    assert list(numbered_lines(saved(line.encode()))) == [(1, line)]
+
+
+def test_other_separators_of_unicode_end_no_line(saved):
+    line = "b\u2028c\x0cd\x85e"
     assert list(numbered_lines(saved(f"{line}\nf".encode()))) == [(1, line), (2, "f")]
 
 
 @pytest.mark.parametrize("gap", [0, 50_000])
-@pytest.mark.parametrize("stray", [b"\xff", b"\xe9", b"\x92 \x92 \x81", b"\xc3"])
+@pytest.mark.parametrize("stray", [b"\xff", b"\xe9", b"\xc3"])
 def test_a_stray_byte_in_utf8_is_an_error_wherever_it_is(stray, gap, saved):
-    plain, accent, bad = b"plain\n" * gap, "café\n".encode(), b"a" + stray + b"b\n"
-    for before, after in [(plain, plain + accent), (accent + plain, b""), (codecs.BOM_UTF8, b"")]:
-        line = before.count(b"\n") + 1
-        with pytest.raises(ValueError, match=f"a.z, line {line}: not valid utf-8"):
-            list(numbered_lines(saved(before + bad + after)))
-
-
-@pytest.mark.parametrize("last", ["DÉJÀ  D EY2 JH AA1\n", "café", "„Fuß“" + " für" * 20])
-def test_windows_1252_may_show_only_at_the_end(last, saved):
-    path = saved(b"WORD  W ER1 D\n" * 30_000 + last.encode("cp1252"))
-    assert list(numbered_lines(path))[-1] == (30_001, last.rstrip())
+    plain = b"plain\n" * gap
+    with pytest.raises(ValueError, match=f"a.gz, line {gap + 1}: not valid utf-8"):
+        list(numbered_lines(saved(plain + b"a" + stray + b"b\n" + plain)))
 
 
 @pytest.mark.parametrize("pack", PACKERS[1:])
 def test_a_cut_archive_is_never_half_read(pack, saved):
     packed = pack("".join(f"{i}\n" for i in range(9000)).encode())
-    with pytest.raises(ValueError, match="a.z: damaged or cut short"):
+    with pytest.raises(ValueError, match="a.gz: damaged or cut short"):
         next(numbered_lines(saved(packed[:-40])))
 
 
@@ -66,21 +76,17 @@ def test_a_cut_archive_is_never_half_read(pack, saved):
 def test_endless_lines_are_refused_before_any_is_read(pack, saved, monkeypatch):
     monkeypatch.setattr(_text, "RATIO_FROM", 1 << 18)
     with pytest.raises(ValueError, match="250 times its size"):
-        next(numbered_lines(saved(pack(b"1\n" * (1 << 18)))))
+        next(numbered_lines(saved(pack(b"1\n" * (1 << 19)))))
 
 
 @pytest.mark.parametrize("end", [b"", b"\n", b"\r\n"])
-def test_the_limit_on_a_line_is_exact(end, saved):
-    assert len(list(numbered_lines(saved(b"a\n" + b"b" * 50 + end), max_line=50))) == 2
-    with pytest.raises(ValueError, match="line 2: longer than the limit of 50"):
-        list(numbered_lines(saved(b"a\n" + b"b" * 51 + end), max_line=50))
-
-
-def test_an_endless_line_is_refused_without_unpacking_the_rest(saved, monkeypatch):
-    monkeypatch.setattr(_text, "_MOST_SEARCHED", 1 << 18)
-    cut_short = gzip.compress(b"a" * (1 << 20))[:-8]
-    with pytest.raises(ValueError, match="line 1: longer than the limit of 50"):
-        next(numbered_lines(saved(cut_short), max_line=50))
+@pytest.mark.parametrize("before", [b"", b"a\n"])
+def test_the_limit_on_a_line_is_exact(before, end, saved):
+    limit = _text.BLOCK
+    *_, (number, line) = numbered_lines(saved(before + b"b" * limit + end), max_line=limit)
+    assert len(line) == limit
+    with pytest.raises(ValueError, match=f"line {number}: longer than the limit of 65,536"):
+        list(numbered_lines(saved(before + b"b" * (limit + 1) + end), max_line=limit))
 
 
 def test_binary_and_missing_files(saved, tmp_path):

@@ -17,9 +17,9 @@ from .output import tell_source, write
 from .source import read_source
 
 SUMMARY = "write each item's id and length as TSV"
-# What no text table keeps: Windows line ends, byte-order marks, bytes that are not text, and what
+# What no text table keeps: carriage returns, byte-order marks, bytes that are not text, and what
 # looks like the end of a row.
-_FRAGILE = re.compile(r"\r\n|\n\ufeff|[\0\ud800-\udfff]|\t[^\t\n]*\d[^\t\n]*\n")
+_FRAGILE = re.compile(r"\r|\n\ufeff|[\0\ud800-\udfff]|\t[^\t\n]*\d[^\t\n]*\n")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

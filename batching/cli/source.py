@@ -22,7 +22,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "unit": (f"what the lengths count: {', '.join(UNITS)}", {}),
     "per_second": ("turn samples or frames into seconds", {"type": float, "metavar": "N"}),
     "decimal": ("the decimal mark, '.' or ','", {"metavar": "MARK"}),
-    "encoding": ("of text that is neither UTF-8 nor UTF-16", {"metavar": "NAME"}),
+    "encoding": ("of text that is not UTF-8 or UTF-16, such as cp1252", {"metavar": "NAME"}),
     "split": (
         "splits or sets to read, such as train-clean-100 or 'tr05_*'",
         {"action": "append", "metavar": "NAMES"},

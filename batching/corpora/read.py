@@ -53,7 +53,7 @@ def read_corpus(
             or ``"characters"``.
         per_second: How many samples or frames make a second; turns the lengths into seconds.
         decimal: ``"."`` or ``","``, where a table leaves it open.
-        encoding: That of text files which are neither UTF-8 nor UTF-16.
+        encoding: The encoding of text that is not UTF-8 or UTF-16, such as ``"cp1252"``.
         split: Which splits or sets to read: names, or patterns such as ``"train-*"``.
         channels: Which channel of the audio files to load, from 1; by default their mean. For
             CHiME-4: one or more numbers, ``"all"``, or ``"1ch"`` for the 1-channel track.

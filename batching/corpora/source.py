@@ -9,7 +9,6 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from .._text import open_unpacked
 from .columns import is_audio_name, is_media_name
 from .contents import is_evident_table
 from .delimited import read_delimited
@@ -19,7 +18,7 @@ from .numbers import is_number
 from .options import Options
 from .parquet import read_parquet
 from .records import Records
-from .text import PACKED_SUFFIXES, TextFile, unpacked_name
+from .text import PACKED_SUFFIXES, TextFile, first_block, unpacked_name
 from .yaml_files import read_yaml
 
 _GAP = re.compile(r"\s*[;|]\s*|,?\s+|,(?=\d)")
@@ -35,7 +34,7 @@ class Source:
         self.name = unpacked_name(path.name).lower()
         self.suffix = "" if self.is_folder else os.path.splitext(self.name)[1]
         self.stem = os.path.splitext(unpacked_name(path.name))[0]
-        self.text = TextFile(path, options.encoding, note)
+        self.text = TextFile(path, options.encoding)
         columns = (options.column, options.id_column, options.text_column, options.audio_column)
         times = (options.start_column, options.end_column)
         self.wanted = [str(name) for name in columns + times if name is not None]
@@ -75,10 +74,7 @@ class Source:
     @cached_property
     def magic(self) -> bytes:
         """The first bytes, after unpacking."""
-        if self.is_folder:
-            return b""
-        with open_unpacked(self.path, CorpusError) as file:
-            return file.read(12)
+        return b"" if self.is_folder else first_block(self.path)[:12]
 
     @cached_property
     def is_text(self) -> bool:
@@ -92,7 +88,7 @@ class Source:
         """How the text begins."""
         if not self.is_text:
             return ""
-        blocks = (block.lstrip() for block in self.text.blocks(whole_lines=False))
+        blocks = (block.lstrip() for block in self.text.blocks())
         return next(filter(None, blocks), "")
 
     @cached_property

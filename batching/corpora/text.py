@@ -1,8 +1,7 @@
-"""A corpus's files as text or bytes, with errors and advice in the readers' terms."""
+"""A corpus's files as text or bytes, with errors in the readers' terms."""
 
-import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -21,42 +20,38 @@ def unpacked_name(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(PACKED_SUFFIXES) else name
 
 
+def first_block(path: Path) -> bytes:
+    """How a file begins, after unpacking."""
+    return next(_text.unpacked_blocks(path, CorpusError), b"")
+
+
 @contextmanager
 def open_binary(path: Path) -> Iterator[IO[bytes]]:
     """A seekable file for a binary format. A compressed one is unpacked to a temporary file."""
-    with _text.open_unpacked(path, CorpusError) as content:
-        if content.seekable():
-            yield content
-            return
-        with tempfile.TemporaryFile() as file:
-            shutil.copyfileobj(content, file)
+    start = first_block(path)
+    with open(path, "rb") as file:
+        if file.read(len(start)) == start:
             file.seek(0)
             yield file
+            return
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(_text.unpacked_blocks(path, CorpusError))
+        copy.seek(0)
+        yield copy
 
 
 class TextFile(_text.TextFile):
-    """A text file that tells ``note`` if its encoding is a guess."""
+    """A text file whose faults are a ``CorpusError``."""
 
     error = CorpusError
-    encoding_advice = "mend that line, or name the file's encoding with --encoding"
 
-    def __init__(self, path: Path, encoding: str | None, note: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, encoding: str | None = None, *_: object) -> None:
         super().__init__(path, encoding)
-        self._note = note
-
-    def blocks(self, whole_lines: bool = True) -> Iterator[str]:
-        """The text in pieces."""
-        if self.encoding == _text.WINDOWS and not self._stated_encoding:
-            self._note(
-                f"{self.path.name} is not UTF-8 and was read as Windows-1252; "
-                "--encoding names another"
-            )
-        return super().blocks(whole_lines)
 
     def whole(self, limit: int = MAX_DOCUMENT) -> str:
         """All the text, however long its lines are."""
         blocks, size = [], 0
-        for block in self.blocks(whole_lines=False):
+        for block in self.blocks():
             blocks.append(block)
             size += len(block)
             if size > limit:

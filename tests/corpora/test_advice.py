@@ -48,7 +48,7 @@ CASES = [
     ),
     ("wav.scp", "a cat moved/a.wav |\n", "is a command", {"allow_commands": True}, [0.5]),
     ("a.csv", "id,length\na,1\nb,x\n", "leaves out 1", {"skip_bad": True}, [1]),
-    ("a.csv", GBK, "read as Windows-1252", {"encoding": "gbk"}, [1]),
+    ("a.csv", GBK, "line 2: not valid", {"encoding": "gbk"}, [1]),
     ("a.csv", b"id,length\n\x81\xe9,1\n", "line 2: not valid", {"encoding": "latin-1"}, [1]),
     ("a.csv", "id,duration\na,1500\n", "very long", {"unit": "ms"}, [1.5]),
     ("nemo.json", NEMO, "very long", {"unit": "ms"}, [1.5]),

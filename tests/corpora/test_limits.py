@@ -27,7 +27,7 @@ def test_a_gzip_bomb():
 def test_a_gzip_of_endless_lines_is_refused_before_any_is_read():
     path = write("a.gz", gzip.compress(b"1\n" * (1 << 19)) * 200)
     with pytest.raises(CorpusError, match="250 times its size"):
-        next(text.TextFile(path, None, print).lines())
+        next(text.TextFile(path).lines())
 
 
 @pytest.mark.slow

@@ -53,6 +53,11 @@ def test_plain_text():
     assert corpus.lengths.tolist() == [len(line) for line in content.split("\n")]
 
 
+def test_a_carriage_return_ends_a_line_of_prose_only_where_no_line_feed_does():
+    assert read("a.txt", "so be\rit\r\nwe go now\r\n").texts == ["so be\rit", "we go now"]
+    assert read("a.txt", "so be it\rwe go now\r").texts == ["so be it", "we go now"]
+
+
 def test_npy():
     np.save("a.npy", np.array([3, 1, 2], ">i4"))
     assert items(read_corpus("a.npy")) == {"0": 3, "1": 1, "2": 2}

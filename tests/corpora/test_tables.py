@@ -24,8 +24,6 @@ SAVED = {
     "clean": CLEAN,
     "bom": codecs.BOM_UTF8 + CLEAN.encode(),
     "utf-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no final line end": CLEAN.rstrip(),
@@ -33,7 +31,7 @@ SAVED = {
     "gzip, joined": b"".join(gzip.compress(p.encode()) for p in (CLEAN[:25], CLEAN[25:]))
     + bytes(9),
     "bzip2": bz2.compress(CLEAN.encode()),
-    "xz": lzma.compress(CLEAN.encode("cp1252"), preset=0),
+    "xz": lzma.compress(CLEAN.encode(), preset=0),
     "semicolons": SEMICOLONS,
     "sep line": "sep=;\n" + SEMICOLONS,
     "quoted commas": CLEAN.replace("1.5", '"1,5"').replace("12.25", '"12,25"'),
@@ -62,7 +60,7 @@ def test_a_table_as_people_save_it(way, name):
 
 
 @pytest.mark.parametrize("block", [4, 5, 7])
-@pytest.mark.parametrize("way", ["crlf", "bom", "utf-16", "windows-1252", "gzip, joined"])
+@pytest.mark.parametrize("way", ["crlf", "bom", "utf-16", "gzip, joined"])
 def test_blocks_may_end_anywhere(way, block, monkeypatch):
     monkeypatch.setattr(_text, "BLOCK", block)
     assert read("a.csv", SAVED[way]).texts == ["café", "b", "c"]
@@ -228,13 +226,14 @@ def test_an_unbalanced_quote_in_a_tsv_swallows_nothing():
     assert corpus.texts == ['"Well', "no", 'yes"']
 
 
-def test_other_encodings():
-    write("a.csv", "id,duration\n你好,1\n".encode("gbk"))
-    assert "--encoding" in read_corpus("a.csv").describe()
-    assert read_corpus("a.csv", encoding="gbk").ids == ["你好"]
-    assert "line 3: not valid utf-8" in refusal(write("b.csv", b"id,length\n\xc3\xa9,1\n\xff,2\n"))
-    assert "line 2: not valid utf-8" in refusal(write("c.csv", b"id,length\n\xff,1\n\xc3\xa9,2\n"))
-    assert read_corpus("c.csv", encoding="latin-1").ids == ["ÿ", "Ã©"]
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("привет мир", "cp1251"), ("你好", "gbk"), ("café", "cp1252")]
+)
+def test_another_encoding_is_asked_for(text, encoding):
+    message = refusal(write("a.csv", f"id,duration,text\na,1.5,{text}\n".encode(encoding)))
+    assert message.startswith("a.csv, line 2: not valid utf-8")
+    assert "--encoding: cp1252" in message
+    assert read_corpus("a.csv", encoding=encoding).texts == [text]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 from more_itertools import ilen, rstrip
 
 from ..errors import CorpusError
-from ..part import POSITION, Part
+from ..part import POSITION, Item, Part
 from ..source import Source
 from .unread import why_not_prose
 
@@ -29,8 +30,15 @@ def read(source: Source, part: Part) -> None:
     """The id is the line's number. Inner empty lines stay, to keep parallel files in step."""
     part.format, part.column, part.first_number = "plain text", "its lines", 1
     count = counter(source.path, part)
-    lines = rstrip(source.text.lines(blank=True), lambda row: not row[1].strip())
-    part.collect(source.path, lines, lambda line: (POSITION, float(count(line)), line, None, None))
+
+    def convert(line: str) -> Item:
+        text = line.rstrip("\r")
+        return POSITION, float(count(text)), text, None, None
+
+    # A stray carriage return inside a line must not put parallel files out of step either.
+    is_one_line = ilen(islice(source.text.lines(universal=False), 2)) < 2
+    lines = source.text.lines(blank=True, universal=is_one_line)
+    part.collect(source.path, rstrip(lines, lambda row: not row[1].strip()), convert)
 
 
 def counter(path: Path, part: Part) -> Callable[[str], int]:

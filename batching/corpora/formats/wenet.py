@@ -32,10 +32,11 @@ def read(source: Source, part: Part) -> None:
         part.collect(file.path, file.table().rows(), _item)
         return
     part.format, finder = "WeNet shards", part.finder_for(file.path)
+    encoding = part.options.encoding or "utf-8-sig"
     rows = (
         (number, item)
         for number, line in file.text.lines()
-        for item in _shard(Path(finder.resolve(Audio(line.strip())).path))
+        for item in _shard(Path(finder.resolve(Audio(line.strip())).path), encoding)
     )
     part.collect(file.path, rows, lambda item: item)
 
@@ -48,7 +49,7 @@ def _item(row: dict[str, Any]) -> Item:
     return row["key"], length, row.get("txt"), (row["wav"], start, duration), None
 
 
-def _shard(path: Path) -> Iterator[Item | BadRow]:
+def _shard(path: Path, encoding: str) -> Iterator[Item | BadRow]:
     """A shard holds ``KEY.txt`` and ``KEY.wav``. They are read in place, never extracted."""
     if path.suffix in PACKED_SUFFIXES:
         raise CorpusError(f"{path}: audio cannot be read in place from a packed shard; unpack it")
@@ -62,8 +63,10 @@ def _shard(path: Path) -> Iterator[Item | BadRow]:
                 if is_audio_name(name):
                     key = name.rpartition(".")[0]
                     file = shard.extractfile(said) if (said := members.get(f"{key}.txt")) else None
-                    text = file.read(MAX_LINE).decode().strip() if file else None
+                    text = file.read(MAX_LINE).decode(encoding).strip() if file else None
                     inside = (member.offset_data, member.size)
                     yield key, None, text, (str(path), 0.0, None, None, "bytes", inside), None
-    except (tarfile.TarError, UnicodeError) as error:
+    except UnicodeError:
+        yield BadRow(f"a text in {path} is not valid {encoding}; --encoding names another")
+    except tarfile.TarError as error:
         yield BadRow(f"unreadable shard {path}: {error}")
