@@ -13,7 +13,6 @@ from typing import Any
 
 import transformers
 
-from ..core.checks import warn_user
 from ..core.errors import Refusal, cause_of
 from .loader import TrainLoader
 from .trl import metrics_of
@@ -36,7 +35,7 @@ class Progress(transformers.TrainerCallback):
         """Move the sampler to the checkpoint; return the trainer's limits of passes and steps."""
         args, steps_done = self._trainer.args, self._saved.global_step
         epoch_steps = math.ceil(len(loader) / args.gradient_accumulation_steps)
-        self._restore(loader, epoch_steps)
+        self._restore(loader)
         rest = len(loader.sampler.upcoming())
         self._shortfall = len(loader) - rest - loader.state_dict()["consumed"]
         rest_steps = math.ceil(rest / args.gradient_accumulation_steps)
@@ -54,19 +53,18 @@ class Progress(transformers.TrainerCallback):
         """Give the arguments back as the user set them."""
         self._trainer.args.ignore_data_skip = self._restart_epoch
 
-    def _restore(self, loader: TrainLoader, epoch_steps: int) -> None:
+    def _restore(self, loader: TrainLoader) -> None:
         sampler, position = loader.sampler, self._saved.stateful_callbacks.get(_STATE)
         epoch, share = divmod(self._saved.epoch or 0, 1)
-        if self._restart_epoch or not position:
-            steps = 0 if self._restart_epoch else round(share * epoch_steps)
-            batches = steps * self._trainer.args.gradient_accumulation_steps
-            sampler.seek(int(epoch), min(batches, len(sampler)))
-            if share and not self._restart_epoch:
-                warn_user(
-                    f"the checkpoint was saved without a sampler, so the last {1 - share:.0%} "
-                    f"of epoch {epoch:.0f} may repeat some items and miss others; "
-                    "ignore_data_skip=True trains on that whole epoch"
-                )
+        if self._restart_epoch or not (position or share):
+            sampler.seek(int(epoch), 0)
+        elif not position:
+            raise Refusal(
+                f"the checkpoint was saved {share:.0%} into epoch {epoch:.0f} without a sampler, "
+                "so nothing tells which items are left",
+                "train on that epoch again from its start with ignore_data_skip=True, or resume "
+                "from the end of an epoch",
+            )
         else:
             try:
                 loader.load_state_dict(position, new_limits=True)

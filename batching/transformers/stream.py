@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..core.checks import warn_user
 from ..core.errors import Refusal, cause_of
 from .progress import _STATE, Progress
 
@@ -26,7 +25,11 @@ class StreamProgress(Progress):
                     f"{position['epoch']} again from its start with ignore_data_skip=True",
                 ) from None
         elif self._saved.global_step and not self._restart_epoch:
-            warn_user("the checkpoint holds no position of the stream, so that starts over")
+            raise Refusal(
+                "the checkpoint holds no position of the stream, so nothing tells which items "
+                "are left",
+                "read the stream again from its start with ignore_data_skip=True",
+            )
         loader.lag = -position["epoch"] if position else 0
         args.ignore_data_skip = True  # until training begins
         unfinished = self._saved.global_step < args.max_steps

@@ -74,6 +74,17 @@ def test_checkpoints_resume_exactly(folder):
     assert again.state.global_step == options["max_steps"]
 
 
+@resumes
+def test_a_checkpoint_without_the_streams_position_is_refused(folder):
+    args = arguments(folder, max_steps=1, save_strategy="steps")
+    transformers.Trainer(model_for("causal"), args, collate, dataset_for("causal")).train()
+    everyone(None)
+    with pytest.raises(ValueError, match="no position of the stream.*ignore_data_skip=True"):
+        train("causal", arguments(folder, max_steps=3), True)
+    _, seen = train("causal", arguments(folder, max_steps=3, ignore_data_skip=True), True)
+    assert seen == train("causal", arguments(folder, max_steps=2))[1]
+
+
 def test_evaluation_keeps_the_trainers_own_batches(folder):
     options = {"args": arguments(folder, max_steps=1), "data_collator": collate}
     options |= {"eval_dataset": dataset_for("causal"), "train_dataset": stream_for("causal")}

@@ -110,21 +110,25 @@ def test_the_advice_for_another_sampler_loses_no_training(folder):
     assert seen == [*sampler.plan(1), *sampler.plan(2)]
 
 
-def test_a_checkpoint_of_the_stock_trainer_goes_on_by_its_epoch(folder):
-    args = arguments(folder, save_strategy="steps", max_steps=BATCHES + 2)
+def test_a_checkpoint_of_the_stock_trainer_loses_no_item(folder):
+    args = arguments(folder, save_strategy="steps", save_steps=BATCHES, max_steps=BATCHES + 2)
     stock(transformers.Trainer, new_sampler())(model_for("causal"), args, collate, DATA).train()
     everyone(None)
-    with pytest.warns(UserWarning, match="saved without a sampler"):
-        seen, trainer = train(folder, BATCHES + 2, 400)
-    assert len(trainer.batch_sampler) < len(seen) < 2 * len(trainer.batch_sampler)
-    assert seen == expected(new_sampler(budget=400))[-len(seen) :]
+    with pytest.raises(ValueError, match="into epoch 1 without a sampler.*ignore_data_skip=True"):
+        train(folder, BATCHES + 2, 400)
+    for step, options in (BATCHES, {}), (BATCHES + 2, {"ignore_data_skip": True}):
+        seen, trainer = train(folder, step, 400, **options)
+        assert seen == [*trainer.batch_sampler.plan(1), *trainer.batch_sampler.plan(2)]
 
 
 def test_a_checkpoint_of_the_first_release_goes_on(folder):
     """It was saved on one process, after 13 of the same steps."""
     train(folder, save=13, max_steps=13)
     if RANK == 0:
-        shutil.copy(ROOT / "tests/release/stored/trainer_state.json", folder / "checkpoint-13")
+        shutil.copy(
+            ROOT / "tests/release/eb63501/trainer_states/trainer_state.json",
+            folder / "checkpoint-13",
+        )
     everyone(None)
     seen, trainer = train(folder, 13)
     before = [batch for epoch in range(2) for batch in new_sampler().plan(epoch)][:13]
