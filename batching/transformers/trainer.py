@@ -27,7 +27,7 @@ from .packing import check_packing, collator_for, warn_of_packed_stream
 from .progress import Progress
 from .steps import StepRunner
 from .stream import StreamProgress
-from .trl import check_trl, metrics_of
+from .trl import check_trl_class, check_trl_options, metrics_of
 from .wrapping import replaced
 
 SamplerSource = BatchSampler | Callable[[Any], BatchSampler | None] | None
@@ -94,6 +94,7 @@ class Trainer(transformers.Trainer):
         self.skip_bad = check_int("skip_bad", skip_bad, 0)
         if skip_bad and batch_sampler is None and not streams:
             raise TypeError("skip_bad is for training on a batch_sampler or a stream: give one")
+        check_trl_class(self)
         super().__init__(*args, **options)
         self.batch_sampler = _sampler_for(batch_sampler, self.train_dataset)
         self.eval_batch_sampler, self.loss_mean_over = eval_batch_sampler, loss_mean_over
@@ -102,7 +103,7 @@ class Trainer(transformers.Trainer):
         self._true_counts: dict[str, Callable[[], float]] = {}  # by name of a rate to be reported
         self._own_metrics = metrics_of(self)
         self._check_arguments()
-        check_trl(self)
+        check_trl_options(self)
         if self.batch_sampler is not None:
             check_packing(self)
         elif self._streams:

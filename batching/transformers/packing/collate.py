@@ -46,6 +46,7 @@ def pack_fields(items: Sequence[Item], *, flash_attention: bool, **options: Any)
             )
         labelled.append({"input_ids": ids, **item, "labels": labels})
     fillers = {name: IGNORED for item in labelled[:1] for name in item if name.endswith("labels")}
+    options["field"] = "input_ids"  # whichever fields a loader found in the dataset
     inputs, packing = collate.pack_collate(labelled, pad_value=fillers, **options)
 
     positions = packing["positions"]

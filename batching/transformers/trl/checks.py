@@ -1,49 +1,66 @@
-"""The set-ups of TRL that cannot work on our batches, and those that work only roughly."""
+"""The set-ups of TRL that cannot work on our batches."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import transformers
+
 from ...core import internal
-from ...core.checks import warn_user
 from ...core.errors import Refusal
 from ...strategies.packed.rows import PackedRows
-from .metrics import kind_of
+from .metrics import MEANS, kind_of
 from .private import has_own_batches, trl_classes
 
-_UNSPLITTABLE = {"aot", "aot_unpaired", "sft"}  # DPO's losses that are no mean over pairs
+_USE_STOCK = "use it without batching's Trainer"
+_NOT_BY_PAIR = {
+    "aot": "ranks the pairs within a batch",
+    "aot_unpaired": "ranks the completions within a batch",
+    "sft": "is a mean over tokens, while the trainer weights DPO's batches by their pairs",
+}
 
 
-def check_trl(trainer: Any) -> None:
-    """Refuse or warn, if the trainer is one of TRL's."""
-    bases = trl_classes(trainer)
-    if not bases:
-        return
-    name = bases[0].__name__
-    if any(map(has_own_batches, bases)):
-        raise Refusal(f"{name} needs a sampler of its own", "use it without batching's Trainer")
-    kind = kind_of(trainer)
-    if kind is None:
-        warn_user(
-            f"{name} is untested on batches of different sizes: its metrics are means over "
-            "batches, and its loss must be a mean over items or labels"
+def check_trl_class(trainer: Any) -> None:
+    """Refuse an unsupported TRL trainer, before its constructor can raise a misleading error."""
+    for base in trl_classes(trainer):
+        name = base.__name__
+        if name in MEANS or name.startswith("_") or not issubclass(base, transformers.Trainer):
+            continue
+        if has_own_batches(base):
+            raise Refusal(f"{name} needs a sampler of its own", _USE_STOCK)
+        if name == "KTOTrainer":
+            raise Refusal(
+                "KTOTrainer pairs each item with its neighbours in fixed, sequential batches, "
+                "which batching by length would break up",
+                _USE_STOCK,
+            )
+        raise Refusal(
+            f"{name}'s loss is not known to be right on batches of different sizes, and only "
+            f"{', '.join(MEANS)} are supported",
+            _USE_STOCK,
         )
 
+
+def check_trl_options(trainer: Any) -> None:
+    """Refuse the options of a supported TRL trainer that need other batches."""
+    kind = kind_of(trainer)
     sampler = trainer.batch_sampler
-    if sampler is not None and isinstance(internal.cost(sampler), PackedRows):
-        if kind in ("DPOTrainer", "RewardTrainer"):
+    if kind and sampler is not None and isinstance(internal.cost(sampler), PackedRows):
+        if kind != "SFTTrainer":
             raise Refusal(
-                f"{name} needs a row for each side of a pair, so its items cannot be packed",
+                f"{kind} needs a row for each side of a pair, so its items cannot be packed",
                 "use AutoBatchSampler, with twice the longer side as each pair's length",
             )
-        if getattr(trainer.args, "packing", False):
+        if trainer.args.packing:
             raise Refusal(
                 "packing=True has packed the items already, and PackedBatchSampler would again",
                 "set packing=False",
             )
 
-    if kind == "DPOTrainer" and (losses := _UNSPLITTABLE & set(trainer.args.loss_type)):
-        warn_user(
-            f"DPO's loss {min(losses)!r} is no mean over pairs, so its gradient depends on which "
-            "pairs share a batch"
-        )
+    if kind == "DPOTrainer":
+        for loss, reason in _NOT_BY_PAIR.items():
+            if loss in trainer.args.loss_type:
+                raise Refusal(
+                    f"DPO's loss {loss!r} {reason}, so it depends on which pairs share a batch",
+                    "choose another loss_type, or use TRL's DPOTrainer without batching's Trainer",
+                )

@@ -47,16 +47,12 @@ def kind_of(trainer: Any) -> str | None:
 
 def metrics_of(trainer: Any) -> Metrics:
     """What keeps this trainer's own metrics right."""
-    if kind := kind_of(trainer):
-        return _KnownMetrics(trainer, kind)
-    return _GatheredMetrics(trainer) if private.trl_classes(trainer) else Metrics(trainer)
+    kind = kind_of(trainer)
+    return _TrlMetrics(trainer, kind) if kind else Metrics()
 
 
 class Metrics:
-    """Those of a trainer that keeps none."""
-
-    def __init__(self, trainer: Any) -> None:
-        self._trainer = trainer
+    """The base class, for a trainer that keeps no metrics of its own."""
 
     def counting(self, compute_loss: Callable[..., Any], items: int) -> Callable[..., Any]:
         """``compute_loss`` for a batch of so many items; 0 if it only repeats another."""
@@ -69,35 +65,21 @@ class Metrics:
         """Keep the figures out of the logs within."""
         return nullcontext()
 
-
-class _GatheredMetrics(Metrics):
-    """Those of any trainer of TRL's: they can be gathered."""
-
-    def counting(self, compute_loss: Callable[..., Any], items: int) -> Callable[..., Any]:
-        return partial(self._compute, compute_loss, items)
-
-    def _compute(
-        self, compute: Any, items: int, model: Any, inputs: Any, *args: Any, **options: Any
-    ) -> Any:
-        batches = _Round(self._trainer.accelerator, self._counts(items, inputs) if items else {})
-        with replaced(self._trainer.accelerator, gather=batches.gather):
-            return self._noted(batches, partial(compute, model, inputs, *args, **options))
-
-    def _counts(self, items: int, inputs: Any) -> dict[str, int]:
-        return {"items": items}
-
-    def _noted(self, batches: _Round, compute: Callable[[], Any]) -> Any:
-        return compute()
+    def discard(self) -> None:
+        """Forget the figures since the last log."""
 
 
-class _KnownMetrics(_GatheredMetrics):
-    """Those in `MEANS`: each batch's figure also gets its weight."""
+class _TrlMetrics(Metrics):
+    """Gathers values from batches of any size, and weights each batch's figures by its count."""
 
     def __init__(self, trainer: Any, kind: str) -> None:
-        super().__init__(trainer)
+        self._trainer = trainer
         self._kind = kind
         _, ranks = data_parallel_ranks(trainer.accelerator)
         self._copies = trainer.accelerator.num_processes // ranks  # of each batch, in a split model
+
+    def counting(self, compute_loss: Callable[..., Any], items: int) -> Callable[..., Any]:
+        return partial(self._compute, compute_loss, items)
 
     def settle(self) -> None:
         for name, figures in private.pending_metrics(self._trainer).items():
@@ -115,6 +97,9 @@ class _KnownMetrics(_GatheredMetrics):
     def withheld(self) -> AbstractContextManager[None]:
         return private.without_pending_metrics(self._trainer)
 
+    def discard(self) -> None:
+        private.pending_metrics(self._trainer).clear()
+
     def _counts(self, items: int, inputs: Any) -> dict[str, int]:
         counts = {"items": items}
         if self._kind == "DPOTrainer":  # the chosen rows, then the rejected ones
@@ -128,11 +113,15 @@ class _KnownMetrics(_GatheredMetrics):
             counts["filling"] = int((inputs["position_ids"] == 0).sum()) - items
         return counts
 
-    def _noted(self, batches: _Round, compute: Callable[[], Any]) -> Any:
+    def _compute(
+        self, compute: Any, items: int, model: Any, inputs: Any, *args: Any, **options: Any
+    ) -> Any:
         trainer = self._trainer
         tokens = private.tokens_trained(trainer)
+        batches = _Round(trainer.accelerator, self._counts(items, inputs) if items else {})
         batches.on_gather = partial(self._weigh_new_figures, batches)
-        result = compute()
+        with replaced(trainer.accelerator, gather=batches.gather):
+            result = compute(model, inputs, *args, **options)
         self._weigh_new_figures(batches)
 
         if trainer.model.training:  # it has counted the filling of packed rows, and repeats
@@ -141,8 +130,6 @@ class _KnownMetrics(_GatheredMetrics):
         return result
 
     def _weigh_new_figures(self, batches: _Round) -> None:
-        if self._kind == "SFTTrainer" and self._trainer.model.training:
-            return  # they count tokens, of which a budget gives each batch about as many
         units = MEANS[self._kind] | dict.fromkeys(_EXTREMES, "items")
         for name, figures in private.pending_metrics(self._trainer).items():
             if name in units and figures and not isinstance(figures[-1], _Figure):

@@ -1,6 +1,7 @@
 """TRL's trainers on our batches, against themselves on one batch of all items on every process."""
 
 import copy
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -116,10 +117,8 @@ def test_gradients_and_metrics_are_those_of_one_batch(folder, name, sampler):
 
     found = figures(mine.state.log_history[0])
     wanted = figures(theirs.state.log_history[0], copies=WORLD)
-    if name == "SFT":  # which stay TRL's means over batches
-        assert found.pop("entropy") == pytest.approx(wanted.pop("entropy"), rel=0.05)
-        del found["mean_token_accuracy"], wanted["mean_token_accuracy"]
-    assert "num_tokens" in wanted and found == pytest.approx(wanted, rel=1e-4)
+    assert "num_tokens" in wanted
+    assert found == pytest.approx(wanted, rel=1e-4)
     if sampler is packed:
         assert {batch["input_ids"].shape for batch in mine.get_train_dataloader()} == {(2, 48)}
 
@@ -149,12 +148,25 @@ def test_what_cannot_work_is_refused_at_construction(folder):
         ours("Reward", folder, batching.PackedBatchSampler([9] * COUNT, budget=99))
     with pytest.raises(ValueError, match="set packing=False"):
         ours("SFT", folder, packed, packing=True, max_length=40)
-    with pytest.warns(UserWarning, match="'aot' is no mean over pairs"):
-        ours("DPO", folder, padded, loss_type=["aot"])
 
-    given = inputs_of("SFT", folder)
-    given["args"] = one_step(folder, trl.GRPOConfig, bf16=False)
-    given["reward_funcs"] = lambda completions, **_: [0.0] * len(completions)
-    sampler = batching.RandomBatchSampler([1] * COUNT, batch_size=2)
-    with pytest.raises(ValueError, match="GRPOTrainer needs a sampler of its own"):
-        type("Ours", (Trainer, trl.GRPOTrainer), {})(**given, batch_sampler=sampler)
+
+@pytest.mark.parametrize("losses", [["aot"], ["aot_unpaired"], ["sigmoid", "sft"]])
+def test_dpo_losses_that_are_no_mean_over_pairs_are_refused(folder, losses):
+    with pytest.raises(ValueError, match=f"'{losses[-1]}' .* depends on which pairs share a batch"):
+        ours("DPO", folder, padded, loss_type=losses)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("module", "name", "cause"),
+    [
+        ("trl", "GRPOTrainer", " needs a sampler of its own"),
+        ("trl", "KTOTrainer", " pairs each item with its neighbours"),
+        ("trl.experimental.orpo", "ORPOTrainer", "'s loss is not known to be right"),
+        ("trl.experimental.gkd", "GKDTrainer", "'s loss is not known to be right"),  # an SFTTrainer
+    ],
+)
+def test_other_trainers_are_refused_whatever_their_arguments(module, name, cause):
+    kind = type("Ours", (Trainer, getattr(import_module(module), name)), {})
+    with pytest.raises(ValueError, match=name + cause):
+        kind(batch_sampler=padded)
