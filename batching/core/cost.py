@@ -48,6 +48,8 @@ class Budget:
             inference. By default such an item is an error.
         items_multiple: Make the number of items in a batch a multiple of this wherever that many
             fit, as tensor cores prefer.
+        widths: Charge each length as the next of these, for a collate function that pads to a
+            few widths. MXNet's ``BucketIter`` sets its keys here.
     """
 
     limit: float
@@ -57,6 +59,7 @@ class Budget:
     _: KW_ONLY
     allow_oversize: bool = False
     items_multiple: int | None = None
+    widths: tuple[int, ...] | None = None
 
     __repr__ = short_repr
 
@@ -72,6 +75,8 @@ class Budget:
             checked["items_multiple"] = check_int("items_multiple", self.items_multiple)
         if self.quadratic is not None:
             checked["quadratic"] = check_number("quadratic", self.quadratic)
+        if self.widths is not None:
+            checked["widths"] = tuple(sorted(check_int("a width", each) for each in self.widths))
 
     def cost(self, lengths: Floats) -> Floats:
         """What one item of each length costs."""
@@ -85,6 +90,9 @@ class Budget:
         return np.maximum(np.ceil(lengths / multiple - slack) * multiple, lengths)
 
     def _work(self, lengths: Floats) -> Floats:
+        if self.widths:
+            nearest = np.searchsorted(self.widths[:-1], lengths)
+            lengths = np.maximum(np.take(self.widths, nearest), lengths)
         return lengths + lengths * lengths / self.quadratic if self.quadratic else lengths
 
 
@@ -240,4 +248,7 @@ def _plain(budget: Budget) -> float | dict[str, Any]:
     if budget == Budget(budget.limit):
         return budget.limit
     # Keyword-only options appear only when set, so that older states still match.
-    return {k: v for k, v in asdict(budget).items() if v or k in Budget.__match_args__}
+    plain = {k: v for k, v in asdict(budget).items() if v or k in Budget.__match_args__}
+    if budget.widths:
+        plain["widths"] = list(budget.widths)  # as JSON gives it back
+    return plain

@@ -6,6 +6,7 @@ import math
 import numbers
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import mxnet as mx
@@ -15,6 +16,7 @@ from ..core import internal
 from ..core.arrays import columns
 from ..core.checks import check_int
 from ..core.cost import Cost
+from ..core.errors import Refusal
 from ..core.sampler import BatchSampler
 from ..loading.fetch import Entry, LoadResult
 from ..loading.fitting import emptied
@@ -46,13 +48,14 @@ class _Batch(mx.io.DataBatch):
 class BucketIter(SamplerLoader, mx.io.DataIter):
     """Feeds a ``BucketingModule`` from any sampler, padding each batch to a bucket key.
 
-    All inputs are batch-first. The meter counts the rounding as padding.
+    All inputs are batch-first. The meter counts the rounding as padding, and so does a budget: the
+    sampler is changed to plan its batches for the keys.
 
     Args:
         dataset: Its items are dicts by input name, or tuples in the order of the names.
         sampler: Its lengths are those of the first input, in time steps.
         buckets: The keys, or how many to choose so that they pad least. By default 8; under
-            a `Budget` with ``pad_to_multiple``, its multiples, which keeps that budget hard.
+            a `Budget` with ``pad_to_multiple``, its multiples.
             With ``fixed_shapes``, the sampler's, and a batch's ``pad`` counts its empty rows.
         data_names: The module's inputs. ``data_length`` gets the lengths of ``data``, and so on.
         label_names: The module's labels, named in the same way.
@@ -85,6 +88,7 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
         if unknown := self._pad_to.keys() - self._fields[1:]:
             raise ValueError(f"pad_to names {sorted(unknown)}, but takes {self._fields[1:]}")
         self._lengths = columns(sampler.lengths)[0]
+        _plan_for_keys(sampler, None)  # an earlier iterator may have set other keys
         plan = sampler.plan(all_ranks=True)
         longest = plan.reduce(np.maximum, self._lengths)
         cost = plan.cost
@@ -92,6 +96,9 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
         buckets = [math.ceil(top) for top in self._shapes.tops] if self._shapes else buckets
         self.buckets = _keys(sampler, buckets, np.repeat(longest, plan.sizes))
         self.default_bucket_key = self.buckets[-1]
+        if not self._shapes:
+            _plan_for_keys(sampler, self.buckets)
+            plan = sampler.plan(all_ranks=True)
         self._price_by_keys()
         # The module sizes its memory by this one shape, so it is as large as the largest batch.
         largest = self._cost().total(self._lengths, plan).max()
@@ -138,9 +145,19 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
 
     def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
         """Make the next pass continue where `state_dict` was called."""
-        super().load_state_dict(state, new_limits=new_limits)
+        super().load_state_dict(state, new_limits=new_limits or self._has_other_keys(state))
         # ``fit`` fails on an empty pass.
         self.set_epoch(self.epoch if self.sampler.upcoming() else self.epoch + 1)
+
+    def _has_other_keys(self, state: Any) -> bool:
+        """Whether the state's limits differ from the sampler's in the keys alone."""
+        here = internal.options(self.sampler)[1].cost
+        if not isinstance(state, Mapping) or not {"batch_size", "budget"} <= state.keys():
+            return False  # the sampler says what is wrong with it
+        if not here.budgets[0]:
+            return False
+        saved = Cost.of(state["batch_size"], state["budget"], len(here.budgets))
+        return saved != here and _with_keys(saved, here.budgets[0].widths) == here
 
     def _rebuild(self, fields: dict[str, Any]) -> None:
         batches = PlannedBatches(
@@ -214,6 +231,26 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
                 f"length {self._lengths[index]:g}: give the sampler lengths in time steps"
             )
         return {name: item[name] for name in self._fields}
+
+
+def _with_keys(cost: Cost, keys: Sequence[int] | None) -> Cost:
+    """The same limits, with the first input's budget counting the padding up to ``keys``."""
+    budget, *others = cost.budgets
+    if budget is None:
+        return cost
+    budget = replace(budget, widths=tuple(keys) if keys else None, padded=True)
+    return replace(cost, budgets=(budget, *others))
+
+
+def _plan_for_keys(sampler: BatchSampler, keys: list[int] | None) -> None:
+    _, hardware, rank = internal.options(sampler)
+    cost = _with_keys(hardware.cost, keys)
+    if cost == hardware.cost:
+        return
+    try:
+        internal.assign(sampler, replace(hardware, cost=cost), rank)
+    except Refusal as error:
+        raise Refusal(f"padded to the keys {keys}, {error.cause}", error.advice) from None
 
 
 def _keys(sampler: BatchSampler, buckets: Any, batch_lengths: Any) -> list[int]:

@@ -1,11 +1,12 @@
 import contextlib
+import json
 
 import numpy as np
 import pytest
 
 import batching
 from tests.adapters.collate_checks import CollateChecks
-from tests.adapters.support import ITEMS, LENGTHS, Crash, Seen, example, expected, new_sampler
+from tests.adapters.support import ITEMS, LENGTHS, Crash, Seen, example, expected, flat, new_sampler
 from tests.support import need
 
 mx = need("mxnet")
@@ -55,8 +56,11 @@ def sym_gen(key):
     return mx.sym.SoftmaxOutput(pooled, name="softmax"), ["data", "data_length"], ["softmax_label"]
 
 
-@pytest.mark.parametrize("stop", [STEPS + 2, 2 * STEPS - 1, 2 * STEPS])
-def test_a_bucketing_module_trains_and_resumes_exactly(monkeypatch, stop):
+@pytest.mark.parametrize(("epochs", "more"), [(1, 2), (2, -1), (2, 0)])
+def test_a_bucketing_module_trains_and_resumes_exactly(monkeypatch, epochs, more):
+    keyed = BucketIter(ITEMS, new_sampler(), 4).sampler
+    steps = len(keyed)
+    stop = epochs * steps + more
     backward, states, seen, shapes = mx.mod.Module.backward, [None], Seen(stop), []
 
     def noting(module, **options):
@@ -70,10 +74,11 @@ def test_a_bucketing_module_trains_and_resumes_exactly(monkeypatch, stop):
     assert run("BucketingModule", states, sym_gen=sym_gen) is None
     seen.limit = None
     batches = run("BucketingModule", states, sym_gen=sym_gen)["batches"]
-    assert seen == expected()
-    assert len(batches.buckets) == 4 and {shape[1] for shape in shapes} == set(batches.buckets)
-    assert batches.meter.result().padded == sum(size * key for size, key, _ in shapes[-STEPS:])
-    assert batches.meter.result().padding > batching.measure(LENGTHS, seen[-STEPS:]).padding
+    assert seen == expected(keyed)
+    assert len(batches.buckets) == 4
+    assert {shape[1] for shape in shapes} == set(batches.buckets)
+    assert batches.meter.result().padded == sum(size * key for size, key, _ in shapes[-steps:])
+    assert batches.meter.result().padding > batching.measure(LENGTHS, seen[-steps:]).padding
 
 
 def test_a_manual_loop_saves_the_batch_it_has_used():
@@ -81,13 +86,43 @@ def test_a_manual_loop_saves_the_batch_it_has_used():
     states = [batches.state_dict() for batch in batches if batch.data]
     for done, state in enumerate(states, 1):
         batches.load_state_dict(state)
-        assert next(batches).index == expected()[done]
+        assert next(batches).index == expected(batches.sampler)[done]
 
 
 def test_a_budgets_multiple_gives_keys_that_keep_it():
     sampler = new_sampler(budget=batching.Budget(200, pad_to_multiple=8))
     shapes = [batch.data[0].shape for batch in BucketIter(ITEMS, sampler)]
     assert len(shapes) == len(sampler) and max(size * key for size, key, _ in shapes) <= 200
+
+
+@pytest.mark.parametrize("buckets", [None, 1, 4, [15, 50]])
+@pytest.mark.parametrize("strategy", ["auto", "random", "bucket", "alternated", "sorted"])
+@pytest.mark.parametrize("budget", [200, batching.Budget(200, pad_to_multiple=8)])
+def test_batches_padded_to_the_keys_stay_within_the_budget(buckets, strategy, budget):
+    batches = BucketIter(ITEMS, batching.create(strategy, LENGTHS, budget=budget), buckets)
+    for _ in range(2):
+        epoch = list(batches)
+        assert max(batch.data[0].size // 2 for batch in epoch) <= 200
+        assert flat(batch.index for batch in epoch) == list(range(len(ITEMS)))
+
+
+def test_the_weights_make_every_item_count_alike():
+    epoch = list(BucketIter(ITEMS, new_sampler(), 4))
+    each_item = [batch.weight / len(batch.index) for batch in epoch]
+    assert each_item == pytest.approx([len(epoch) / len(ITEMS)] * len(epoch))
+
+
+@pytest.mark.parametrize("keys", [None, [10, 40], [20, 40]])
+def test_a_state_of_other_keys_or_of_none_loses_no_item(keys):
+    sampler = BucketIter(ITEMS, new_sampler(), keys).sampler if keys else new_sampler()
+    drawn = iter(sampler)
+    first = [next(drawn) for _ in range(3)]
+    state = json.loads(json.dumps(sampler.state_dict()))
+    batches = BucketIter(ITEMS, new_sampler(), [20, 40])
+    batches.load_state_dict(state)
+    assert flat(first + [batch.index for batch in batches]) == list(range(len(ITEMS)))
+    with pytest.raises(ValueError, match="new_limits"):
+        BucketIter(ITEMS, new_sampler(budget=300), [20, 40]).load_state_dict(state)
 
 
 def test_label_sequences_and_left_out_items():
