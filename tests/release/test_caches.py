@@ -29,7 +29,7 @@ def test_cached_items_are_served(release, tmp_path):
 
 
 @pytest.mark.parametrize("release", releases_with("header_cache"))
-def test_cached_headers_are_used_or_read_again(release, tmp_path, monkeypatch):
+def test_cached_headers_are_used(release, tmp_path, monkeypatch):
     """The clips here have another length, so only the cache can give the stored ones."""
     need("soundfile")
     corpus = tmp_path.resolve() / "corpus"
@@ -45,6 +45,4 @@ def test_cached_headers_are_used_or_read_again(release, tmp_path, monkeypatch):
     name = hashlib.sha256(os.fsencode(corpus)).hexdigest()[:32]
     (tmp_path / f"headers-{name}.json").write_text(json.dumps(content | {"files": files}))
     monkeypatch.setenv("BATCHING_CACHE_DIR", str(tmp_path))
-    # Version 1 lacks the number of channels, so its headers are read again.
-    expected = [1.0, 1.0] if content["version"] == 1 else list(caches.CLIP_SECONDS.values())
-    assert batching.read_corpus(corpus).lengths.tolist() == expected
+    assert batching.read_corpus(corpus).lengths.tolist() == list(caches.CLIP_SECONDS.values())
