@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import BLOCK, Floats, Indices, blocks, offsets_of
+from .arrays import BLOCK, Indices, blocks, offsets_of
 from .cost import Cost
 
 
@@ -49,12 +49,9 @@ class Plan(Sequence[list[int]]):
         missing = -len(values) % (self.accumulate * self.world_size)
         return np.pad(values, (0, missing)).reshape(-1, self.accumulate, self.world_size)
 
-    def loss_weights(self, counts: NDArray[Any] | None = None) -> Floats:
-        """Each batch's items, or their ``counts``, over the mean of its step; a column per rank."""
-        steps = self.by_step(self.sizes if counts is None else self.reduce(np.add, counts))
-        means = steps.mean(axis=(1, 2), keepdims=True)
-        weights = np.divide(steps, means, out=np.zeros(steps.shape), where=means > 0)
-        return weights.ravel()[: len(self)].reshape(-1, self.world_size)
+    def counts(self, per_item: NDArray[Any] | None = None) -> NDArray[Any]:
+        """What each batch's loss is a mean over: its items, or the sum of their labels."""
+        return self.sizes if per_item is None else self.reduce(np.add, per_item)
 
     @property
     def sizes(self) -> Indices:

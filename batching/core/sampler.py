@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+import numpy as np
+
 from . import state as states
 from .arrays import Floats
 from .batches_first import BatchesFirst
@@ -203,11 +205,18 @@ class BatchSampler:
     def loss_weights(self, counts: Any = None) -> Floats:
         """For each batch of the next pass, the factor to multiply its mean loss by.
 
-        With these, gradients averaged over ranks and accumulation steps equal those of one
-        large batch. If the loss is a mean over tokens or frames, give each item's ``counts``.
+        It is the batch's number of items over the epoch's mean number in a batch, so that every
+        item of the epoch weighs the same. If the loss is a mean over tokens or frames, give each
+        item's ``counts`` of those. Under gradient accumulation, divide by ``accumulate`` too.
         """
-        weights = self._schedule(self._next).plan().loss_weights(as_counts(counts, self.lengths))
-        return weights[self._next.consumed :, self.rank]
+        counts = as_counts(counts, self.lengths)
+        own = self.upcoming().counts(counts)
+        if self._next.earlier:  # the rest of an epoch may hold only its long items
+            whole_epoch = self.plan(self.epoch, all_ranks=True)
+        else:
+            whole_epoch = self._schedule(self._next).batches
+        mean = float(whole_epoch.counts(counts).mean())
+        return own / mean if mean else np.zeros(len(own))
 
     def worst_batches(self, epoch: int = 0) -> list[list[int]]:
         """The batches likeliest to run out of memory on any rank, to try before training.

@@ -50,21 +50,27 @@ def test_without_balance_ranks_take_turns():
 
 
 @every_order
-def test_weights_give_the_mean_over_the_large_batch(spec):
-    lengths, losses = speech(), speech(seed=1)
-    options = {"budget": 70, "world_size": 2, "using": [batching.Steps(accumulate=3)]}
-    ranks = [batching.create(spec, lengths, rank=rank, **options) for rank in range(2)]
-    assert len(ranks[0]) % 3 == 0
+@pytest.mark.parametrize(("world_size", "accumulate"), [(1, 1), (2, 3)])
+def test_with_the_weights_an_epochs_mean_losses_average_to_the_corpus(spec, world_size, accumulate):
+    lengths = speech()
+    options = {"budget": 70, "world_size": world_size, "accumulate": accumulate}
+    ranks = [batching.create(spec, lengths, rank=rank, **options) for rank in range(world_size)]
     for counts, each in (None, np.ones(500)), (lengths, lengths):
-        means = [[np.average(losses[b], weights=each[b]) for b in s.upcoming()] for s in ranks]
-        weighted = np.mean([s.loss_weights(counts) for s in ranks] * np.array(means), axis=0)
-        everyone = ranks[0].upcoming(all_ranks=True)
-        for step, averaged in enumerate(weighted.reshape(-1, 3).mean(axis=1)):
-            large = everyone[6 * step : 6 * step + 6].indices
-            assert averaged == pytest.approx(np.average(losses[large], weights=each[large]))
-    whole = ranks[1].loss_weights()
-    ranks[1].seek(0, 4)
-    assert ranks[1].loss_weights().tolist() == whole[4:].tolist()
+        means = [[np.average(lengths[b], weights=each[b]) for b in s.upcoming()] for s in ranks]
+        weighted = [sampler.loss_weights(counts) for sampler in ranks] * np.array(means)
+        assert weighted.mean() == pytest.approx(np.average(lengths, weights=each))
+
+
+def test_an_item_weighs_the_same_after_a_resume_also_on_other_ranks():
+    sampler = batching.SortedBatchSampler(speech(), budget=70)
+    whole = sampler.loss_weights()
+    sampler.seek(0, 10)
+    assert sampler.loss_weights().tolist() == whole[10:].tolist()
+
+    resumed = sampler.replace(world_size=2)
+    resumed.load_state_dict(sampler.state_dict())
+    per_item = resumed.loss_weights() / resumed.upcoming().sizes
+    assert per_item == pytest.approx(2 * len(resumed) / 500)
 
 
 @pytest.mark.parametrize("spec", ["random", "sorted:shuffle_batches=true"])
