@@ -7,13 +7,14 @@ import sys
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from typing import NoReturn
 
-from .._commands import FAILED, INTERRUPTED, discard_output, run_guarded
 from .._version import __version__
 from . import compare, lengths, plan
 from .output import tell, write
 from .source import add_source_arguments
+from .status import FAILED, INTERRUPTED, run_guarded, run_resumable
 
 __all__ = ["main"]
 
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: tell(f"batching: warning: {message}")
             if words and words[0] in _RECIPE_COMMANDS:
                 return _run_recipe_command(words[0], words[1:])
-            return run_guarded(partial(_run_command, words), "batching")
+            return run_guarded(partial(_run_command, words))
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:  # while the recipes are being imported
@@ -43,27 +44,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_command(words: Sequence[str]) -> None:
-    try:
-        args = _parser().parse_args(words)
-        _COMMANDS[args.command].run(args)
-    except OSError as error:
-        if error.filename is None:
-            discard_output()
-            error.strerror = error.strerror or str(error)
-            error.filename = "standard output"
-        raise
+    args = _parser().parse_args(words)
+    _COMMANDS[args.command].run(args)
 
 
 def _run_recipe_command(name: str, words: Sequence[str]) -> int:
     try:
-        from ..recipes.commands import run_command
+        command = import_module(f"{__name__}.{name}")
     except ModuleNotFoundError as error:
         tell(
             f'batching: error: {name} needs {error.name}, which the extra "recipes" installs: '
             'pip install ".[torch,recipes]"'
         )
         return FAILED
-    return run_command(name, words)
+    return run_resumable(partial(command.main, words))
 
 
 class _Parser(argparse.ArgumentParser):

@@ -2,7 +2,7 @@
 
 import json
 
-from batching.recipes.commands import main
+from batching.cli import main
 from tests.corpora.trees import SENTENCES, sphinx_tree, write
 
 
@@ -19,7 +19,9 @@ TINY = [
 
 
 def run(*words):
-    return main([str(word) for word in words])
+    """Run a command; one that starts with a recipe's name is ``batching recipe``."""
+    command = [] if words[0] in ("study", "transcribe", "score") else ["recipe"]
+    return main([*command, *map(str, words)])
 
 
 def step_log(output):

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ..corpora.chime4 import without_channel
-from ..models import FRAMEWORKS
-from ..recognition import Recognition
-from ..stages.rescore import Rescoring
-from ..stages.score import is_chime4, normaliser, read_hypotheses, read_results
-from ..study import bootstrap
-from . import arguments as shared
-from .tables import CHIME4_TITLES, error_rates
+from ..recipes.corpora.chime4 import without_channel
+from ..recipes.models import FRAMEWORKS
+from ..recipes.recognition import Recognition
+from ..recipes.stages.rescore import Rescoring
+from ..recipes.stages.score import is_chime4, normaliser, read_hypotheses, read_results
+from ..recipes.study import bootstrap
+from . import recipe_flags as shared
+from .error_rates import CHIME4_TITLES, error_rates
 
 
-def score(words: Sequence[str], program: str) -> None:
+def main(words: Sequence[str]) -> None:
     """Score a finished run on a folder of enhanced audio, and compare it with another version."""
-    arguments = _parser(program).parse_args(words)
+    arguments = _parser().parse_args(words)
     run = arguments.run
     if not _has_results(run):
         raise ValueError(f"{run} is not the output folder of a finished run")
@@ -46,8 +46,8 @@ def score(words: Sequence[str], program: str) -> None:
     print(f"results: {folder / 'results.json'}")
 
 
-def _parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(program, description=score.__doc__)
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("batching score", description=main.__doc__)
     add = parser.add_argument
     add("run", type=Path, help="a finished run's output folder")
     add("audio", type=Path, help="a folder with a file for each dev and test utterance")

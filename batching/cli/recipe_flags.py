@@ -7,28 +7,18 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..._commands import INTERRUPTED, run_guarded, tell
-from ..catalogue import RECIPES, SYNTHETIC_DIGITS
-from ..config import Config, Decoding, Runtime
-from ..data.sampling import Strategy, build_samplers
-from ..decoding import beam
-from ..models import FRAMEWORKS
-from ..models.trained import TrainedModel, model_file
+from ..recipes.catalogue import RECIPES, SYNTHETIC_DIGITS
+from ..recipes.config import Config, Decoding, Runtime
+from ..recipes.data.sampling import Strategy, build_samplers
+from ..recipes.decoding import beam
+from ..recipes.models import FRAMEWORKS
+from ..recipes.models.trained import TrainedModel, model_file
 
 SYNTHETIC_NOTICE = "No --corpus: using a small synthetic corpus, whose digits are not real speech."
-
-
-def status_of(command: Callable[[], object], program: str = "recipes") -> int:
-    """Run a command. An error is one line, unless ``RECIPES_TRACEBACK`` is set."""
-    status = run_guarded(command, program, traceback=bool(os.environ.get("RECIPES_TRACEBACK")))
-    if status == INTERRUPTED:
-        tell(f"{program}: interrupted; the same command resumes")
-    return status
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:

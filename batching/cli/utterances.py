@@ -12,10 +12,10 @@ import soundfile
 
 import batching
 
-from ...corpora.columns import is_audio_name
-from ..corpora import chime4
-from ..recognition import Recording
-from ..stages.score import read_results
+from ..corpora.columns import is_audio_name
+from ..recipes.corpora import chime4
+from ..recipes.recognition import Recording
+from ..recipes.stages.score import read_results
 
 
 class Utterance(NamedTuple):

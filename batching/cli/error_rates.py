@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..stages.score import is_chime4
+from ..recipes.stages.score import is_chime4
 
 # The challenge's names for the scored sets.
 CHIME4_TITLES = {

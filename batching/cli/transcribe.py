@@ -14,23 +14,23 @@ from urllib.parse import quote
 
 import batching
 
-from ..decoding.score import aligned_errors, case_hint, character_score, score
-from ..files import table_text, write_text
-from ..models import FRAMEWORKS, load_framework
-from ..recognition import Recognition, Transcript
-from . import arguments as shared
+from ..recipes.decoding.score import aligned_errors, case_hint, character_score, score
+from ..recipes.files import table_text, write_text
+from ..recipes.models import FRAMEWORKS, load_framework
+from ..recipes.recognition import Recognition, Transcript
+from . import recipe_flags as shared
 from .utterances import Utterance, Utterances
 
 CORPUS_OPTIONS = ("format", "split", "channels", "audio_root", "allow_commands", "skip_bad")
 Heard = list[tuple[Utterance, Transcript]]
 
 
-def transcribe(words: Sequence[str], program: str) -> None:
+def main(words: Sequence[str]) -> None:
     """Print each utterance's name and its words, parted by a tab, in the order given.
 
     Where there are transcripts, the error rates follow on standard error.
     """
-    arguments = _parser(program).parse_intermixed_args(words)
+    arguments = _parser().parse_intermixed_args(words)
     for flag, path in (("--output", arguments.output), ("--errors", arguments.errors)):
         if path and not path.parent.is_dir():
             raise ValueError(f"{flag}: {path.parent} is not a folder")
@@ -52,8 +52,8 @@ def transcribe(words: Sequence[str], program: str) -> None:
         _report_errors(heard, arguments.errors)
 
 
-def _parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(program, description=transcribe.__doc__)
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("batching transcribe", description=main.__doc__)
     add = parser.add_argument
     add("model", type=Path, help="a run's output folder, or its model.npz")
     add("audio", type=Path, nargs="+", help="audio files, folders of them, or manifests")

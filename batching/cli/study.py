@@ -9,12 +9,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config import Config
-from ..models import require_framework
-from ..processes import end_with_parent
-from ..stages.prepare import Preparation
-from ..stages.run import Run
-from . import arguments as shared
+from ..recipes.config import Config
+from ..recipes.models import require_framework
+from ..recipes.processes import end_with_parent
+from ..recipes.stages.prepare import Preparation
+from ..recipes.stages.run import Run
+from . import recipe_flags as shared
+from .status import run_resumable
 
 STRATEGIES = (
     "random",
@@ -27,9 +28,9 @@ STRATEGIES = (
 )
 
 
-def study(words: Sequence[str], program: str) -> None:
+def main(words: Sequence[str]) -> None:
     """Train each strategy with each seed, all else equal, and write a table and plots."""
-    arguments = _parser(program).parse_args(words)
+    arguments = _parser().parse_args(words)
     # Under torchrun the ranks share out the runs, and each run sees itself as the only process.
     rank, ranks = int(os.environ.pop("RANK", 0)), int(os.environ.pop("WORLD_SIZE", 1))
     if any(each.startswith("training.strategy=") for each in arguments.set):
@@ -57,7 +58,7 @@ def study(words: Sequence[str], program: str) -> None:
                 _finish(run, f"job {job} of 0 to {len(runs) - 1}")
     last_to_finish = all(run.scoring.done for run in runs)
     if arguments.job is None and (rank == 0 if arguments.gather else last_to_finish):
-        from ..study.report import write_report  # matplotlib is slow to load
+        from ..recipes.study.report import write_report  # matplotlib is slow to load
 
         print(write_report(runs, strategies, output, arguments.target_wer))
 
@@ -84,8 +85,8 @@ def _default_strategies(config: Config) -> Sequence[str]:
     return "random", "steps", ranks, f"{ranks}+spread"
 
 
-def _parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(program, description=study.__doc__)
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("batching study", description=main.__doc__)
     shared.add_shared(parser)
     add = parser.add_argument
     add("--strategy", action="append", metavar="SPEC", help=f"default: {' '.join(STRATEGIES)}")
@@ -115,4 +116,4 @@ def _finish(run: Run, title: str) -> None:
 
 def _work(run: Run, until: str) -> None:
     end_with_parent()
-    sys.exit(shared.status_of(lambda: run.execute(until)))
+    sys.exit(run_resumable(lambda: run.execute(until)))

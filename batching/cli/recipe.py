@@ -8,20 +8,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config import Config
-from ..data.sampling import Strategy
-from ..models import load_framework, require_framework
-from ..stages.prepare import Preparation
-from ..stages.probe import report_budget, save_cost_model
-from ..stages.run import STAGES, Run
-from . import arguments as shared
-from .tables import error_rates
+from ..recipes.config import Config
+from ..recipes.data.sampling import Strategy
+from ..recipes.models import load_framework, require_framework
+from ..recipes.stages.prepare import Preparation
+from ..recipes.stages.probe import report_budget, save_cost_model
+from ..recipes.stages.run import STAGES, Run
+from . import recipe_flags as shared
+from .error_rates import error_rates
 
 
-def recipe(words: Sequence[str], program: str) -> None:
+def main(words: Sequence[str]) -> None:
     """Train a speech recogniser, and report its padding, speed and word error rate."""
     others = "Also: batching study --help, batching transcribe --help, batching score --help"
-    parser = argparse.ArgumentParser(program, None, recipe.__doc__, others)
+    parser = argparse.ArgumentParser("batching recipe", None, main.__doc__, others)
     shared.add_shared(parser)
     parser.add_argument("--strategy", metavar="SPEC", help="such as random or alternated:bins=12")
     parser.add_argument("--seed", type=int, metavar="N")
