@@ -17,7 +17,7 @@ from .core.errors import Refusal
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
 from .loading.base import Upcoming, check_options
-from .loading.fetch import Entry, LoadResult, make_batch
+from .loading.fetch import SAMPLE_ITEMS, Entry, Fetcher, LoadResult
 from .loading.pickles import options_of
 from .loading.planned import PlannedBatches, SamplerLoader
 from .meter.counting.shapes import Shapes, collate_and_look
@@ -53,56 +53,53 @@ class _CutSets(Upcoming):
         self._cuts = cuts
         self.transforms: list[Callable[[Any], Any]] = []
 
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.request, super().__iter__())
+    def cut_sets(self) -> Iterator[Any]:
+        return map(self._cut_set, self.plan())
 
-    def request(self, batch: list[int]) -> tuple[Any, list[int] | None]:
+    def keys(self, batch: list[int]) -> list[tuple[int | None, Any]]:
+        if self.transforms:
+            return [(None, cut) for cut in self._cut_set(batch)]
+        return [(index, self._cuts[index]) for index in batch]
+
+    def _cut_set(self, batch: list[int]) -> Any:
         cuts = CutSet.from_cuts(self._cuts[index] for index in batch)
         for transform in self.transforms:
             cuts = transform(cuts)
-        return cuts, None if self.transforms else batch
+        return cuts
 
 
 @dataclass(frozen=True)
 class _Unloaded:
     """The cuts themselves as batches, for a sampler without our loader."""
 
-    cut_sets: _CutSets
+    upcoming: _CutSets
 
     def __iter__(self) -> Iterator[Entry]:
-        return ((cuts, LoadResult()) for cuts, _ in self.cut_sets)
+        return ((cuts, LoadResult()) for cuts in self.upcoming.cut_sets())
 
 
-@dataclass(frozen=True)
-class _CutFetcher:
-    """Stands in for a Lhotse dataset in a ``DataLoader``, as `Fetcher` does for others."""
+class _CutFetcher(Fetcher):
+    """Stands in for a Lhotse dataset. A key is a cut's index, if that is known, and the cut."""
 
-    dataset: Any
-    collate: Callable[[Any], Any]
-    skip: bool
+    def _load(self, key: tuple[int | None, Any]) -> Any:
+        return key[1]
 
-    def __getitem__(self, request: tuple[Any, list[int] | None]) -> Entry:
-        cuts = list(request[0])
-        indices = request[1]
+    def _collate(self, items: list[Any]) -> tuple[Any, Shapes]:
+        return collate_and_look(self._read, CutSet.from_cuts(items), len(items))
 
-        def name(place: int) -> str:
-            cut = f"cut {cuts[place].id!r}"
-            return f"item {indices[place]}, {cut}" if indices else cut
-
-        return make_batch(cuts, self._loaded, name, self.skip)
-
-    def _loaded(self, cuts: list[Any]) -> tuple[Any, Shapes]:
-        return collate_and_look(self._collated, CutSet.from_cuts(cuts), len(cuts))
-
-    def _collated(self, cuts: Any) -> Any:
+    def _read(self, cuts: Any) -> Any:
         return self.collate(self.dataset[cuts])
+
+    def _name(self, key: tuple[int | None, Any]) -> str:
+        index, cut = key
+        return f"cut {cut.id!r}" if index is None else f"item {index}, cut {cut.id!r}"
+
+    def _sample(self, batch: list[Any]) -> list[Any]:
+        return batch[:SAMPLE_ITEMS]
 
 
 class _PlannedCuts(PlannedBatches):
     upcoming: _CutSets
-
-    def fetch(self, indices: list[int]) -> Entry:
-        return self.fetcher[self.upcoming.request(indices)]
 
     def sizes_of(self, indices: list[int], note: LoadResult) -> ItemAxes:
         seconds = [getattr(self.dataset[index], "duration", 0) for index in indices]
@@ -211,7 +208,7 @@ class CutSampler(SamplerLoader):
         check_caller(sys._getframe(1), self.sampler.world_size)
         # icefall scans the sampler for its worst batches after loading a position into it.
         if self._has_loader:
-            yield from (cuts for cuts, _ in self._batches.upcoming)
+            yield from self._batches.upcoming.cut_sets()
         else:
             yield from super().__iter__()
 

@@ -79,6 +79,8 @@ class Collator:
         field = padding.field
         if not len(items):
             raise ValueError("there are no items to collate")
+        if not field and any(item is None for item in items):
+            raise ValueError("an item is None: to leave such items out, use a Loader with skip_bad")
         given, items = items, [_plain(item, f"item {n}{field}") for n, item in enumerate(items)]
         first, kinds = items[0], [_kind(item) for item in items]
         # Among objects, a number is an optional label, and an empty list is one of words.

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, Protocol
 
+from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from ..meter import PaddingMeter
 from ..meter.counting.meter import LoaderMeter
@@ -30,7 +31,15 @@ class Upcoming:
         return len(range(len(self._sampler))[self.turns])
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._sampler.upcoming()[self.turns])
+        return map(self.keys, self.plan())
+
+    def plan(self) -> Plan:
+        """This rank's batches in the next pass."""
+        return self._sampler.upcoming()[self.turns]
+
+    def keys(self, batch: list[int]) -> list[Any]:
+        """What a `Fetcher` loads these items from."""
+        return batch
 
 
 class Batches(Protocol):

@@ -78,12 +78,12 @@ class EpochIterator:
         if any(note.bad for note in notes.values()):
             self._check_room(notes)
         repeats = self._repeats
-        sound = [round_ for round_, (_, note) in loaded.items() if note.shapes]
+        sound = [round_ for round_, (_, note) in loaded.items() if note.has_batch]
         if repeats and sound:
             self._spare = copy_of(loaded[sound[0]][0])
         last = rounds[-1] if repeats or not sound else sound[-1]
         with_repeats = {
-            round_ for (round_, _), note in notes.items() if not (note.shapes or note.failure)
+            round_ for (round_, _), note in notes.items() if not (note.has_batch or note.failure)
         }
 
         for round_ in rounds:
@@ -136,7 +136,7 @@ class EpochIterator:
             indices = own if rank == self._rank else self._planned(round_, rank)
             if note.bad:
                 indices = self._skip(round_, rank, indices, note)
-            if note.shapes:
+            if note.has_batch:
                 self._count(round_, rank, indices, note)
             if rank == self._rank:
                 own = indices
@@ -169,7 +169,7 @@ class EpochIterator:
             return copy_of(self._spare)
         for indices in self._table.plan:
             batch, note = self._batches.fetch(indices)
-            if note.shapes:
+            if note.has_batch:
                 return batch
         raise RuntimeError("no item of this epoch can be loaded: loader.skipped has some errors")
 

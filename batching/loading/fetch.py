@@ -7,14 +7,17 @@ cost the whole batch.
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..meter.counting.shapes import Shapes, collate_and_look
-from .faults import Fault
+from .faults import Fault, describe
 
 _NAMED_ITEMS = 8  # of a batch that fails as a whole
+SAMPLE_ITEMS = 5  # that show what a usual item is like
+_SCALARS = (int, float, str, bytes)
 
 
 @dataclass
@@ -31,53 +34,25 @@ class LoadResult:
     bad: dict[int, Fault] = field(default_factory=dict)
     failure: Fault | None = None
 
+    @property
+    def has_batch(self) -> bool:
+        """Whether any item was loaded and collated."""
+        return self.shapes is not None
+
 
 Entry = tuple[Any, LoadResult]
-Make = Callable[[list[Any]], tuple[Any, Shapes]]
-
-
-def make_batch(parts: Sequence[Any], make: Make, name: Callable[[int], str], skip: bool) -> Entry:
-    """The batch that ``make`` gives for ``parts``; with ``skip``, for those that do not fail.
-
-    Args:
-        parts: The items, or what they are loaded from.
-        make: Gives the batch of any of them, and its shapes.
-        name: Says which item is at a place in ``parts``.
-        skip: Leave bad items out. Otherwise the first is the batch's failure.
-    """
-    try:
-        batch, shapes = make(list(parts))
-        return batch, LoadResult(shapes)
-    except Exception as error:
-        first_error = error
-
-    # Only trying the items one by one tells which are at fault.
-    bad = {}
-    for place, part in enumerate(parts):
-        try:
-            make([part])
-        except Exception as error:
-            bad[place] = Fault.of(error, name(place))
-            if not skip:
-                return None, LoadResult(failure=bad[place])
-
-    sound = [place for place in range(len(parts)) if place not in bad]
-    if not sound:
-        return None, LoadResult(bad=bad)
-    if skip:
-        try:
-            batch, shapes = make([parts[place] for place in sound])
-            return batch, LoadResult(shapes, bad)
-        except Exception as error:
-            first_error = error
-    names = ", ".join(map(name, sound[:_NAMED_ITEMS]))
-    if len(sound) > _NAMED_ITEMS:
-        names += f" and {len(sound) - _NAMED_ITEMS} more"
-    return None, LoadResult(bad=bad, failure=Fault.of(first_error, f"the batch of {names}"))
 
 
 class Fetcher:
-    """Stands in for a dataset in a framework's loader. Its key is a whole batch of indices."""
+    """Stands in for a dataset in a framework's loader. Its key is a whole batch of indices.
+
+    A subclass may load its items from other keys than indices, such as Lhotse's cuts.
+
+    Args:
+        dataset: The user's dataset.
+        collate: The user's collate function.
+        skip: Leave bad items out. Otherwise the first bad item fails its batch.
+    """
 
     def __init__(self, dataset: Any, collate: Callable[[Any], Any], skip: bool) -> None:
         self.dataset = dataset
@@ -87,33 +62,146 @@ class Fetcher:
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def __getitem__(self, indices: list[int]) -> Entry:
-        dataset = self.dataset
+    def __getitem__(self, keys: Sequence[Any]) -> Entry:
         items = []
-        bad: dict[int, Any] = {}
-        for index in indices:
+        bad = {}
+        for place, key in enumerate(keys):
             try:
-                items.append(dataset[index])
+                items.append(self._load(key))
             except Exception as error:
-                fault = Fault.of(error, f"item {index}")
+                bad[place] = Fault.of(error, self._name(key))
                 if not self.skip:
-                    return None, LoadResult(failure=fault)
-                bad[len(items) + len(bad)] = fault
-        if not bad:
-            # The collate function may be what decodes the items, and so fail on some.
-            return make_batch(items, self._collated, lambda n: f"item {indices[n]}", self.skip)
+                    return None, LoadResult(failure=bad[place])
         if not items:
             return None, LoadResult(bad=bad)
+        try:
+            batch, shapes = self._collate(items)
+        except Exception as error:
+            if self.skip:
+                return self._without_bad_items(keys, bad)
+            return None, LoadResult(failure=self._blame(dict(enumerate(keys)), error))
+        return batch, LoadResult(shapes, bad)
 
-        places = [place for place in range(len(indices)) if place not in bad]
-        batch, note = make_batch(
-            items, self._collated, lambda n: f"item {indices[places[n]]}", True
-        )
-        note.bad = bad | {places[n]: fault for n, fault in note.bad.items()}
-        return batch, note
+    def _load(self, key: Any) -> Any:
+        """An item that the collate function is free to change."""
+        item = self.dataset[key]
+        return copy_item(item) if self.skip else item  # a list would give the changed item again
 
-    def _collated(self, items: list[Any]) -> tuple[Any, Shapes]:
+    def _collate(self, items: list[Any]) -> tuple[Any, Shapes]:
         return collate_and_look(self.collate, items, len(items))
+
+    def _name(self, key: Any) -> str:
+        return f"item {key}"
+
+    def _outline(self, key: Any) -> str:
+        return outline_of(self._load(key))
+
+    def _sample(self, batch: list[Any]) -> list[Any]:
+        """The keys of a few items from all over the data."""
+        count = len(self.dataset)
+        return list(range(0, count, -(-count // SAMPLE_ITEMS)))
+
+    # What follows runs only when a collate function has failed. It may have changed its items, so
+    # every attempt loads them anew.
+
+    def _without_bad_items(self, keys: Sequence[Any], bad: dict[int, Fault]) -> Entry:
+        """The batch of the items that can be collated. ``bad`` has those that failed to load."""
+        left = {place: key for place, key in enumerate(keys) if place not in bad}
+        for find_errors in self._errors_alone, self._errors_in_company:
+            for place, error in find_errors(left).items():
+                bad[place] = Fault.of(error, self._name(left.pop(place)))
+            if not left:
+                return None, LoadResult(bad=bad)
+            try:
+                batch, shapes = self._collate([self._load(key) for key in left.values()])
+                return batch, LoadResult(shapes, bad)
+            except Exception as error:
+                failure = self._of_the_batch(left, error)
+        return None, LoadResult(bad=bad, failure=failure)
+
+    def _blame(self, keys: dict[int, Any], batch_error: Exception) -> Fault:
+        """The error of the item that made its batch fail."""
+        # Items in a list stay changed, and may now raise other errors than the batch did.
+        errors = self._errors_alone(keys)
+        for place, error in errors.items():
+            if type(error) is type(batch_error):
+                return Fault.of(error, self._name(keys[place]))
+        if len(errors) == 1:
+            return Fault.of(batch_error, self._name(keys[min(errors)]))
+        for place, error in self._errors_in_company(keys).items():
+            return Fault.of(error, self._name(keys[place]))
+        return self._of_the_batch(keys, batch_error)
+
+    def _of_the_batch(self, keys: dict[int, Any], error: Exception) -> Fault:
+        names = ", ".join(map(self._name, list(keys.values())[:_NAMED_ITEMS]))
+        if len(keys) > _NAMED_ITEMS:
+            names += f" and {len(keys) - _NAMED_ITEMS} more"
+        return Fault.of(error, f"the batch of {names}")
+
+    def _errors_alone(self, keys: dict[int, Any]) -> dict[int, Exception]:
+        """The errors of the items that cannot be collated even as a batch of one."""
+        errors = {place: self._error_of(key) for place, key in keys.items()}
+        return {place: error for place, error in errors.items() if error is not None}
+
+    def _errors_in_company(self, keys: dict[int, Any]) -> dict[int, Exception]:
+        """The errors of the items that are unlike the usual ones, as a stereo clip among mono."""
+        sample = self._sample(list(keys.values()))
+        usual = next((key for key in sample if self._fits_most(key, sample)), None)
+        if usual is None:
+            return {}
+        errors: dict[int, Exception] = {}
+        for place, key in keys.items():
+            cause = self._error_of(usual, key)
+            # A pair may also fail for its size, but then so does one of the items when doubled.
+            if cause is None or self._error_of(key, key) or self._error_of(usual, usual):
+                continue
+            own, others = self._outline(key), self._outline(usual)
+            reason = describe(cause) if own == others else f"it is {own}, where they are {others}"
+            errors[place] = ValueError(f"it cannot share a batch with the other items: {reason}")
+            errors[place].__cause__ = cause
+        return errors
+
+    def _fits_most(self, key: Any, sample: list[Any]) -> bool:
+        partners = [other for other in sample if self._error_of(key, other) is None]
+        return 2 * len(partners) > len(sample)
+
+    def _error_of(self, *keys: Any) -> Exception | None:
+        """What goes wrong with a batch of these items, if anything does."""
+        try:
+            self._collate([self._load(key) for key in keys])
+        except Exception as error:
+            return error
+        return None
+
+
+def outline_of(item: Any) -> str:
+    """An item's fields and shapes, for a message."""
+    if hasattr(item, "shape"):
+        return f"an array of shape {tuple(item.shape)}"
+    if isinstance(item, Mapping):
+        fields = ", ".join(f"{name!r}: {outline_of(value)}" for name, value in item.items())
+        return f"{{{fields}}}"
+    if isinstance(item, tuple):
+        return f"({', '.join(map(outline_of, item))})"
+    return type(item).__name__
+
+
+def copy_item(item: Any, deep: bool = False) -> Any:
+    """An item in dicts, lists and tuples of its own. If ``deep``, all else is copied too."""
+    kind = type(item)
+    if kind is dict:
+        return {name: copy_item(value, deep) for name, value in item.items()}
+    if kind is list and item and isinstance(item[0], _SCALARS):
+        return item.copy()
+    if kind is list or kind is tuple:
+        return kind(copy_item(value, deep) for value in item)
+    if not deep or isinstance(item, _SCALARS):
+        return item
+    if hasattr(item, "clone"):  # deepcopy would copy the whole storage behind a tensor's view
+        return item.clone()
+    with suppress(TypeError):  # an open file, say
+        return copy.deepcopy(item)
+    return item
 
 
 def copy_of(batch: Any) -> Any:

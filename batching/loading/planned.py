@@ -134,7 +134,7 @@ class PlannedBatches:
 
     def fetch(self, indices: list[int]) -> Entry:
         """Load any one batch in this process."""
-        return self.fetcher[indices]
+        return self.fetcher[self.upcoming.keys(indices)]
 
     def sizes_of(self, indices: list[int], note: LoadResult) -> ItemAxes:
         """The sizes of a batch's items, to be compared with their lengths."""

@@ -8,23 +8,28 @@ from typing import Any
 
 from torch.utils.data import get_worker_info
 
-from ..loading.fetch import Entry, Fetcher, make_batch
+from ..loading.fetch import Entry, Fetcher, outline_of
 from ..meter.counting.shapes import Shapes, collate_and_look
 
 
 class TorchFetcher(Fetcher):
-    """Also uses a dataset's ``__getitems__``, as ``DataLoader`` does."""
+    """A ``DataLoader`` hands a whole batch's indices to ``__getitems__``."""
 
     def __getitems__(self, indices: list[int]) -> Entry:
         return self[indices]
 
-    def __getitem__(self, indices: list[int]) -> Entry:
-        if not getattr(self.dataset, "__getitems__", None):
-            return super().__getitem__(indices)
-        return make_batch(indices, self._loaded_at_once, lambda n: f"item {indices[n]}", self.skip)
 
-    def _loaded_at_once(self, indices: list[int]) -> tuple[Any, Shapes]:
-        return collate_and_look(self.collate, self.dataset.__getitems__(indices), len(indices))
+class BulkFetcher(TorchFetcher):
+    """For a dataset with ``__getitems__``, which loads a whole batch in one call."""
+
+    def _load(self, key: int) -> int:
+        return key
+
+    def _collate(self, items: list[int]) -> tuple[Any, Shapes]:
+        return collate_and_look(self.collate, self.dataset.__getitems__(items), len(items))
+
+    def _outline(self, key: int) -> str:
+        return outline_of(self.dataset[key])
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..loading.fitting import fitted_collate
 from ..loading.pickles import options_of
 from ..loading.planned import PlannedBatches
 from .collate import pack_collate, pad_collate
-from .fetch import DirectLoader, TorchFetcher, WorkerStart, fetcher_options
+from .fetch import BulkFetcher, DirectLoader, TorchFetcher, WorkerStart, fetcher_options
 from .hooks import TorchHooks
 from .stream import BatchedStream
 from .stream.batches import StreamedBatches
@@ -160,7 +160,8 @@ class Loader(BaseLoader):
             self._batches.restored = fields.pop("_restored")
 
     def _fetcher(self, dataset: Any, collate: Callable[[Any], Any], skip: bool) -> TorchFetcher:
-        return TorchFetcher(dataset, collate, skip)
+        in_bulk = getattr(dataset, "__getitems__", None)
+        return (BulkFetcher if in_bulk else TorchFetcher)(dataset, collate, skip)
 
     def _open(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
         self._loaded = DataLoader(fetcher, batch_sampler=upcoming, **options)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..loading.base import Upcoming
+from ..loading.fetch import Entry
 from ..loading.hooks import BatchRecords
 from .fetch import TorchFetcher
 from .loader import Loader
@@ -24,8 +25,15 @@ class _Positioned(Upcoming):
         pass
 
 
-class _StatefulFetcher(TorchFetcher):
-    """Lets torchdata reach the state of the dataset."""
+class _WithState:
+    """A fetcher through which torchdata reaches the state of the dataset."""
+
+    def __init__(self, fetcher: TorchFetcher) -> None:
+        self.dataset = fetcher.dataset
+        self._fetcher = fetcher
+
+    def __getitems__(self, indices: list[int]) -> Entry:
+        return self._fetcher[indices]
 
     def state_dict(self) -> Any:
         return self.dataset.state_dict()
@@ -80,12 +88,10 @@ class StatefulLoader(Loader):
             self._started = True
             yield record
 
-    def _fetcher(self, dataset: Any, collate: Callable[[Any], Any], skip: bool) -> TorchFetcher:
-        has_state = hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")
-        return (_StatefulFetcher if has_state else TorchFetcher)(dataset, collate, skip)
-
     def _open(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
         from torchdata.stateful_dataloader import StatefulDataLoader
 
+        if hasattr(fetcher.dataset, "state_dict") and hasattr(fetcher.dataset, "load_state_dict"):
+            fetcher = _WithState(fetcher)
         self._loaded = StatefulDataLoader(fetcher, batch_sampler=upcoming, **options)
         return self._loaded

@@ -28,6 +28,16 @@ class Damaged:
         return self.items[index]
 
 
+class Labelled:
+    """Gives a new dict for each call. Item 13 has no label."""
+
+    def __len__(self):
+        return len(ITEMS)
+
+    def __getitem__(self, index):
+        return {"tokens": [5] * LENGTHS[index], "label": None if index == 13 else 1}
+
+
 class TwoPartError(Exception):
     """Pickling cannot build it again, and its message is not its argument."""
 
@@ -169,6 +179,74 @@ class SkipChecks:
             list(self.Loader(ITEMS, sorted_sampler(), **options))
         loader = self.Loader(ITEMS, sorted_sampler(), skip_bad=1, **options)
         assert flat(map(held, loader)) == [index for index in EVERY if index != 13]
+
+    @pytest.mark.parametrize("in_memory", [False, True])
+    def test_a_collate_function_that_changes_its_items_sees_each_unchanged(self, in_memory):
+        def collate(items):
+            for item in items:
+                item["tokens"].append(-1)
+            return [item["tokens"] for item in items], [int(item.pop("label")) for item in items]
+
+        def loader(**options):
+            dataset = list(Labelled()) if in_memory else Labelled()
+            return self.Loader(dataset, sorted_sampler(), **{self.collating: collate}, **options)
+
+        skipping = loader(skip_bad=9)
+        assert [row.count(-1) for rows, _ in skipping for row in rows] == [1] * (len(ITEMS) - 1)
+        assert list(skipping.skipped) == [13]
+        with pytest.raises(TypeError, match="item 13"):
+            list(loader())
+
+    def test_items_that_fail_to_load_and_to_collate_in_one_batch_are_told_apart(self):
+        def decode(items):
+            if any(index == batch[2] for _, index in items):
+                raise ValueError("no header")
+            return self.pad_collate(items)
+
+        batch = sorted_sampler().plan()[3]
+        options = {self.collating: decode, "skip_bad": 2}
+        loader = self.Loader(Damaged(batch[:1]), sorted_sampler(), **options)
+        assert [(held(each), loader.indices) for each in loader][3] == (batch[1::2], batch[1::2])
+        assert f"item {batch[0]}: bad block" in str(loader.skipped[batch[0]])
+        assert f"item {batch[2]}: no header" in str(loader.skipped[batch[2]])
+
+    def test_a_bad_item_that_a_mix_repeats_counts_once_against_the_limit(self):
+        sources = ["small"] * 3 + ["large"] * (len(ITEMS) - 3)
+        mix = batching.Mix(sources, {"small": 1, "large": 1}, by="items")
+        sampler = batching.RandomBatchSampler(LENGTHS, batch_size=4, using=[mix])
+        drawn = flat(sampler.plan())
+        assert drawn.count(0) > 1
+        loader = self.Loader(Damaged([0]), sampler, skip_bad=1)
+        assert flat(loader.indices for _ in loader) == [index for index in drawn if index]
+
+    @pytest.mark.parametrize("batch_size", [2, 8])
+    @pytest.mark.parametrize(
+        ("odd", "cause"),
+        [
+            ((np.ones((9, 2, 2), "float32"), 37), r"shape \(9, 2, 2\)"),
+            ((np.ones((9, 3), "float32"), 37), r"shape \(9, 3\)"),
+            ((np.ones((9, 2), "float32"),), r"it is \(an array of shape \(9, 2\)\)"),
+            (None, "is None"),
+        ],
+    )
+    def test_an_item_unlike_the_others_is_named_or_left_out(self, batch_size, odd, cause):
+        items = [*ITEMS[:37], odd, *ITEMS[38:]]
+        sampler = batching.SortedBatchSampler(LENGTHS, batch_size=batch_size)
+        with pytest.raises(ValueError, match=f"cannot load item 37: .*{cause}"):
+            list(self.Loader(items, sampler))
+        loader = self.Loader(items, sampler.replace(), skip_bad=1)
+        assert flat(map(held, loader)) == [index for index in EVERY if index != 37]
+
+    def test_no_item_is_blamed_for_a_batch_that_is_too_large(self):
+        def collate(items):
+            if sum(len(x) for x, _ in items) > 60:
+                raise ValueError("too large")
+            return self.pad_collate(items)
+
+        loader = self.Loader(ITEMS, sorted_sampler(), skip_bad=9, **{self.collating: collate})
+        with pytest.raises(ValueError, match="the batch of .*too large"):
+            list(loader)
+        assert not loader.skipped
 
     def test_a_batch_that_fails_only_as_a_whole_is_not_skipped(self):
         options = {self.collating: lambda items: np.stack([x for x, _ in items]), "skip_bad": 9}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import reprlib
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -17,9 +18,9 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from ...core.arrays import Floats
 from ...core.checks import as_lengths
 from ...core.random import RandomSource
-from ...loading.fetch import LoadResult, make_batch
-from ...meter.counting.shapes import Shapes, collate_and_look
+from ...loading.fetch import SAMPLE_ITEMS, Entry, Fetcher, LoadResult, copy_item
 from ...stream.reading import Batch, Position
+from ..collate import pad_collate
 from ..fetch import unchanged
 from .dataset import BatchedStream
 from .epochs import shared_zeros
@@ -71,9 +72,8 @@ class _Collated(IterableDataset[Any]):
     ) -> None:
         self._stream = stream
         self._ranks = ranks
-        self._collate = collate
+        self._fetcher = _ItemFetcher(collate, skip)
         self._count = count
-        self._skip = skip
         self.epoch = shared_zeros()  # for persistent workers
         self.start: RankPosition | None = None
 
@@ -89,8 +89,8 @@ class _Collated(IterableDataset[Any]):
     def _entry(self, worker: int, batch: Batch) -> tuple[Any, _Unpinned]:
         items, lengths, position = batch.items, batch.lengths, batch.position
         totals = self._totals(batch.buffer or [])
-        collated, note = make_batch(items, self._collated, lambda n: _name(items[n]), self._skip)
-        sound = [n for n in range(len(items)) if n not in note.bad] if note.shapes else []
+        collated, note = self._fetcher[items]
+        sound = [n for n in range(len(items)) if n not in note.bad] if note.has_batch else []
         terms = sum(self._count(items[n]) for n in sound) if self._count else len(sound)
         receipt = Receipt(worker, position, as_lengths(lengths)[sound], float(terms), note, totals)
         return collated, _Unpinned(receipt)
@@ -105,19 +105,34 @@ class _Collated(IterableDataset[Any]):
                 terms += float(self._count(item))
         return terms, len(batches)
 
-    def _collated(self, items: list[Any]) -> tuple[Any, Shapes]:
-        return collate_and_look(self._collate, items, len(items))
 
+class _ItemFetcher(Fetcher):
+    """Its keys are a stream's items. They cannot be read again, so copies of them are collated."""
 
-def _name(item: Any) -> str:
-    """An item of a stream by its id, or else by how it looks."""
-    fields = item if isinstance(item, Mapping) else getattr(item, "__dict__", {})
-    for key in _ID_KEYS:
-        if key in fields:
-            return f"the stream's item {fields[key]!r}"
-    if isinstance(item, str | os.PathLike):
-        return f"the stream's item {os.fspath(item)!r}"
-    return f"the stream's item {reprlib.repr(item)}"
+    def __init__(self, collate: Callable[[list[Any]], Any], skip: bool) -> None:
+        super().__init__(None, collate, skip)
+        self._copies_arrays = skip and collate is not pad_collate
+        self._recent: deque[Any] = deque(maxlen=SAMPLE_ITEMS)  # one item of each recent batch
+
+    def __getitem__(self, keys: Sequence[Any]) -> Entry:
+        entry = super().__getitem__(keys)
+        self._recent.append(keys[0])
+        return entry
+
+    def _load(self, key: Any) -> Any:
+        return copy_item(key, deep=self._copies_arrays)
+
+    def _name(self, key: Any) -> str:
+        fields = key if isinstance(key, Mapping) else getattr(key, "__dict__", {})
+        for id_field in _ID_KEYS:
+            if id_field in fields:
+                return f"the stream's item {fields[id_field]!r}"
+        if isinstance(key, str | os.PathLike):
+            return f"the stream's item {os.fspath(key)!r}"
+        return f"the stream's item {reprlib.repr(key)}"
+
+    def _sample(self, batch: list[Any]) -> list[Any]:
+        return [*self._recent, *batch[:SAMPLE_ITEMS]]
 
 
 class _Unpinned:

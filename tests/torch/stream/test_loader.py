@@ -173,6 +173,28 @@ def test_a_loop_that_catches_an_error_gets_the_rest_of_the_stream():
     assert found + ids(batches) == [b for b in ids(load(make())) if 13 not in b]
 
 
+def test_a_collate_function_that_changes_a_streams_items_sees_each_unchanged():
+    def collate(items):
+        for item in items:
+            item["tokens"] += 1
+        return [(1 // (item.pop("id") - 13), item["tokens"].max()) for item in items]
+
+    def source(_):
+        return ({"id": item["id"], "tokens": torch.zeros(token_count(item))} for item in ITEMS)
+
+    loader = Loader(make(source), collate_fn=collate, skip_bad=1, counts="id")
+    assert [top for batch in loader for _, top in batch] == [1] * (len(ITEMS) - 1)
+    with pytest.raises(ZeroDivisionError, match="the stream's item 13"):
+        list(Loader(make(source), collate_fn=collate))
+
+
+def test_a_streams_item_that_is_unlike_the_others_is_left_out():
+    items = [*ITEMS[:37], {"id": 37, "tokens": [[1.0, 2.0]] * 9}, *ITEMS[38:]]
+    loader = Loader(make(items), skip_bad=1)
+    assert sum(len(batch["id"]) for batch, _ in loader) == len(ITEMS) - 1
+    assert "item 37" in str(loader.skipped[0])
+
+
 def first_worker(state):
     return state["ranks"][0]["workers"][0]
 
