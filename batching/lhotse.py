@@ -17,13 +17,13 @@ from .core.errors import Refusal
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
 from .loading.base import Upcoming, check_options
-from .loading.fetch import SAMPLE_ITEMS, Entry, Fetcher, LoadResult
+from .loading.fetch import SAMPLE_ITEMS, Entry, LoadResult
 from .loading.pickles import options_of
 from .loading.planned import PlannedBatches, SamplerLoader
 from .meter.counting.shapes import Shapes, collate_and_look
 from .strategies.registry import create
 from .stream.sources.lhotse import LhotseSource
-from .torch.fetch import fetcher_options
+from .torch.fetch import SeededLoader, TorchFetcher, fetcher_options
 from .torch.hooks import TorchHooks
 
 __all__ = ["CutSampler", "Loader"]
@@ -78,7 +78,7 @@ class _Unloaded:
         return ((cuts, LoadResult()) for cuts in self.upcoming.cut_sets())
 
 
-class _CutFetcher(Fetcher):
+class _CutFetcher(TorchFetcher):
     """Stands in for a Lhotse dataset. A key is a cut's index, if that is known, and the cut."""
 
     def _load(self, key: tuple[int | None, Any]) -> Any:
@@ -248,6 +248,7 @@ class Loader:
         self._loaded: Any = DataLoader(
             fetcher, sampler=batches.upcoming, batch_size=None, **options
         )
+        self._seeded = SeededLoader(self._loaded, batches.upcoming)
         self._take_over()
 
     def __len__(self) -> int:
@@ -260,7 +261,7 @@ class Loader:
     def _take_over(self) -> None:
         """Be the one that loads the sampler's cuts. Another loader may have done so since."""
         batches = self.sampler._batches
-        batches.loaded = self._loaded
+        batches.loaded = self._seeded
         batches.fetcher = self._loaded.dataset
         batches.skips.limit = self._skip_bad
         self.sampler._has_loader = True

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, Protocol
 
+from ..core import internal
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from ..meter import PaddingMeter
@@ -14,6 +15,7 @@ from .faults import Fault
 from .hooks import BatchRecord, BatchRecords, TrainerHooks
 from .pickles import vars_of_a_subclass
 from .skips import Skips
+from .workers import Request, seed_of
 
 _SAMPLERS_JOB = ("batch_size", "batch_sampler", "shuffle", "drop_last", "last_batch")
 REMEMBERED_BATCHES = 3  # a trainer may have drawn ahead
@@ -21,7 +23,13 @@ _PICKLE_VERSION = 2
 
 
 class Upcoming:
-    """The batch sampler that a framework's loader gets. Drawing from it moves nothing."""
+    """The batch sampler that a framework's loader gets. Drawing from it moves nothing.
+
+    Attributes:
+        run_seed: The seed from which each batch's follows; ``None`` without worker processes.
+    """
+
+    run_seed: int | None = None
 
     def __init__(self, sampler: BatchSampler) -> None:
         self._sampler = sampler
@@ -31,7 +39,27 @@ class Upcoming:
         return len(range(len(self._sampler))[self.turns])
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.keys, self.plan())
+        if self.run_seed is None:
+            return map(self.keys, self.plan())
+        return self._requests(self.plan(), self.position())
+
+    def position(self) -> tuple[int, int, int, int]:
+        """The rank, and the next pass's epoch, changes of hardware and finished batches."""
+        start = internal.position(self._sampler)
+        return self._sampler.rank, start.epoch, len(start.earlier), start.consumed
+
+    def resumes(self) -> bool:
+        """Whether the next pass starts within an epoch."""
+        start = internal.position(self._sampler)
+        return bool(start.consumed or start.earlier)
+
+    def _requests(self, plan: Plan, position: tuple[int, ...]) -> Iterator[Request]:
+        assert self.run_seed is not None
+        *epoch, consumed = position
+        for number, batch in enumerate(plan, consumed):
+            request = Request(self.keys(batch))
+            request.seed = seed_of(self.run_seed, *epoch, number, *batch)
+            yield request
 
     def plan(self) -> Plan:
         """This rank's batches in the next pass."""

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..meter.counting.shapes import Shapes, collate_and_look
 from .faults import Fault, describe
+from .workers import Request, seed_python_and_numpy
 
 _NAMED_ITEMS = 8  # of a batch that fails as a whole
 SAMPLE_ITEMS = 5  # that show what a usual item is like
@@ -63,6 +64,8 @@ class Fetcher:
         return len(self.dataset)
 
     def __getitem__(self, keys: Sequence[Any]) -> Entry:
+        if isinstance(keys, Request):
+            self._seed(keys.seed)
         items = []
         bad = {}
         for place, key in enumerate(keys):
@@ -81,6 +84,10 @@ class Fetcher:
                 return self._without_bad_items(keys, bad)
             return None, LoadResult(failure=self._blame(dict(enumerate(keys)), error))
         return batch, LoadResult(shapes, bad)
+
+    def _seed(self, seed: int) -> None:
+        """Seed this process's global generators. A framework adds its own."""
+        seed_python_and_numpy(seed)
 
     def _load(self, key: Any) -> Any:
         """An item that the collate function is free to change."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
+import mxnet as mx
+import numpy as np
 from mxnet.gluon.data import DataLoader
 from mxnet.gluon.data.dataloader import default_batchify_fn, default_mp_batchify_fn
 
@@ -24,6 +27,18 @@ class _OneKeyABatch(Upcoming):
 
     def __iter__(self) -> Iterator[Any]:
         return ([batch] for batch in super().__iter__())
+
+
+class _MxnetFetcher(Fetcher):
+    def _seed(self, seed: int) -> None:
+        super()._seed(seed)
+        mx.random.seed(seed // 2)  # it takes 31 bits
+
+
+def _numpy_seed() -> int:
+    """A number that follows from ``np.random.seed``, found without drawing one."""
+    _, words, *_ = np.random.get_state()
+    return zlib.crc32(words)
 
 
 class Loader(SamplerLoader):
@@ -60,9 +75,11 @@ class Loader(SamplerLoader):
         if "batchify_fn" not in options:
             options["batchify_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
         stock = default_mp_batchify_fn if options.get("num_workers") else default_batchify_fn
-        fetcher = Fetcher(dataset, options["batchify_fn"] or stock, bool(skip_bad))
+        fetcher = _MxnetFetcher(dataset, options["batchify_fn"] or stock, bool(skip_bad))
         options["batchify_fn"] = itemgetter(0)
         batches.fetcher = fetcher
+        if options.get("num_workers") and not options.get("thread_pool"):
+            batches.upcoming.run_seed = _numpy_seed()
         batches.loaded = DataLoader(fetcher, batch_sampler=batches.upcoming, **options)
         super().__init__(batches)
 

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from torch.utils.data import get_worker_info
+import torch
+from torch.utils.data import DataLoader, get_worker_info
 
+from ..loading.base import Upcoming
 from ..loading.fetch import Entry, Fetcher, outline_of
+from ..loading.workers import seed_of
 from ..meter.counting.shapes import Shapes, collate_and_look
 
 
@@ -17,6 +20,10 @@ class TorchFetcher(Fetcher):
 
     def __getitems__(self, indices: list[int]) -> Entry:
         return self[indices]
+
+    def _seed(self, seed: int) -> None:
+        super()._seed(seed)
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed is slow, for CUDA's sake
 
 
 class BulkFetcher(TorchFetcher):
@@ -50,22 +57,34 @@ class WorkerStart:
             self.then(worker)
 
 
-@dataclass(frozen=True)
-class DirectLoader:
-    """A ``DataLoader`` over a fetcher, which is left out where it has nothing to do.
+class SeededLoader:
+    """A ``DataLoader`` over a fetcher, whose workers' seeds follow from the position in the run.
 
-    Without workers or pinning it would only call the fetcher, and take a tenth of the time of a
-    batch of features in memory for that.
+    Args:
+        data_loader: Its ``generator``, or else the global one, gives the run's seed.
+        upcoming: Its sampler.
     """
 
-    data_loader: Any
+    def __init__(self, data_loader: Any, upcoming: Upcoming) -> None:
+        self._data_loader = data_loader
+        self._upcoming = upcoming
+        self._generator = data_loader.generator or torch.default_generator
+        data_loader.generator = torch.Generator()
 
     def __iter__(self) -> Iterator[Entry]:
-        loader = self.data_loader
-        entries = iter(loader)  # it draws a seed, which all later random numbers depend on
-        if loader.num_workers or loader.pin_memory:
-            return entries
-        return map(loader.dataset.__getitem__, loader.batch_sampler)
+        loader = self._data_loader
+        position = self._upcoming.position()
+        if not self._upcoming.resumes():
+            # A DataLoader draws one number in each epoch, and dropout depends on that.
+            torch.empty((), dtype=torch.int64).random_(generator=self._generator)
+        run_seed = self._generator.initial_seed()
+        self._upcoming.run_seed = run_seed if loader.num_workers else None
+        if loader.num_workers:
+            loader.generator.manual_seed(seed_of(run_seed, *position))
+        elif type(loader) is DataLoader and not loader.pin_memory:
+            # It would only call the fetcher, which adds a tenth to a batch of features in memory.
+            return map(loader.dataset.__getitem__, self._upcoming)
+        return iter(loader)
 
 
 def unchanged(entry: Any) -> Any:

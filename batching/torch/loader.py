@@ -13,7 +13,7 @@ from ..loading.fitting import fitted_collate
 from ..loading.pickles import options_of
 from ..loading.planned import PlannedBatches
 from .collate import pack_collate, pad_collate
-from .fetch import BulkFetcher, DirectLoader, TorchFetcher, WorkerStart, fetcher_options
+from .fetch import BulkFetcher, SeededLoader, TorchFetcher, WorkerStart, fetcher_options
 from .hooks import TorchHooks
 from .stream import BatchedStream
 from .stream.batches import StreamedBatches
@@ -165,7 +165,7 @@ class Loader(BaseLoader):
 
     def _open(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
         self._loaded = DataLoader(fetcher, batch_sampler=upcoming, **options)
-        return DirectLoader(self._loaded)
+        return SeededLoader(self._loaded, upcoming)
 
 
 def _check_for_a_stream(sampler: Any, new_limits: bool, uneven: bool) -> None:

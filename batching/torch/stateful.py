@@ -8,7 +8,7 @@ from typing import Any
 from ..loading.base import Upcoming
 from ..loading.fetch import Entry
 from ..loading.hooks import BatchRecords
-from .fetch import TorchFetcher
+from .fetch import SeededLoader, TorchFetcher
 from .loader import Loader
 from .stream import BatchedStream
 
@@ -75,8 +75,6 @@ class StatefulLoader(Loader):
         super().load_state_dict(state["sampler"], new_limits=new_limits)
         self._started = False
         self._restored = state["torchdata"]
-        if self._restored:
-            self._loaded.load_state_dict(self._restored)
 
     def _rebuild(self, fields: dict[str, Any]) -> None:
         super()._rebuild(fields)
@@ -84,9 +82,18 @@ class StatefulLoader(Loader):
             self._loaded.load_state_dict(fields["_restored"])
 
     def _noted(self, turns: BatchRecords) -> Iterator[Any]:
-        for record in super()._noted(turns):
-            self._started = True
-            yield record
+        if self._restored:
+            self._loaded.load_state_dict(self._restored)
+        try:
+            for number, record in enumerate(super()._noted(turns)):
+                self._started = True
+                if number or getattr(record, "ends_epoch", False):
+                    self._restored = None
+                yield record
+            self._restored = None
+        finally:
+            if self._restored:  # the pass was only a look at its first batch
+                self._started = False
 
     def _open(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
         from torchdata.stateful_dataloader import StatefulDataLoader
@@ -94,4 +101,4 @@ class StatefulLoader(Loader):
         if hasattr(fetcher.dataset, "state_dict") and hasattr(fetcher.dataset, "load_state_dict"):
             fetcher = _WithState(fetcher)
         self._loaded = StatefulDataLoader(fetcher, batch_sampler=upcoming, **options)
-        return self._loaded
+        return SeededLoader(self._loaded, upcoming)

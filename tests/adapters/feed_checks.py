@@ -26,7 +26,7 @@ def only_rows(pack_collate, items):
 
 
 class FeedChecks:
-    Loader = pack_collate = unpack = learn_mean = None
+    Loader = pack_collate = unpack = learn_mean = draw = None
     collating = ""  # the name of the option that takes a collate function
 
     def caught(self, dataset, sampler, **options):
@@ -188,6 +188,19 @@ class FeedChecks:
         loader.load_state_dict(before.state_dict())
         weights = [loader.weight / len(loader.indices) for _ in loader]
         assert weights == pytest.approx([len(loader) / 400] * len(weights))
+
+    def test_augmentation_in_workers_goes_on_after_a_resume_as_in_the_unbroken_run(self):
+        def new_loader():
+            sampler = batching.SortedBatchSampler(FRAMES[:20], batch_size=4)
+            options = {self.collating: self.draw, "num_workers": 1}
+            return self.Loader(range(20), sampler, **options)
+
+        whole, resumed = new_loader(), new_loader()
+        steps = [(list(draws), whole.state_dict()) for _ in range(2) for draws in whole]
+        draws = [draws for draws, _ in steps]
+        resumed.load_state_dict(steps[2][1])
+        assert [list(each) for _ in range(2) for each in resumed] == draws[3:]
+        assert len(set(np.ravel(draws))) == np.size(draws)
 
     @pytest.mark.parametrize("accumulate", [1, 4])
     def test_a_model_learns_the_mean_length_of_ami_under_a_budget(self, accumulate):

@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 
@@ -30,7 +32,12 @@ def learn_mean(loader, epochs):
     return mean.data().asscalar()
 
 
+def draw(_):
+    return random.random(), np.random.rand(), mx.nd.random.uniform().asscalar()
+
+
 class TestFeed(FeedChecks, SkipChecks):
+    draw = staticmethod(draw)
     learn_mean = staticmethod(learn_mean)
     Loader, collating = Loader, "batchify_fn"
     pack_collate, unpack = staticmethod(pack_collate), staticmethod(unpack)

@@ -1,3 +1,4 @@
+import random
 from functools import partial
 from itertools import count
 
@@ -29,7 +30,12 @@ def learn_mean(loader, epochs):
     return mean.item()
 
 
+def draw(_):
+    return random.random(), np.random.rand(), torch.rand(()).item()
+
+
 class TestFeed(FeedChecks, SkipChecks):
+    draw = staticmethod(draw)
     learn_mean = staticmethod(learn_mean)
     Loader, collating = Loader, "collate_fn"
     pack_collate, unpack = staticmethod(pack_collate), staticmethod(unpack)

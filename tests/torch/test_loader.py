@@ -126,6 +126,14 @@ def test_a_pass_draws_the_random_numbers_that_a_data_loader_draws():
     assert torch.equal(*states)
 
 
+def test_a_resumed_pass_leaves_the_restored_random_state_alone():
+    loader = Loader(ITEMS, new_sampler())
+    loader.sampler.seek(0, 2)
+    before = torch.get_rng_state()
+    list(loader)
+    assert torch.equal(before, torch.get_rng_state())
+
+
 def test_a_bad_item_is_found_in_a_dataset_that_loads_batches():
     class InBatches(list):
         def __getitems__(self, indices):

@@ -73,6 +73,7 @@ class StreamedBatches:
         self._start: LoaderPosition | None = None  # of the latest pass, until another is selected
         self._after: deque[LoaderPosition] = deque(maxlen=REMEMBERED_BATCHES)  # its latest batches
         self._drawn = 0
+        self._is_a_look = False  # whether the latest pass has given at most its first batch
         self._next_mean_count = MeanCount()  # with which an epoch starts
 
     @property
@@ -110,7 +111,6 @@ class StreamedBatches:
         self.restored = LoaderPosition.load(state, self._identity())
         self._next_mean_count = MeanCount(previous=self.restored.mean_count.previous)
         self._end_pass()
-        self._workers = None  # running workers could not be told their positions
         self.set_epoch(self.restored.epoch)
 
     def __len__(self) -> int:
@@ -127,25 +127,37 @@ class StreamedBatches:
         self._hooks.begin_pass(feed)
         start = self._upcoming()
         self._start = start
-        self.restored = None
         self._after.clear()
         self._drawn = 0
-        self._stream._epochs.take(0, self._worker_count)  # on behalf of all workers
+        self._is_a_look = True
         self.skips.errors = dict(enumerate(start.skipped))
         self.meter.begin()
         self.meter.skipped = len(start.skipped) if self.skips.limit else None
 
         self._pass = current = self._deal(start)
-        yield from current
-        ended_on_a_batch = self._after and self._after[-1].epoch > start.epoch
-        if self._pass is current and not ended_on_a_batch:
-            self._start = None
+        try:
+            yield from current
+        except GeneratorExit:
+            if self._pass is current and self._is_a_look:
+                self._start = None
+            raise
+        if self._pass is current:
+            self._count_pass()
+            if not (self._after and self._after[-1].epoch > start.epoch):
+                self._start = None  # its last batch could not tell that it was the last
+
+    def _count_pass(self) -> None:
+        """Move on to the next epoch, since the pass is more than a look at its first batch."""
+        if self._is_a_look and self._start is not None:  # or another epoch has been selected
+            self.restored = None
+            self._stream._epochs.take(0, self._worker_count)  # on behalf of all workers
+        self._is_a_look = False
 
     def _deal(self, position: LoaderPosition) -> Generator[BatchRecord | Fault, None, None]:
         rank, world_size = self._ranks()
         accumulate = self.accumulate
         processes = self._find_ranks(position)
-        if self._workers is None:
+        if self._workers is None or position.consumed:  # running workers cannot be given a position
             skip = bool(self.skips.limit)
             ranks = (rank, world_size)
             self._workers = Workers(self._stream, ranks, self._count, skip, self.options)
@@ -193,6 +205,8 @@ class StreamedBatches:
                 self._after.append(self._start_of(position.epoch + 1))
             else:
                 self._after.append(position)
+            if self._drawn or ends_epoch:
+                self._count_pass()
             self._drawn += 1
             yield record
         return position

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import reprlib
 import warnings
 from collections import deque
@@ -12,16 +13,18 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from ...core.arrays import Floats
 from ...core.checks import as_lengths
 from ...core.random import RandomSource
-from ...loading.fetch import SAMPLE_ITEMS, Entry, Fetcher, LoadResult, copy_item
+from ...loading.fetch import SAMPLE_ITEMS, Entry, LoadResult, copy_item
+from ...loading.workers import Request, seed_of
 from ...stream.reading import Batch, Position
 from ..collate import pad_collate
-from ..fetch import unchanged
+from ..fetch import TorchFetcher, unchanged
 from .dataset import BatchedStream
 from .epochs import shared_zeros
 
@@ -75,6 +78,7 @@ class _Collated(IterableDataset[Any]):
         self._fetcher = _ItemFetcher(collate, skip)
         self._count = count
         self.epoch = shared_zeros()  # for persistent workers
+        self.seed = shared_zeros()
         self.start: RankPosition | None = None
 
     def __iter__(self) -> Iterator[Any]:
@@ -89,11 +93,27 @@ class _Collated(IterableDataset[Any]):
     def _entry(self, worker: int, batch: Batch) -> tuple[Any, _Unpinned]:
         items, lengths, position = batch.items, batch.lengths, batch.position
         totals = self._totals(batch.buffer or [])
-        collated, note = self._fetcher[items]
+        collated, note = self._collate(worker, batch)
         sound = [n for n in range(len(items)) if n not in note.bad] if note.has_batch else []
         terms = sum(self._count(items[n]) for n in sound) if self._count else len(sound)
         receipt = Receipt(worker, position, as_lengths(lengths)[sound], float(terms), note, totals)
         return collated, _Unpinned(receipt)
+
+    def _collate(self, worker: int, batch: Batch) -> Entry:
+        """In a worker, the collate function's random numbers follow from the batch's position."""
+        if get_worker_info() is None:
+            return self._fetcher[batch.items]
+        request = Request(batch.items)
+        request.seed = seed_of(
+            int(self.seed), worker, batch.position.buffer, batch.position.batches
+        )
+        # The source draws from the same generators, and must repeat itself after a resume.
+        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        entry = self._fetcher[request]
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
+        return entry
 
     def _totals(self, batches: list[list[Any]]) -> tuple[float, int]:
         """The loss terms of a buffer's batches, and the number of batches."""
@@ -106,7 +126,7 @@ class _Collated(IterableDataset[Any]):
         return terms, len(batches)
 
 
-class _ItemFetcher(Fetcher):
+class _ItemFetcher(TorchFetcher):
     """Its keys are a stream's items. They cannot be read again, so copies of them are collated."""
 
     def __init__(self, collate: Callable[[list[Any]], Any], skip: bool) -> None:
@@ -163,7 +183,8 @@ class Workers:
         self._collated = _Collated(stream, ranks, options["collate_fn"], count, skip)
         self._rank = ranks[0]
         self._seeds = torch.Generator()
-        options = {"generator": self._seeds, **options, "collate_fn": unchanged}
+        self._generator = options.get("generator") or torch.default_generator
+        options = options | {"generator": self._seeds, "collate_fn": unchanged}
         self._loader = DataLoader(self._collated, batch_size=None, **options)
 
     def read(self, epoch: int, start: RankPosition) -> Iterator[tuple[Any, Receipt]]:
@@ -171,7 +192,8 @@ class Workers:
         self._collated.epoch.fill_(epoch)
         self._collated.start = start
         # Drawn from the global generator, the workers' seed would shift dropout after a resume.
-        seed = RandomSource(torch.initial_seed(), epoch, self._rank).uniform(1)[0]
+        seed = RandomSource(self._generator.initial_seed(), epoch, self._rank).uniform(1)[0]
         self._seeds.manual_seed(int(seed * 2**53))
+        self._collated.seed.fill_(int(seed * 2**53))
         for batch, unpinned in filter(None, self._loader):
             yield batch, unpinned.receipt

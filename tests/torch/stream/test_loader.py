@@ -1,5 +1,6 @@
 """A stream in `Loader`, in one process. ``adapters/ranks`` has the tests on two."""
 
+import random
 from functools import partial
 from itertools import islice
 
@@ -46,6 +47,42 @@ def test_a_position_can_be_loaded_into_a_running_loader():
     loader.set_epoch(0)
     assert loader.state_dict() == state
     assert ids(loader) == rest
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_look_at_the_first_batch_moves_nothing(workers):
+    options = {"persistent_workers": bool(workers)}
+    whole, loader = (load(make(ITEMS[:60]), workers, Loader, **options) for _ in range(2))
+    batches, states = zip(*((ids([b])[0], whole.state_dict()) for b in whole), strict=True)
+    kept = iter(loader)
+    next(kept)
+    assert loader.epoch == 0
+    assert ids(loader) == list(batches)
+
+    loader.load_state_dict(states[0])
+    next(iter(loader))
+    assert loader.state_dict() == states[0]
+    assert ids(loader) == list(batches[1:])
+
+    loader.load_state_dict(states[-2])
+    next(iter(loader))  # the epoch's last batch
+    assert loader.epoch == 1
+
+
+def test_augmentation_in_workers_goes_on_after_a_resume_as_in_the_unbroken_run():
+    def noisy(_):
+        return ({**item, "noise": random.random()} for item in ITEMS[:60])
+
+    def collate(items):
+        return items[0]["noise"], random.random(), np.random.rand(), torch.rand(()).item()
+
+    whole, resumed = (
+        Loader(make(noisy, buffer_size=20), collate_fn=collate, num_workers=1) for _ in range(2)
+    )
+    draws, states = zip(*((tuple(each), whole.state_dict()) for each in whole), strict=True)
+    resumed.load_state_dict(states[4])
+    assert list(map(tuple, resumed)) == list(draws[5:])
+    assert len(set(np.ravel(draws))) == 4 * len(draws)
 
 
 def test_other_workers_take_over_only_between_epochs():
@@ -98,7 +135,7 @@ def test_a_stream_whose_lengths_drift_weighs_all_alike_from_its_second_epoch(cou
 def test_it_leaves_the_global_generator_alone_and_seeds_workers_by_epoch():
     loader = load(make(ITEMS[:5]), 1, Loader, collate_fn=lambda _: torch.initial_seed())
     before = torch.get_rng_state()
-    assert next(iter(loader)) != next(iter(loader))
+    assert list(loader) != list(loader)
     assert torch.equal(before, torch.get_rng_state())
 
 
@@ -111,9 +148,9 @@ def test_a_pass_that_fails_before_its_first_batch_stays_where_it_was():
 
 def test_the_streams_own_state_does_not_stand_in_for_the_loaders():
     stream = make(strategy="random")
-    next(iter(stream))
+    list(islice(stream, 2))
     state, loader = stream.state_dict(), Loader(stream)
-    next(iter(loader))
+    list(islice(loader, 2))
     with pytest.raises(RuntimeError, match="save the state of batching.torch.Loader"):
         stream.state_dict()
     stream.load_state_dict(state)
