@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from lhotse import CutSet
 from lhotse.dataset.sampling.base import SamplingDiagnostics
 from torch.utils.data import DataLoader, default_convert
 
-from .collate.sizes import ItemAxes
 from .core.checks import check_int
 from .core.errors import Refusal
 from .core.guard import check_caller
@@ -20,7 +20,9 @@ from .loading.base import Upcoming, check_options
 from .loading.fetch import SAMPLE_ITEMS, Entry, LoadResult
 from .loading.pickles import options_of
 from .loading.planned import PlannedBatches, SamplerLoader
-from .meter.counting.shapes import Shapes, collate_and_look
+from .meter.length_check import LengthCheck
+from .meter.lhotse import note_inputs
+from .meter.shapes import Measure, Shapes, collate_and_look, with_measure
 from .strategies.registry import create
 from .stream.sources.lhotse import LhotseSource
 from .torch.fetch import SeededLoader, TorchFetcher, fetcher_options
@@ -85,10 +87,9 @@ class _CutFetcher(TorchFetcher):
         return key[1]
 
     def _collate(self, items: list[Any]) -> tuple[Any, Shapes]:
-        return collate_and_look(self._read, CutSet.from_cuts(items), len(items))
-
-    def _read(self, cuts: Any) -> Any:
-        return self.collate(self.dataset[cuts])
+        batch, shapes = collate_and_look(self.collate, self.dataset[CutSet.from_cuts(items)], 0)
+        note_inputs(batch, items, self.dataset, shapes)
+        return batch, shapes
 
     def _name(self, key: tuple[int | None, Any]) -> str:
         index, cut = key
@@ -98,12 +99,13 @@ class _CutFetcher(TorchFetcher):
         return batch[:SAMPLE_ITEMS]
 
 
+def _milliseconds(cut: Any) -> Any:
+    """An array of a cut's size, so that its audio need not be loaded."""
+    return np.broadcast_to(0, round(1000 * cut.duration))
+
+
 class _PlannedCuts(PlannedBatches):
     upcoming: _CutSets
-
-    def sizes_of(self, indices: list[int], note: LoadResult) -> ItemAxes:
-        seconds = [getattr(self.dataset[index], "duration", 0) for index in indices]
-        return {("milliseconds",): (tuple(round(1000 * each) for each in seconds),)}
 
 
 class CutSampler(SamplerLoader):
@@ -144,6 +146,7 @@ class CutSampler(SamplerLoader):
         elif options:
             raise TypeError(f"give {', '.join(options)} to the sampler itself")
         batches = _PlannedCuts(cuts, sampler, TorchHooks(group), counts=counts)
+        LengthCheck(sampler, lambda index: _milliseconds(cuts[index])).settle()
         batches.upcoming = _CutSets(cuts, sampler)
         batches.loaded = _Unloaded(batches.upcoming)
         super().__init__(batches)
@@ -223,13 +226,21 @@ class Loader:
         sampler: Stays within reach as ``loader.sampler``, with its state and its meter.
         skip_bad: Leave out up to this many cuts an epoch that cannot be loaded, and note them in
             ``skipped``. One more stops the run.
+        measure: For a dataset whose tensors the meter cannot count: a function from a
+            batch to its padded size, in the unit of the lengths.
         options: For `DataLoader`.
     """
 
     batch_sampler = None  # Lightning reads it
 
     def __init__(
-        self, dataset: Any, sampler: CutSampler, *, skip_bad: int = 0, **options: Any
+        self,
+        dataset: Any,
+        sampler: CutSampler,
+        *,
+        skip_bad: int = 0,
+        measure: Measure | None = None,
+        **options: Any,
     ) -> None:
         if not isinstance(sampler, CutSampler):
             raise TypeError(f"sampler must be a CutSampler, got {type(sampler).__name__}")
@@ -242,7 +253,7 @@ class Loader:
         if skip_bad and batches.upcoming.transforms:
             raise TypeError(_NO_MAP_WITH_SKIPS)
         self._skip_bad = check_int("skip_bad", skip_bad, 0)
-        collate = options.get("collate_fn") or default_convert
+        collate = with_measure(options.get("collate_fn") or default_convert, measure)
         fetcher: Any = _CutFetcher(dataset, collate, bool(skip_bad))
         options = fetcher_options(options)
         self._loaded: Any = DataLoader(

@@ -47,7 +47,7 @@ def check_the_installed_recipes(python, run):
     need("torch")
     # Stands in for installing the extras, which would take minutes.
     (packages / "extras.pth").write_text(sysconfig.get_path("purelib"))
-    stored = ROOT / "tests/release/stored/recipes"
+    stored = ROOT / "tests/release/eb63501/recipes"
     assert "five nine five" in run(
         command, "transcribe", stored / "model.npz", stored / "speech.flac"
     )

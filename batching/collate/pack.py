@@ -10,7 +10,6 @@ import numpy as np
 
 from ..core.arrays import Indices, offsets_of
 from ..core.checks import check_int
-from .dealing import Dealing, report
 from .padding import Collator, Padding
 from .rows import Layout, cheapest_layout, deal_into_rows
 from .sizes import Field, shapes_of
@@ -121,6 +120,14 @@ class _Packer(Collator):
     def wrap(self, array: Any) -> Any:
         return self._arrays.wrap(array)
 
+    def default_pad_value(self, arrays: list[Any], field: str) -> int:
+        return self._arrays.default_pad_value(arrays, field)
+
+    def rows_of(self, items: int, width: int, padding: Padding) -> tuple[int, int]:
+        if padding.field not in self._packed:
+            return items, width
+        return self._layout.rows, self._layout.width
+
     def join(self, arrays: list[Any], shape: tuple[int, ...], padding: Padding) -> Any:
         if padding.field not in self._packed:
             return self._arrays.join(arrays, shape, padding)
@@ -144,8 +151,6 @@ def pack(
     fields = _fields_to_pack(shapes, field)
     lengths = _shared_lengths(shapes, fields, padding)
     layout = rows.place(lengths)
-    if rows.dealt:
-        report(Dealing(rows, int(lengths.sum()), (layout.rows, layout.width)))
     batch, field_lengths = _Packer(arrays, fields, layout)(items, padding)
     packing = _describe(layout, lengths)
     if round_down:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.checks import check_int
+from .reports import report
 
 # One value for all fields, or a dict or tuple, shaped like an item, with one for each.
 PerField = float | str | Mapping[Any, Any] | Sequence[Any] | None
@@ -25,7 +26,7 @@ class FixedWidth(int):
 class Padding:
     """The options of ``pad_collate``, for one field of the items."""
 
-    value: Any = 0
+    value: Any = None
     to_multiple: Any = None
     side: Any = "right"
     axis: Any = 0
@@ -65,6 +66,10 @@ class Collator:
         """A finished array as the framework's."""
         return array
 
+    def default_pad_value(self, arrays: list[Any], field: str) -> int:
+        """What pads a field for which the user has given no value."""
+        return 0
+
     def join(self, arrays: list[Any], shape: tuple[int, ...], padding: Padding) -> Any:
         """One array of ``shape`` that holds ``arrays``, and the pad value everywhere else."""
         arrays = [a.asnumpy() if hasattr(a, "asnumpy") else np.asarray(a) for a in arrays]
@@ -73,6 +78,10 @@ class Collator:
             with np.errstate(all="ignore"):
                 check_pad_value(value, np.array(value).astype(dtype).item(), dtype, padding.field)
         return self.wrap(padding.fill(np.full(shape, value, dtype), arrays))
+
+    def rows_of(self, items: int, width: int, padding: Padding) -> tuple[int, int]:
+        """The rows that `join` makes of so many items of up to this width, and their width."""
+        return items, width
 
     def __call__(self, items: Sequence[Any], padding: Padding) -> tuple[Any, Any]:
         """The batch and its lengths."""
@@ -98,7 +107,7 @@ class Collator:
             kind = "float32" if np.dtype("float32") in dtypes(items) else "int64"
             items = [item.astype(kind) for item in items]
         if not first.shape:
-            return self.join(items, (len(items),), Padding(field=field)), None
+            return self.join(items, (len(items),), Padding(0, field=field)), None
         return self._sequences(items, padding)
 
     def _fields(self, items: list[Any], padding: Padding) -> tuple[Any, Any]:
@@ -114,6 +123,8 @@ class Collator:
 
     def _sequences(self, arrays: list[Any], padding: Padding) -> tuple[Any, Any]:
         field, multiple = padding.field, padding.to_multiple
+        if padding.value is None:
+            padding = replace(padding, value=self.default_pad_value(arrays, field))
         if not isinstance(padding.value, numbers.Real | np.bool_):
             raise TypeError(f"pad_value{field} must be a number, got {padding.value!r}")
         if padding.side not in ("left", "right"):
@@ -141,7 +152,9 @@ class Collator:
         width = -(-int(lengths[longest]) // step) * step
         if isinstance(multiple, FixedWidth):
             width = max(width, step)
-        return self.join(arrays, (len(arrays), *before, width, *after), padding), self.wrap(lengths)
+        batch = self.join(arrays, (len(arrays), *before, width, *after), padding)
+        report(batch, *self.rows_of(len(arrays), width, padding), lengths.tolist())
+        return batch, self.wrap(lengths)
 
 
 def dtypes(arrays: list[Any]) -> set[Any]:

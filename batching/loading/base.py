@@ -9,8 +9,7 @@ from typing import Any, Protocol
 from ..core import internal
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
-from ..meter import PaddingMeter
-from ..meter.counting.meter import LoaderMeter
+from ..meter.loader import LoaderMeter
 from .faults import Fault
 from .hooks import BatchRecord, BatchRecords, TrainerHooks
 from .pickles import vars_of_a_subclass
@@ -146,8 +145,8 @@ class BaseLoader:
         return record.ends_step
 
     @property
-    def meter(self) -> PaddingMeter:
-        """The padding and other figures of this epoch's tensors so far, over all ranks."""
+    def meter(self) -> LoaderMeter:
+        """Has ``result()`` and ``as_dict()``: this epoch's padding and other figures so far."""
         return self._batches.meter
 
     @property

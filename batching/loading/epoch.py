@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from ..core.sampler import BatchSampler
-from ..meter.counting.meter import PlanMeter
+from ..meter.length_check import LengthCheck
+from ..meter.planned import PlanMeter
 from .faults import Fault
 from .fetch import Entry, LoadResult, copy_of
 from .hooks import BatchRecord, BatchRecords, TrainerHooks
@@ -22,11 +23,11 @@ class Parts(Protocol):
     sampler: BatchSampler
     hooks: TrainerHooks
     meter: PlanMeter
+    length_check: LengthCheck
     skips: Skips
     loaded: Iterable[Entry]
 
     def fetch(self, indices: list[int]) -> Entry: ...
-    def check_sizes(self, indices: list[int], note: LoadResult) -> None: ...
     def waits_for_others(self) -> bool: ...
 
 
@@ -52,7 +53,6 @@ class EpochIterator:
         take_step = self._checked_step if self._batches.skips.limit else self._plain_step
         for rounds in self._table.steps_from(self._start):
             yield from take_step(rounds)
-        self._batches.meter.catch_up()
         # Running both to their ends is how each learns that the pass is over.
         if next(self._entries, None) or next(self._moves, None):
             raise RuntimeError("the sampler was moved during the pass: give each loader its own")
@@ -67,8 +67,10 @@ class EpochIterator:
             if note.failure:
                 yield from self._failed(round_, note.failure)
                 continue
-            indices = self._move()
+            # Counting may stop the run, and a state saved then must have the batch ahead.
+            indices = self._planned(round_, self._rank)
             self._count(round_, self._rank, indices, note)
+            self._move()
             yield self._record(batch, round_, indices, ends_step=round_ == rounds[-1])
 
     def _checked_step(self, rounds: range) -> BatchRecords:
@@ -94,7 +96,8 @@ class EpochIterator:
             if note.failure:
                 yield from self._failed(round_, note.failure)
                 continue
-            indices = self._count_round(round_, notes, self._move())
+            indices = self._count_round(round_, notes, self._planned(round_, self._rank))
+            self._move()
             if not (indices or repeats):
                 continue
             batch = batch if indices else self._repeat()
@@ -154,8 +157,8 @@ class EpochIterator:
 
     def _count(self, round_: int, rank: int, indices: list[int], note: LoadResult) -> None:
         own = rank == self._rank
-        if own:
-            self._batches.check_sizes(indices, note)
+        if own and note.shapes:
+            self._batches.length_check.see(indices, note.shapes)
         self._batches.meter.see(round_ * self._world_size + rank, indices, note.shapes, own)
 
     def _failed(self, round_: int, failure: Fault) -> BatchRecords:

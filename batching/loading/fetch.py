@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..meter.counting.shapes import Shapes, collate_and_look
+from ..meter.shapes import Shapes, collate_and_look
 from .faults import Fault, describe
 from .workers import Request, seed_python_and_numpy
 

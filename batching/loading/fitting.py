@@ -14,6 +14,7 @@ from ..collate.padding import FixedWidth
 from ..collate.sizes import Field, shapes_of
 from ..core import internal
 from ..core.arrays import Floats, Indices, columns
+from ..core.cost import Cost
 from ..core.items import Items
 from ..core.sampler import BatchSampler
 from ..strategies.bucket.shapes import FixedShapes
@@ -37,16 +38,27 @@ def fitted_collate(pad: Collate, pack: Collate, dataset: Any, sampler: BatchSamp
         unit, multiple = _Unit.of(dataset, items), cost.budget().pad_to_multiple
         options = {"row_length": cost.row_length, "gap": cost.gap, "pad_to_multiple": multiple}
         steps = {name: unit.steps(value) for name, value in options.items() if value}
-        return partial(pack, rows=cost.height, field=unit.fields[0], **steps)
+        return partial(pack, rows=cost.height, field=unit.alike, **steps)
     if isinstance(cost, FixedShapes):
         unit = _Unit.of(dataset, items)
         return _ToShapes(pad, unit.fields, cost.heights, tuple(map(unit.room_for, cost.tops)))
+    check_padded(cost)
     multiples: dict[Field, int] = {}
     for column in reversed(range(len(cost.budgets))):
         if multiple := cost.budget(column).pad_to_multiple:
             unit = _Unit.of(dataset, items, column, required=False)
             multiples |= dict.fromkeys(unit.fields, max(1, unit.steps(multiple)))
     return partial(pad, pad_to_multiple=_nested(multiples)) if multiples else pad
+
+
+def check_padded(cost: Cost) -> None:
+    """Refuse the default collate function, which pads, under a budget that counts no padding."""
+    if any(budget and not budget.padded for budget in cost.budgets):
+        raise ValueError(
+            "the budget has padded=False, so padded batches would exceed it: collate with "
+            "pack_collate, or use a plain budget. If the model skips the padding, give "
+            "pad_collate, and as measure= a function that adds up a batch's lengths"
+        )
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,7 @@ class _Unit:
     fields: list[Field]
     rate: float
     offset: float
+    alike: list[Field]  # those as long as the first, which can share its rows
 
     @classmethod
     def of(cls, dataset: Any, items: Items, column: int = 0, required: bool = True) -> _Unit:
@@ -69,12 +82,14 @@ class _Unit:
         # Fields that grow as the lengths do, or else those that grow fastest, as samples do.
         rate = 1 if 1 in rates.values() else max(rates.values(), default=0)
         if fields := [field for field in rates if rates[field] == rate > 0]:
-            return cls(fields, rate, long[fields[0]][0] - rate * high)
+            steps = long[fields[0]][0]
+            alike = [field for field in fields if long[field][0] == steps]
+            return cls(fields, rate, steps - rate * high, alike)
         if required:
             raise ValueError(
                 "no array in the dataset's items grows with their lengths: pass a collate function"
             )
-        return cls([], 1, 0)
+        return cls([], 1, 0, [])
 
     def steps(self, length: float) -> int:
         """So much length in time steps. A rate near 1 is taken for speed perturbation."""

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from ..collate.sizes import ItemAxes, SizeCheck
 from ..core import internal
 from ..core.checks import as_counts
 from ..core.cost import Cost
@@ -20,12 +19,12 @@ from ..core.errors import UnevenRanks
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
 from ..core.state import Position
-from ..meter.counting.gauge import Gauge
-from ..meter.counting.meter import PlanMeter
+from ..meter.length_check import LengthCheck
+from ..meter.planned import PlanMeter
 from ..strategies.steps import StepBatchSampler
 from .base import BaseLoader, Upcoming
 from .epoch import EpochIterator
-from .fetch import Entry, LoadResult
+from .fetch import Entry
 from .hooks import BatchRecords, TrainerHooks
 from .joining import join, next_length
 from .skips import Skips, load_skipped, save_skipped
@@ -47,7 +46,7 @@ class PlannedBatches:
         upcoming: The batch sampler for that loader.
         loaded: That loader. It gives an `Entry` for each batch of `upcoming`.
         fetcher: What that loader loads from. Only ``skip_bad`` needs it.
-        exact_cost: Prices the batches, if the loader itself pads them and so needs no gauge.
+        exact_cost: Prices the batches, if the loader itself pads them.
     """
 
     loaded: Iterable[Entry]
@@ -74,14 +73,13 @@ class PlannedBatches:
         self._check_dataset()
         self.upcoming = upcoming(sampler)
         self.skips = Skips(skip_bad)
-        gauge = Gauge(internal.cost(sampler), sorts=not sampler.spec.startswith("random"))
-        self.meter = PlanMeter(sampler.lengths, gauge)
+        self.meter = PlanMeter(sampler.lengths, internal.cost(sampler))
+        self.length_check = LengthCheck(sampler, dataset.__getitem__)
         self._new_limits = new_limits
         self._counts = as_counts(counts, sampler.lengths)
         sizes_vary = any(internal.cost(sampler).budgets) or isinstance(sampler, StepBatchSampler)
         self.needs_weights = sizes_vary or counts is not None
         self._uneven = uneven
-        self._size_check = SizeCheck(sampler)
         self._restored: _Restored | None = None
         self._skipped_in: int | None = None  # the epoch that `skips` is about
         self._compared = False
@@ -136,15 +134,6 @@ class PlannedBatches:
         """Load any one batch in this process."""
         return self.fetcher[self.upcoming.keys(indices)]
 
-    def sizes_of(self, indices: list[int], note: LoadResult) -> ItemAxes:
-        """The sizes of a batch's items, to be compared with their lengths."""
-        return note.shapes.items if note.shapes else {}
-
-    def check_sizes(self, indices: list[int], note: LoadResult) -> None:
-        """Warn if the items do not have the sampler's lengths."""
-        if not self._size_check.is_done:
-            self._size_check.see(indices, self.sizes_of(indices, note))
-
     def waits_for_others(self) -> bool:
         """Whether other processes train in step with this one."""
         several = self.sampler.world_size > 1 or self.hooks.shares_a_model()
@@ -170,7 +159,7 @@ class PlannedBatches:
         self.skips.errors = self._skipped_so_far(position.epoch) if goes_on else {}
         self._skipped_in = position.epoch
         self._restored = None
-        self._size_check.begin()
+        self.length_check.begin()
         whole_epoch = sampler.plan(position.epoch, all_ranks=True) if position.earlier else plan
         self._begin_metering(plan, whole_epoch, position)
 

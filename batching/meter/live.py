@@ -15,7 +15,7 @@ from ..core.plan import Plan
 from .measurement import Measurement, Sources, Tally, summarise
 from .offline import as_plan
 
-_REMEMBERED = 4  # epochs that a live meter compares; each takes an index array
+REMEMBERED_EPOCHS = 4  # epochs that a live meter compares; each takes an index array
 
 
 class PaddingMeter:
@@ -77,7 +77,7 @@ class PaddingMeter:
     def next_epoch(self) -> None:
         """Start counting anew. The last few epochs are remembered for the repeat rate."""
         if plan := self._plan():
-            self._past = [*self._past, plan][1 - _REMEMBERED :]
+            self._past = [*self._past, plan][1 - REMEMBERED_EPOCHS :]
         self._start()
 
     def result(self) -> Measurement:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import combinations
 from typing import Any
 
@@ -54,6 +54,8 @@ class Measurement:
         drift: The step skew of every 8 steps in a row, which is about as many as momentum
             remembers. It is about 1 for random batches. Runs of like lengths have more, and an
             order in which neighbours make up for each other, as with ``spread``, has less.
+        counted: Whether a loader has counted the tensors. If not, the figures are the plan's: they
+            follow from the lengths and the budget.
     """
 
     padding: float
@@ -77,10 +79,11 @@ class Measurement:
     shapes: int = 0
     optimizer_steps: float = 0
     drift: float = 0.0
+    counted: bool = field(default=False, compare=False)
 
     def as_dict(self, prefix: str = "") -> dict[str, float]:
         """The figures that are known, as a flat dict of numbers for any logger."""
-        flat = {field.name: getattr(self, field.name) for field in fields(self)}
+        flat = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
         paddings, sources = flat.pop("column_padding"), flat.pop("by_source")
         if len(paddings) > 1:
             flat |= {f"padding_{column}": share for column, share in enumerate(paddings)}

@@ -171,7 +171,7 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
     def _price_by_keys(self) -> None:
         """The keys decide every shape, so the meter need not read the tensors."""
         self._batches.exact_cost = self._cost()
-        self._batches.meter.gauge = None
+        self._batches.meter.pads_as_planned = True
 
     def _entry(self, indices: list[int]) -> Entry:
         return self._load(indices), LoadResult()

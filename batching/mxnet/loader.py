@@ -19,6 +19,7 @@ from ..loading.fitting import fitted_collate
 from ..loading.hooks import TrainerHooks
 from ..loading.mxnet_private import loader_options
 from ..loading.planned import PlannedBatches, SamplerLoader
+from ..meter.shapes import Measure, with_measure
 from .collate import pack_collate, pad_collate
 
 
@@ -50,6 +51,8 @@ class Loader(SamplerLoader):
         counts: Each item's number of tokens or frames, if the loss is a mean over them.
         skip_bad: Leave out up to this many items an epoch whose loading raises, and note them in
             `skipped`. One more stops the run.
+        measure: For a collate function whose tensors the meter cannot count: a function from a
+            batch to its padded size, in the unit of the lengths.
         options: For the ``DataLoader``. ``batchify_fn`` is by default `pad_collate` or
             `pack_collate`, with the sampler's rounding, fixed shapes or rows.
     """
@@ -61,6 +64,7 @@ class Loader(SamplerLoader):
         *,
         counts: Any = None,
         skip_bad: int = 0,
+        measure: Measure | None = None,
         **options: Any,
     ) -> None:
         check_options(options)
@@ -75,7 +79,8 @@ class Loader(SamplerLoader):
         if "batchify_fn" not in options:
             options["batchify_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
         stock = default_mp_batchify_fn if options.get("num_workers") else default_batchify_fn
-        fetcher = _MxnetFetcher(dataset, options["batchify_fn"] or stock, bool(skip_bad))
+        collate = with_measure(options["batchify_fn"] or stock, measure)
+        fetcher = _MxnetFetcher(dataset, collate, bool(skip_bad))
         options["batchify_fn"] = itemgetter(0)
         batches.fetcher = fetcher
         if options.get("num_workers") and not options.get("thread_pool"):

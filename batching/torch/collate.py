@@ -12,10 +12,19 @@ from numpy.typing import NDArray
 from ..collate.pack import Rows, pack
 from ..collate.padding import Collator, Padding, PerField, check_pad_value, dtypes
 
+_IGNORE_INDEX = -100  # the class that PyTorch's losses leave out
+_LABEL_FIELDS = ("['labels']", "['label']", "['label_ids']", "_labels']")
+
 
 class _Tensors(Collator):
     def wrap(self, array: NDArray[Any]) -> torch.Tensor:
         return torch.from_numpy(array)
+
+    def default_pad_value(self, arrays: list[Any], field: str) -> int:
+        if not field.endswith(_LABEL_FIELDS):
+            return 0
+        are_classes = all("int" in str(dtype) for dtype in dtypes(arrays))
+        return _IGNORE_INDEX if are_classes else 0
 
     def join(self, arrays: list[Any], shape: tuple[int, ...], padding: Padding) -> Any:
         # Tensors stay out of NumPy, which has no bfloat16, devices or gradients.
@@ -32,7 +41,7 @@ class _Tensors(Collator):
 def pad_collate(
     items: Sequence[Any],
     *,
-    pad_value: PerField = 0,
+    pad_value: PerField = None,
     pad_to_multiple: PerField = None,
     pad_side: PerField = "right",
     pad_axis: PerField = 0,
@@ -46,6 +55,7 @@ def pad_collate(
     Args:
         items: What the dataset gave.
         pad_value: What fills the padding; or a dict or tuple with a value for some fields.
+            By default 0, and -100 for whole numbers under ``"labels"``, which losses then skip.
         pad_to_multiple: Round the padded length up to a multiple of this; also per field.
         pad_side: ``"left"`` puts the padding first, as generation needs; also per field.
         pad_axis: The items' axis of varying length, such as -1 for mels by time; also per field.
@@ -63,7 +73,7 @@ def pack_collate(
     row_length: int | None = None,
     rows: int | Literal["auto"] | None = None,
     gap: int | None = None,
-    pad_value: PerField = 0,
+    pad_value: PerField = None,
     pad_to_multiple: int | None = None,
     pad_axis: PerField = 0,
     field: Any = None,
@@ -88,7 +98,7 @@ def pack_collate(
             Everything that has one entry for each item keeps the batch's order.
         gap: The steps of filling between two items. Where they are dealt into rows, it is rounded
             up to ``pad_to_multiple``. ``rows="auto"`` needs it stated; elsewhere the default is 0.
-        pad_value: What fills; or a dict or tuple with a value for some fields.
+        pad_value: What fills, as in `pad_collate`.
         pad_to_multiple: Round the room of each item up to a multiple of this.
         pad_axis: The items' axis of time, such as -1 for mels by time; also per field. The rows
             keep the items' order of axes.

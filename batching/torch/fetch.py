@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, get_worker_info
 from ..loading.base import Upcoming
 from ..loading.fetch import Entry, Fetcher, outline_of
 from ..loading.workers import seed_of
-from ..meter.counting.shapes import Shapes, collate_and_look
+from ..meter.shapes import Shapes, collate_and_look
 
 
 class TorchFetcher(Fetcher):

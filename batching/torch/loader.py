@@ -12,6 +12,7 @@ from ..loading.base import BaseLoader, Upcoming, check_options
 from ..loading.fitting import fitted_collate
 from ..loading.pickles import options_of
 from ..loading.planned import PlannedBatches
+from ..meter.shapes import Measure, with_measure
 from .collate import pack_collate, pad_collate
 from .fetch import BulkFetcher, SeededLoader, TorchFetcher, WorkerStart, fetcher_options
 from .hooks import TorchHooks
@@ -57,6 +58,8 @@ class Loader(BaseLoader):
             `skipped`. One more stops the run.
         accumulate: For a stream, the number of batches on each rank in an optimiser step.
         hooks: For adapters: how a trainer's ranks, steps and checkpoints are followed.
+        measure: For a collate function whose tensors the meter cannot count: a function from a
+            batch to its padded size, in the unit of the lengths.
         options: For `DataLoader`. ``collate_fn`` is by default `pad_collate` or
             `pack_collate`, with the sampler's rounding, fixed shapes or rows.
 
@@ -86,13 +89,14 @@ class Loader(BaseLoader):
         skip_bad: int = 0,
         accumulate: int | None = None,
         hooks: TorchHooks | None = None,
+        measure: Measure | None = None,
         **options: Any,
     ) -> None:
         hooks = hooks or vars(self).get("_hooks") or TorchHooks()
         hooks.group = group
         if isinstance(dataset, BatchedStream):
             _check_for_a_stream(sampler, new_limits=new_limits, uneven=uneven)
-            stream = StreamedBatches(dataset, hooks, accumulate, counts, skip_bad, options)
+            stream = StreamedBatches(dataset, hooks, accumulate, counts, skip_bad, measure, options)
             super().__init__(dataset, stream, hooks)
             return
 
@@ -113,7 +117,8 @@ class Loader(BaseLoader):
         )
         if "collate_fn" not in options:
             options["collate_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
-        fetcher = self._fetcher(dataset, options["collate_fn"] or default_collate, bool(skip_bad))
+        collate = with_measure(options["collate_fn"] or default_collate, measure)
+        fetcher = self._fetcher(dataset, collate, bool(skip_bad))
         batches.fetcher = fetcher
         batches.loaded = self._open(fetcher, batches.upcoming, fetcher_options(options))
         self.sampler = sampler

@@ -8,6 +8,7 @@ import numbers
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from ..core.item_trials import random_item_error, same_item, tried_indices
 from ..core.sampler import BatchSampler
 from ..loading.fetch import Entry, LoadResult
 from ..loading.planned import PlannedBatches, SamplerLoader
-from ..meter.counting.shapes import Shapes
+from ..meter.length_check import LengthCheck
+from ..meter.shapes import Shapes
 from .hooks import TorchHooks
 
 _UPLOAD_BYTES = 1 << 24
@@ -232,6 +234,7 @@ class _RankedLoader(SamplerLoader):
         hooks = TorchHooks(group)
         batches = PlannedBatches(store, sampler, hooks, new_limits=new_limits, counts=counts)
         batches.loaded = _WithShapes(ResidentLoader(store, batches.upcoming))
+        batches.length_check = LengthCheck(sampler, partial(_item, store))
         super().__init__(batches)
         self.store = store
         self.batch_sampler = sampler
@@ -258,6 +261,11 @@ def _refuse_random_items(features: Any) -> None:
         first = _as_tensor(features[index], index).clone()  # augmentation may work in place
         if not same_item(first, _as_tensor(features[index], index)):
             raise random_item_error(index, "the store")
+
+
+def _item(store: ResidentStore, index: int) -> torch.Tensor:
+    padded, _ = store[[index]]
+    return padded
 
 
 def _signed(tensor: torch.Tensor) -> torch.Tensor:

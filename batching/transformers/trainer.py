@@ -17,6 +17,7 @@ from ..core.checks import check_int, warn_user
 from ..core.sampler import BatchSampler
 from ..loading.seeds import warn_if_unseeded
 from ..loading.versions import require, version_of
+from ..meter.shapes import Measure
 from ..torch.distributed import gather
 from ..torch.stream import BatchedStream
 from . import private
@@ -28,6 +29,7 @@ from .progress import Progress
 from .steps import StepRunner
 from .stream import StreamProgress
 from .trl import check_trl_class, check_trl_options, metrics_of
+from .whisper import measure_for
 from .wrapping import replaced
 
 SamplerSource = BatchSampler | Callable[[Any], BatchSampler | None] | None
@@ -62,6 +64,8 @@ class Trainer(transformers.Trainer):
             batch. With ``None`` the training loss is left as it is.
         skip_bad: Leave out up to this many training items an epoch whose loading raises. The log
             counts them as ``batching/skipped``.
+        measure: For a collate function whose tensors the meter cannot count: a function from a
+            batch to its padded size, in the unit of the lengths.
     """
 
     model_wrapped: Any  # the base class's: the model within DDP, DeepSpeed or the like
@@ -73,6 +77,7 @@ class Trainer(transformers.Trainer):
         eval_batch_sampler: SamplerSource = None,
         loss_mean_over: str | None = "auto",
         skip_bad: int = 0,
+        measure: Measure | None = None,
         **options: Any,
     ) -> None:
         require("transformers", "accelerate", "torch")
@@ -98,6 +103,7 @@ class Trainer(transformers.Trainer):
         super().__init__(*args, **options)
         self.batch_sampler = _sampler_for(batch_sampler, self.train_dataset)
         self.eval_batch_sampler, self.loss_mean_over = eval_batch_sampler, loss_mean_over
+        self._measure = measure
         self._progress: Any = None  # during train()
         self._rounds: dict[int, tuple[Any, list[Round] | None]] = {}  # by id of eval_dataset
         self._true_counts: dict[str, Callable[[], float]] = {}  # by name of a rate to be reported
@@ -178,12 +184,15 @@ class Trainer(transformers.Trainer):
         """The trainer's own loader, with its column removal and seeding, on our batches."""
         usual = super().get_train_dataloader()
         if self._streams:
-            return TrainLoader(self, self.train_dataset, **_options_of(usual))
+            return TrainLoader(
+                self, self.train_dataset, measure=self._measure, **_options_of(usual)
+            )
         if self.batch_sampler is None:
             return usual
         options = _options_of(usual)
         options["collate_fn"] = collator_for(self, usual.dataset, usual.collate_fn)
-        return TrainLoader(self, usual.dataset, **options)
+        measure = self._measure or measure_for(self.model, self.batch_sampler)
+        return TrainLoader(self, usual.dataset, measure=measure, **options)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """Our loader as it is, since its sampler already stands after those batches."""

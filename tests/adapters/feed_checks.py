@@ -77,17 +77,12 @@ class FeedChecks:
             assert found.padding == pytest.approx(1 - FRAMES.sum() / sizes.sum())
             assert found.padding < 0.2 and found.shapes == len(set(shapes))
 
-    def test_the_meter_counts_the_rows_of_other_ranks_and_from_before_a_resume(self):
-        def new_loader(rank):
-            sampler = batching.RandomBatchSampler(FRAMES, budget=2000, rank=rank, world_size=2)
-            collate = partial(only_rows, self.pack_collate)
-            return self.Loader(arrays(FRAMES), sampler, **{self.collating: collate})
-
-        sizes = [np.prod(rows.shape) for rank in range(2) for rows in new_loader(rank)]
-        resumed = new_loader(0)
-        resumed.sampler.seek(0, 3)
-        list(resumed)
-        assert resumed.meter.result().padded == sum(sizes) and max(sizes) <= 2000
+    def test_measure_gives_the_meter_a_batchs_size(self):
+        sampler = batching.RandomBatchSampler(FRAMES, batch_size=8)
+        loader = self.Loader(arrays(FRAMES), sampler, measure=lambda _: 5000)
+        list(loader)
+        assert loader.meter.result().counted
+        assert loader.meter.result().padded == pytest.approx(5000 * len(loader))
 
     @pytest.mark.parametrize("rows", ["auto", 3])
     @pytest.mark.parametrize(("gap", "multiple"), [(0, 1), (1, 1), (4, 4), (1, 4)])

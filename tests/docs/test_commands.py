@@ -49,7 +49,7 @@ def test_the_output_in_the_guide_is_current(capsys):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page, "recipe|study")])
 def test_the_recipes_commands_have_valid_flags_and_settings(page):
     need("torch")
-    stored = str(ROOT / "tests/release/stored/recipes/model.npz")
+    stored = str(ROOT / "tests/release/eb63501/recipes/model.npz")
     for command in commands(page, "recipe|study"):
         command = re.sub(r"--(job \S+|gather|list)|&$", "", command)
         words = shlex.split(re.sub(r"(?<=--init )\S+", shlex.quote(stored), command), comments=True)

@@ -16,9 +16,10 @@ from ...core.errors import differences
 from ...loading.base import REMEMBERED_BATCHES, BaseLoader, check_options
 from ...loading.faults import Fault
 from ...loading.fetch import copy_of
+from ...loading.fitting import check_padded
 from ...loading.hooks import BatchRecord, BatchRecords
 from ...loading.skips import Skips
-from ...meter.counting.gauge import Gauge
+from ...meter.shapes import Measure, with_measure
 from ...stream.batcher import Length, as_getter
 from ..collate import pad_collate
 from ..distributed import running
@@ -45,6 +46,7 @@ class StreamedBatches:
         accumulate: int | None,
         counts: Length | None,
         skip_bad: int,
+        measure: Measure | None,
         options: dict[str, Any],
     ) -> None:
         if options.get("batch_size", 0) is None:  # as a DataLoader over a stream needs it
@@ -55,14 +57,13 @@ class StreamedBatches:
         rounds_up = any(budget and budget.pad_to_multiple for budget in batcher.cost.budgets)
         if rounds_up and not options.get("collate_fn"):
             pairs.check_pairs({pairs.DEFAULT_COLLATE, pairs.ROUNDING})
+        if not options.get("collate_fn"):
+            check_padded(batcher.cost)
 
-        self.options: dict[str, Any] = options | {
-            "collate_fn": options.get("collate_fn") or pad_collate
-        }
+        collate = with_measure(options.get("collate_fn") or pad_collate, measure)
+        self.options: dict[str, Any] = options | {"collate_fn": collate}
         self.skips = Skips(skip_bad)
-        sorts = not batcher.strategy["strategy"].startswith("random")
-        self.meter = StreamMeter(batcher.cost, Gauge(batcher.cost, sorts))
-        self.needs_weights = any(batcher.cost.budgets) or counts is not None
+        self.meter = StreamMeter(batcher.cost)
         self._stream = stream
         self._hooks = hooks
         self._accumulate = None if accumulate is None else check_int("accumulate", accumulate)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Floats, offsets_of
+from ...core.arrays import Floats, columns, offsets_of
 from ...core.cost import Cost
 from ...core.plan import Plan
-from ...meter.counting.gauge import Gauge, Reading
-from ...meter.counting.meter import LoaderMeter, uneven_tally
-from ...meter.measurement import Tally
+from ...meter.counting import Reading
+from ...meter.loader import LoaderMeter, uneven_tally
+from ...meter.measurement import Measurement, summarise
 from .workers import Receipt
 
 _REMEMBERED = 100_000  # batches, as a stream may never end
@@ -30,8 +30,8 @@ class _Seen(NamedTuple):
 class StreamMeter(LoaderMeter):
     """Measures all ranks' batches, since the pass began or was resumed."""
 
-    def __init__(self, cost: Cost, gauge: Gauge) -> None:
-        super().__init__(gauge)
+    def __init__(self, cost: Cost) -> None:
+        super().__init__(cost)
         self._cost = cost
         self.begin()
 
@@ -46,20 +46,24 @@ class StreamMeter(LoaderMeter):
         """Count one batch on each rank, of which this process is ``own``."""
         for rank, receipt in enumerate(by_rank):
             if receipt and receipt.note.shapes:
-                reading = self._read(receipt.lengths, receipt.note.shapes, self._cost, rank == own)
+                by_column = [column.tolist() for column in columns(receipt.lengths)]
+                reading = self._read(by_column, receipt.note.shapes, self._cost, rank == own)
                 place = (self._rounds, self._optimiser_steps, rank)
                 self._seen.append(_Seen(*place, receipt.lengths, reading))
         self._rounds += 1
         self._optimiser_steps += ends_step
         self._world_size = len(by_rank)
 
-    def _tally(self) -> Tally:
-        if not self._seen:
-            return replace(Tally.of(np.zeros(0), Plan(np.zeros(0, int), offsets_of([]))), plan=None)
-        rounds, steps, ranks, lengths, readings = zip(*self._seen, strict=True)
-        drawn = np.concatenate(lengths)
-        plan = Plan(np.arange(len(drawn)), offsets_of(list(map(len, lengths))))
-        plan = plan.in_steps(1, 1, self._cost)
-        drawn, plan = self._as_counted(drawn, plan, dict(enumerate(readings)))
-        tally = uneven_tally(drawn, plan, np.array(steps), np.array(ranks), self._world_size)
-        return replace(tally, rounds=len(set(rounds)), plan=None)
+    def _figures(self) -> tuple[Measurement, bool]:
+        lengths = [seen.lengths for seen in self._seen]
+        drawn = np.concatenate(lengths or [np.zeros(0)])
+        batches = Plan(np.arange(len(drawn)), offsets_of(list(map(len, lengths))))
+        batches = batches.in_steps(1, 1, self._cost)
+        counted = self._count(drawn, batches, [seen.reading for seen in self._seen if seen.reading])
+        drawn, batches = counted or (drawn, batches)
+
+        steps = np.array([seen.step for seen in self._seen])
+        ranks = np.array([seen.rank for seen in self._seen])
+        tally = uneven_tally(drawn, batches, steps, ranks, self._world_size)
+        tally = replace(tally, rounds=len({seen.round for seen in self._seen}), plan=None)
+        return summarise([tally], 0, None), counted is not None

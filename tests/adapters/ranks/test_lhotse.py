@@ -155,7 +155,7 @@ def test_the_weights_follow_the_counts_and_other_cuts_lengths_are_noticed(cuts):
     loader = Loader(new_dataset(), CutSampler(cuts, new_sampler(**steps), counts=LENGTHS))
     weights = loader.sampler.sampler.loss_weights(LENGTHS) / 2
     assert [loader.weight for _ in loader] == pytest.approx(weights) and loader.ends_step
-    with pytest.warns(UserWarning, match="do not have the sampler's lengths"):
+    with pytest.raises(ValueError, match="do not have the sampler's lengths"):
         list(CutSampler(list(cuts)[::-1], new_sampler()))
 
 

@@ -307,7 +307,7 @@ def test_a_resident_store_gives_each_rank_its_share():
         new_sampler()
     )
     assert [batch[:, 0].tolist() for _ in range(3) for batch, _ in loader] == expected()
-    with pytest.warns(UserWarning, match="do not have the sampler's lengths"):
+    with pytest.raises(ValueError, match="do not have the sampler's lengths"):
         list(ResidentStore([np.ones(length) for length in LENGTHS[::-1]]).loader(new_sampler()))
 
 
