@@ -1,6 +1,7 @@
 """Batching for PyTorch."""
 
 from ..collate.unpack import unpack
+from .by_length import run_by_length
 from .check import check_model
 from .collate import pack_collate, pad_collate
 from .distributed import check_ranks
@@ -20,6 +21,7 @@ __all__ = [
     "check_ranks",
     "pack_collate",
     "pad_collate",
+    "run_by_length",
     "run_rnn",
     "unpack",
 ]
