@@ -1,5 +1,6 @@
 import contextlib
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -38,13 +39,21 @@ def run(heading, states, **names):
 
 
 def test_gluon_resumes_exactly_while_workers_prefetch():
+    def item_losses(part, batch, _):
+        part.note(batch[1].asnumpy())
+        return (offset.data() - batch[1].astype("float32")).square()
+
+    offset = mx.gluon.Parameter("offset", shape=1, init="zeros")
+    offset.initialize()
+    trainer = mx.gluon.Trainer([offset], "sgd", {"learning_rate": 0.05})
     states, seen = [None], []
     for limit in STEPS + 2, None:
         part = Seen(limit)
-        names = run("Gluon", states, train_step=lambda b, _, p=part: p.note(b[1].asnumpy()))
+        names = run("Gluon", states, item_losses=partial(item_losses, part), trainer=trainer)
         seen.append(part)
     assert len(seen[0]) == STEPS + 2 and seen[0] + seen[1] == expected()
     assert names["loader"].meter.result().missing == 0
+    assert offset.data().asscalar() == pytest.approx(np.mean(range(len(ITEMS))), rel=0.2)
 
 
 def sym_gen(key):

@@ -133,7 +133,7 @@ class Model(torch.nn.Module):
         self.scale = torch.nn.Parameter(torch.tensor(0.0, dtype=torch.float64))
 
     def forward(self, tokens, lengths):
-        return (self.scale - tokens.sum() / lengths.sum()) ** 2
+        return (self.scale - tokens.sum(dim=1) / lengths) ** 2
 
 
 def open_files_and_threads():
@@ -164,6 +164,7 @@ def run_rank(rank, folder, source, inherited):
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     part = need("datasets.distributed").split_dataset_by_node(source, rank, 2)
     names = {"stream": make(part), "workers": 0, "model": model, "optimizer": optimizer}
+    names["usual_batch_size"] = 20
     model.register_forward_pre_hook(
         lambda *_: seen.append([names["epoch"], names["batch"]["id"].tolist(), names["weight"]])
     )
@@ -215,10 +216,10 @@ def test_two_ranks_with_uneven_streams_train_on_each_item_once(streaming, tmp_pa
     assert [rank["idle"] for rank in ranks] == idle
     assert min(idle) == 0 < max(idle)
 
-    scale = 0.0  # one process that gives every real batch the same weight
+    scale = 0.0  # one process that gives every item the same weight
     for step in steps:
-        tokens = [list(chain(*(ITEMS[i]["tokens"] for i in b))) for _, b, w in step if w]
-        scale -= 0.1 * sum(2 * (scale - sum(t) / len(t)) for t in tokens) / 2
+        values = [ITEMS[i]["tokens"][0] for _, batch, weight in step if weight for i in batch]
+        scale -= 0.1 * sum(2 * (scale - value) for value in values) / (2 * 20)
     assert [rank["scale"] for rank in ranks] == pytest.approx([scale, scale], rel=1e-6)
 
     assert [rank["empty"] for rank in ranks] == [[["a", 0], ["a", 0]], [["a", 1], ["b", 1]]]
