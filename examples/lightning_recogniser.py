@@ -53,8 +53,8 @@ class Recogniser(lightning.LightningModule):
         return loss, scores, frames
 
     def training_step(self, batch: Any) -> torch.Tensor:
-        """The loss, weighted so that every item of a step counts alike on any number of ranks."""
-        return getattr(self.trainer.train_dataloader, "weight", 1) * self(*batch)[0]
+        """The mean loss. The loader weights it, so that every item counts alike."""
+        return self(*batch)[0]
 
     def validation_step(self, batch: Any) -> None:
         """Log the character error rate, as a mean over characters."""
@@ -103,7 +103,7 @@ if options.baseline:
     training: Any = DataLoader(train_set, options.batch_size, sampler=order, collate_fn=pad_collate)
     validation: Any = DataLoader(test_set, options.batch_size, collate_fn=pad_collate)
 else:
-    shuffled = batching.AutoBatchSampler(train.lengths, budget=options.budget, spread=True, seed=0)
+    shuffled = batching.AutoBatchSampler(train.lengths, budget=options.budget)
     by_length = batching.SortedBatchSampler(test.lengths, budget=options.budget)
     training = Loader(trainer, train_set, shuffled, new_limits=True)
     validation = Loader(trainer, test_set, by_length)

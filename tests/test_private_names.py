@@ -45,6 +45,8 @@ def test_pytorch(monkeypatch):
     backend = dist.ProcessGroupGloo(dist.HashStore(), 0, 1, timedelta(seconds=10))
     modules = torch.nn.modules
     owners = torch, modules.module, modules.batchnorm, torch.nn.LSTM(1, 1), dist.ProcessGroup
+    values = torch.ones(1, requires_grad=True)
+    owners += values.mean().grad_fn, torch.nn.functional.mse_loss(values, values).grad_fn
     assert missing("torch/private.py", *owners, backend.options) == set()
 
 

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from ..loading.base import BaseLoader
 from ..loading.hooks import BatchRecord, BatchRecords
 from ..loading.versions import require, version_of
-from ..torch.hooks import TorchHooks
+from ..torch.weighting import WeightingHooks
 from .reduction import keep_means_exact
+from .weights import WeightedBackward
 
 
-class LightningHooks(TorchHooks):
+class LightningHooks(WeightingHooks):
     """Subclasses keep the position, since Lightning counts otherwise where there is no length.
 
     Attributes:
         package: ``lightning.pytorch`` or ``pytorch_lightning``: the same code, but other classes.
     """
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Any, loss_reduction: str | None) -> None:
+        super().__init__(loss_reduction)
         if not hasattr(trainer, "fit_loop"):
             raise TypeError(f"trainer must be a Lightning Trainer, got {type(trainer).__name__}")
         self.trainer = trainer
@@ -63,6 +66,11 @@ class LightningHooks(TorchHooks):
         ranks = self.ranks()
         return ranks is not None and ranks[1] < self.trainer.world_size
 
+    def seed(self) -> int | None:
+        """The seed of ``seed_everything``."""
+        seed = os.environ.get("PL_GLOBAL_SEED")
+        return None if seed is None else int(seed)
+
     def accumulation(self) -> int | None:
         """That of this epoch, unless the module steps its optimisers itself."""
         module = self.trainer.lightning_module
@@ -97,9 +105,13 @@ class LightningHooks(TorchHooks):
                 "position: pass one Loader, over a ConcatDataset with batching.Mix for the "
                 "weights, or over one stream that mixes the sources"
             )
+        if self.trains:
+            self.trainer.strategy.backward = WeightedBackward(self.trainer, feed)
 
     def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
         """Log the meter with an epoch's last batch, as Lightning does not ask beyond that."""
+        if self.trains and not self.trainer.lightning_module.automatic_optimization:
+            turns = self.checked_for_losses(feed, turns)
         for record in turns:
             if isinstance(record, BatchRecord) and self.trains and self.is_last(record):
                 for logger in self.trainer.loggers:

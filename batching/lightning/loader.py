@@ -18,14 +18,22 @@ class Loader(plain.Loader):
     arguments are those of `batching.torch.Loader`.
 
     Args:
-        trainer: The one that will use this loader; in a hook, ``self.trainer``.
+        trainer: The trainer that will use this loader; in a hook, ``self.trainer``.
+        loss_reduction: ``"mean"`` to have the training loss multiplied by `weight`, or ``"sum"``
+            for a loss that needs no weight. It can be left out if the loss is plainly a mean over
+            the items, or if ``training_step`` reads `weight` and so applies it.
     """
 
     def __init__(
-        self, trainer: Any, dataset: Any, sampler: BatchSampler | None = None, **options: Any
+        self,
+        trainer: Any,
+        dataset: Any,
+        sampler: BatchSampler | None = None,
+        *,
+        loss_reduction: str | None = None,
+        **options: Any,
     ) -> None:
-        streams = isinstance(dataset, plain.BatchedStream)
-        self._hooks = StreamHooks(trainer) if streams else SamplerHooks(trainer)
+        hooks = StreamHooks if isinstance(dataset, plain.BatchedStream) else SamplerHooks
         # DeepSpeedStrategy asks a batch sampler for its size, which DeepSpeed only reports.
         self.batch_sampler = SimpleNamespace(batch_size=1)
-        super().__init__(dataset, sampler, **options)
+        super().__init__(dataset, sampler, hooks=hooks(trainer, loss_reduction), **options)

@@ -22,6 +22,20 @@ def forget_training_loader(trainer: Any) -> None:
     trainer.fit_loop._combined_loader = None
 
 
+def set_epoch_length(trainer: Any, loader: Any) -> None:
+    """Have it read ``len(loader)`` again. It fixes an epoch's length before it restores a state."""
+    if trainer.train_dataloader is not loader:
+        return
+    limit = trainer.limit_train_batches
+    batches = min(len(loader), limit) if isinstance(limit, int) else int(len(loader) * limit)
+    trainer.fit_loop._combined_loader.limits = [batches]
+
+
+def count_as_fetched(trainer: Any, batches: int) -> None:
+    """Add to the count by which its fetcher finds an epoch's last training batch."""
+    trainer.fit_loop._data_fetcher.fetched += batches
+
+
 def running_loop(trainer: Any) -> Any:
     """Its loop for training, validation, testing or prediction."""
     return trainer._active_loop

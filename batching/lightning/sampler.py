@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..core import internal
+from ..core.checks import warn_user
 from ..loading.hooks import BatchRecord, BatchRecords
 from ..loading.joining import next_length
-from ..loading.seeds import warn_if_unseeded
 from . import private
 from .hooks import LightningHooks
 
@@ -17,8 +15,8 @@ from .hooks import LightningHooks
 class SamplerHooks(LightningHooks):
     """Follows the trainer's epochs, and corrects its counts after a resume."""
 
-    def __init__(self, trainer: Any) -> None:
-        super().__init__(trainer)
+    def __init__(self, trainer: Any, loss_reduction: str | None) -> None:
+        super().__init__(trainer, loss_reduction)
         self._restored: dict[str, Any] | None = None  # until its pass begins
         self._lag = 0  # Lightning skips an epoch's number after some kinds of checkpoint
         self._first: int | None = None  # the trainer's batch number at the start of the pass
@@ -44,7 +42,7 @@ class SamplerHooks(LightningHooks):
             raise ValueError(
                 f"{type(self.trainer.strategy).__name__} carries an unfinished step into the next "
                 f"epoch, and an epoch's {batches:,} batches are no multiple of {accumulation}, so "
-                f"the weights would be wrong: give the sampler accumulate={accumulation}, and "
+                f"ends_step would be wrong: give the sampler accumulate={accumulation}, and "
                 "make any limit_train_batches a multiple of that"
             )
 
@@ -65,11 +63,12 @@ class SamplerHooks(LightningHooks):
         counts = self.progress.current
         if self.counts_a_saved_batch_as_lost:
             counts.completed = counts.processed
-        if len(position["earlier"]) > len(state["earlier"]):
-            # The rest was batched anew, and Lightning would end the epoch by its old count.
+        private.set_epoch_length(self.trainer, feed)  # a state's seed may have changed len()
+        if position["consumed"] or position["earlier"]:
+            # The rest may have been batched anew, and Lightning ends the epoch by its count.
             self._count_up_to(len(feed) - len(feed.sampler.upcoming()))
         saved_on_last_batch = self.progress.is_last_batch and counts.completed < counts.processed
-        if self._reload_if_scheduled(feed.sampler) and saved_on_last_batch:
+        if self._reload_if_scheduled() and saved_on_last_batch:
             # Lightning will tell that the epoch was over by the length of the next one.
             following = self.accumulation_schedule.get_accumulate_grad_batches(state["epoch"] + 1)
             self._count_up_to(max(counts.processed, next_length(feed.sampler, following)))
@@ -108,29 +107,38 @@ class SamplerHooks(LightningHooks):
     def _follow_trainer(self, sampler: Any) -> None:
         trainer = self.trainer
         done = self.progress.current.ready
-        if self._first is None and int(os.environ.get("PL_GLOBAL_SEED", 0)):
-            warn_if_unseeded(sampler, "seed_everything")
         if self._restored:
             sampler.load_state_dict(self._restored)  # Lightning has called set_epoch since
             if not done and len(sampler.upcoming()) < len(sampler):  # saved as its epoch ended
                 sampler.set_epoch(sampler.epoch + 1)
             self._lag = trainer.current_epoch - sampler.epoch
             self._restored = None
-        elif done:  # a checkpoint from before this loader was adopted
-            sampler.seek(trainer.current_epoch, min(done, len(sampler)))
         else:
             sampler.set_epoch(max(0, trainer.current_epoch - self._lag))
-        self._first = done
+            if done:
+                self._follow_sampler(sampler)
+        self._first = self.progress.current.ready
 
-    def _reload_if_scheduled(self, sampler: Any) -> bool:
+    def _follow_sampler(self, sampler: Any) -> None:
+        """Go on from the sampler's position, as the checkpoint in mid-epoch has no position."""
+        consumed = len(sampler) - len(sampler.upcoming())
+        if not consumed:
+            warn_user(
+                "the checkpoint does not say which items of its epoch were trained on, so that "
+                "epoch starts again"
+            )
+        private.count_as_fetched(self.trainer, consumed - self.progress.current.processed)
+        self._count_up_to(consumed)
+
+    def _reload_if_scheduled(self) -> bool:
         """An accumulation may change ``len()``, which Lightning reads only on reloading."""
-        changes = self.accumulation_schedule is not None and internal.needs_accumulation(sampler)
+        changes = self.accumulation_schedule is not None
         if changes:
             self.trainer.reload_dataloaders_every_n_epochs = 1
         return changes
 
     def _check_length(self, sampler: Any) -> None:
-        if not self._reload_if_scheduled(sampler) and self._length not in (None, len(sampler)):
+        if not self._reload_if_scheduled() and self._length not in (None, len(sampler)):
             raise ValueError(
                 f"the trainer's accumulation has changed, so an epoch now has {len(sampler):,} "
                 f"batches, but Lightning expects {self._length:,}: change it with a "

@@ -21,8 +21,8 @@ class StreamHooks(LightningHooks):
 
     draws_ahead = True
 
-    def __init__(self, trainer: Any) -> None:
-        super().__init__(trainer)
+    def __init__(self, trainer: Any, loss_reduction: str | None) -> None:
+        super().__init__(trainer, loss_reduction)
         self._trains = False
         self._loop: Any = None  # the trainer's, while it draws from this loader
         self._first = 0  # the batches trained on before the pass

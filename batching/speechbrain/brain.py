@@ -16,16 +16,11 @@ from ..core import internal
 from ..core.sampler import BatchSampler
 from ..loading.base import BaseLoader
 from ..strategies.packed.rows import PackedRows
-from ..torch.hooks import TorchHooks
 from .hooks import EvaluationHooks, TrainingHooks
 
 
 class _Loader(plain.Loader):
-    def __init__(
-        self, hooks: TorchHooks, dataset: Any, sampler: BatchSampler, **options: Any
-    ) -> None:
-        self._hooks = hooks
-        super().__init__(dataset, sampler, **options)
+    """A loader that ``make_dataloader`` has built."""
 
 
 class Brain(speechbrain.Brain):
@@ -37,8 +32,9 @@ class Brain(speechbrain.Brain):
     the column that the option ``length_key`` names. Other loaders are built as ever.
 
     Training follows the processes, the epoch counter, ``grad_accumulation_factor`` and the
-    checkpointer. In evaluation every process takes all items, and the stage's loss is the mean
-    over them.
+    checkpointer. The loss of ``compute_objectives`` is weighted so that every item counts alike;
+    the option ``loss_reduction`` is as in `batching.lightning.Loader`. In evaluation every process
+    takes all items, and the stage's loss is the mean over them.
     """
 
     @cached_property
@@ -62,18 +58,25 @@ class Brain(speechbrain.Brain):
             return super().make_dataloader(dataset, stage, ckpt_prefix, **options)
 
         sampler = _take_sampler(dataset, options)
+        loss_reduction = options.pop("loss_reduction", None)
         options = _loader_options(dataset, sampler, options)
         if stage != speechbrain.Stage.TRAIN:
-            self.loaders[stage] = _Loader(self._evaluation, dataset, sampler, **options)
+            self.loaders[stage] = _Loader(dataset, sampler, hooks=self._evaluation, **options)
             return self.loaders[stage]
 
-        hooks = TrainingHooks(self)
-        hooks.loader = self.loaders[stage] = _Loader(hooks, dataset, sampler, **options)
+        hooks = TrainingHooks(self, loss_reduction)
+        hooks.loader = self.loaders[stage] = _Loader(dataset, sampler, hooks=hooks, **options)
+        self.compute_objectives = self._weighted_objectives
         self.train_sampler = hooks  # what SpeechBrain tells the epoch
         if self.checkpointer is not None and ckpt_prefix is not None:
             # Not under the name of SpeechBrain's own loader, whose file holds something else.
             self.checkpointer.add_recoverable(f"{ckpt_prefix}position", hooks, optional_load=True)
         return hooks.loader
+
+    def _weighted_objectives(self, *arguments: Any, **options: Any) -> Any:
+        loss = type(self).compute_objectives(self, *arguments, **options)
+        self.loaders[speechbrain.Stage.TRAIN]._hooks.weight_gradient(loss)
+        return loss
 
     def update_average(self, loss: Any, avg_loss: float) -> float:
         """The running mean loss. In evaluation, a batch counts by its number of items."""

@@ -10,10 +10,9 @@ from typing import Any
 from speechbrain.utils.checkpoints import mark_as_loader, mark_as_saver, register_checkpoint_hooks
 
 from .._files import atomic_path
-from ..core.checks import warn_user
 from ..loading.hooks import BatchRecord, BatchRecords
-from ..loading.seeds import warn_if_unseeded
 from ..torch.hooks import TorchHooks
+from ..torch.weighting import WeightingHooks, is_mean_over
 
 
 class EvaluationHooks(TorchHooks):
@@ -42,7 +41,7 @@ class EvaluationHooks(TorchHooks):
 
 
 @register_checkpoint_hooks
-class TrainingHooks(TorchHooks):
+class TrainingHooks(WeightingHooks):
     """Follows a ``Brain``'s epochs, and stands for the position in its checkpoints.
 
     Attributes:
@@ -52,17 +51,23 @@ class TrainingHooks(TorchHooks):
     needs_whole_steps = True  # a Brain throws away the gradients of an epoch's unfinished step
     loader: Any
 
-    def __init__(self, brain: Any) -> None:
+    def __init__(self, brain: Any, loss_reduction: str | None) -> None:
+        super().__init__(loss_reduction)
         self._brain = brain
         self._epoch: int | None = None  # the sampler's number for the one that is starting
         self._counts_from = 1
-        self._recovered: dict[str, Any] | None = None  # until its pass begins
+        self._recovered: dict[str, Any] | None = None  # until its first batch is trained on
         self._first: int | None = None  # during a pass, the brain's count of batches at its start
 
     def set_epoch(self, epoch: int) -> None:
         """Note the brain's epoch. An ``EpochCounter`` begins at 1, and a ``range`` at 0."""
         self._counts_from = min(self._counts_from, epoch)
         self._epoch = epoch - self._counts_from
+
+    def seed(self) -> int | None:
+        """The seed of ``speechbrain.seed_everything``."""
+        seed = os.environ.get("SB_GLOBAL_SEED")
+        return None if seed is None else int(seed)
 
     def accumulation(self) -> int:
         """The brain's ``grad_accumulation_factor``."""
@@ -74,32 +79,42 @@ class TrainingHooks(TorchHooks):
 
     def begin_pass(self, feed: Any) -> None:
         """Go to the start of the brain's epoch, or to a checkpoint's position in that."""
-        if "SB_GLOBAL_SEED" in os.environ:
-            warn_if_unseeded(feed.sampler, "SpeechBrain's seed")
-        epoch = feed.epoch if self._epoch is None else self._epoch
         state = self._recovered
+        epoch = self._epoch
+        if epoch is None:  # a look at a batch, or a loop of the user's own
+            epoch = state["epoch"] if state else feed.epoch
+        self._epoch = None
         if state and state["epoch"] == epoch:
             feed.load_state_dict(state)
             self._brain.step = self._in_whole_steps(self._brain.step)
-        else:
-            if state and (state["consumed"] or state["earlier"]):
-                warn_user(
-                    "the checkpoint is from the middle of another epoch than the one that starts "
-                    "now, so its position is not used: give the checkpointer the epoch counter too"
-                )
-            feed.sampler.seek(epoch, 0)
-            self._brain.step = 0  # a checkpoint may have left another count
-        self._epoch = self._recovered = None
+            return
+        if state and (state["consumed"] or state["earlier"]):
+            raise ValueError(
+                f"the checkpoint is from the middle of epoch {state['epoch'] + self._counts_from}, "
+                f"but epoch {epoch + self._counts_from} is starting, so items would be lost or "
+                "repeated: give fit and the checkpointer the same EpochCounter"
+            )
+        feed.sampler.seek(epoch, 0)
+        self._brain.step = 0  # a checkpoint may have left another count
 
     def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
         """Note where the brain's count begins. After the pass it counts other batches."""
         try:
-            for record in turns:
+            for record in self.checked_for_losses(feed, turns):
                 if self._first is None:
                     self._first = self._brain.step
                 yield record
+                self._recovered = None
+            self._recovered = None
         finally:
             self._first = None
+
+    def weight_gradient(self, loss: Any) -> None:
+        """Weight a training loss in its backward pass, unless ``fit_batch`` has done so by then."""
+        if self._first is None or not getattr(loss, "requires_grad", False):
+            return
+        is_mean = is_mean_over(self.loader._latest_record().size, loss.grad_fn)
+        loss.register_hook(lambda gradient: gradient * self.loss_factor(self.loader, is_mean))
 
     def trained(self) -> int | None:
         """Up to the latest optimiser step, since no checkpoint holds the gradients after it."""
@@ -109,7 +124,7 @@ class TrainingHooks(TorchHooks):
 
     def saved(self) -> dict[str, Any] | None:
         """A recovered state, until its pass begins."""
-        return self._recovered
+        return self._recovered if self._first is None else None
 
     @mark_as_saver
     def save(self, path: Path) -> None:

@@ -73,3 +73,11 @@ def timeouts_of(group: Any) -> list[timedelta]:
     backends = (group._get_backend(device) for device in group._device_types)
     options = (getattr(backend, "options", None) for backend in backends)  # MPI has none
     return [each._timeout for each in options if each is not None]
+
+
+def averaged_values(node: Any) -> int | None:
+    """How many values an autograd node takes the mean of; ``None`` for any other operation."""
+    if node.name() == "MeanBackward0":
+        return torch.Size(node._saved_self_sym_sizes).numel()
+    is_mean = getattr(node, "_saved_reduction", None) == 1  # a loss with reduction="mean"
+    return node._saved_target.numel() if is_mean and hasattr(node, "_saved_target") else None

@@ -153,6 +153,30 @@ def test_a_checkpoint_of_another_sampler_is_refused(folder):
         fit(Module(), folder / "step=2.ckpt", sampler=new_sampler(seed=1))
 
 
+def stock_checkpoint(folder, step, **loading):
+    """The batches that a plain DataLoader gives before a checkpoint, and that checkpoint."""
+    loader = torch.utils.data.DataLoader(ITEMS, collate_fn=pad_collate, **loading)
+    options = OPTIONS | saving(folder, every_n_train_steps=step)
+    module = Module()
+    lightning.Trainer(**options, max_steps=step, use_distributed_sampler=False).fit(module, loader)
+    everyone(None)
+    return module.seen, folder / f"step={step}.ckpt"
+
+
+def test_a_checkpoint_without_a_position_starts_its_epoch_again(folder):
+    _, checkpoint = stock_checkpoint(folder, 3, batch_size=8)
+    with pytest.warns(UserWarning, match="that epoch starts again"):
+        assert fit(Module(), checkpoint).seen == expected()
+
+
+def test_a_checkpoint_without_a_position_goes_on_from_a_sought_one(folder):
+    sampler = new_sampler(rank=RANK, world_size=WORLD)
+    seen, checkpoint = stock_checkpoint(folder, STEPS + 3, batch_sampler=sampler)
+    sampler = new_sampler(rank=RANK, world_size=WORLD)
+    sampler.seek(1, 3)
+    assert seen + fit(Module(), checkpoint, sampler=sampler).seen == expected()
+
+
 def test_validation_sees_each_item_once_and_the_meter_is_logged(folder):
     module, logger = Validated(), lightning.pytorch.loggers.CSVLogger(folder, "", "")
     lightning.Trainer(**OPTIONS | {"logger": logger}, max_epochs=2, num_sanity_val_steps=0).fit(
@@ -204,10 +228,13 @@ def test_it_trains_and_validates_as_a_stock_loader_does_on_the_same_batches():
     theirs, epochs = Scored(), iter([expected(epochs=1), expected(epochs=2)[STEPS:]])
     stock = partial(torch.utils.data.DataLoader, ITEMS, collate_fn=pad_collate)
     theirs.train_dataloader = lambda: stock(batch_sampler=next(epochs))
+    mean_size, step = len(ITEMS) / STEPS / WORLD, theirs.training_step
+    theirs.training_step = lambda batch: len(batch[0][1]) / mean_size * step(batch)
     options |= {"use_distributed_sampler": False, "reload_dataloaders_every_n_epochs": 1}
     other = lightning.Trainer(**options)
     other.fit(theirs, val_dataloaders=stock(batch_size=8))  # each process validates on all items
-    assert ours.history == theirs.history and torch.equal(ours.model.weight, theirs.model.weight)
+    assert ours.history == theirs.history
+    torch.testing.assert_close(ours.model.weight, theirs.model.weight)
     assert trainer.callback_metrics["one"] == 1  # 83 items do not divide between two processes
     assert trainer.callback_metrics["loss"] == pytest.approx(other.callback_metrics["loss"])
 
@@ -221,7 +248,7 @@ def test_five_items_one_at_a_time_are_validated_once_each():
 
 
 @pytest.mark.parametrize("budget", [90, 110, 130])
-def test_the_weights_of_each_step_add_up_after_a_resume_under_other_limits(folder, budget):
+def test_the_weights_and_steps_are_right_after_a_resume_under_other_limits(folder, budget):
     class Weighted(Module):
         def training_step(self, batch):
             steps[self.global_step].append((loader.weight, len(loader.indices), loader.ends_step))
@@ -234,15 +261,16 @@ def test_the_weights_of_each_step_add_up_after_a_resume_under_other_limits(folde
     trainer.fit(Weighted(), loader, ckpt_path=folder / "step=2.ckpt")
     for shares in zip(*everyone(list(steps.values())), strict=True):
         weights, sizes, _ = zip(*(batch for share in shares for batch in share), strict=True)
-        assert weights == pytest.approx([3 * WORLD * size / sum(sizes) for size in sizes])
+        mean_size = len(ITEMS) / len(loader) / WORLD
+        assert weights == pytest.approx([size / mean_size for size in sizes])
         assert [ends for *_, ends in shares[0]].index(True) == len(shares[0]) - 1
 
 
-def test_a_seed_that_misses_the_sampler_is_pointed_out(recwarn):
-    lightning.seed_everything(3)
-    for seed, warns in ({"seed": 3}, False), ({}, True):
-        fit(Module(1), sampler=new_sampler(**seed))
-        assert any("give the sampler seed=" in str(each.message) for each in recwarn) == warns
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_checkpoints_seed_beats_the_trainers(folder, monkeypatch, seed):
+    fit(Module(3), **saving(folder, every_n_train_steps=1))
+    monkeypatch.setenv("PL_GLOBAL_SEED", str(seed))
+    assert fit(Module(), folder / "step=2.ckpt").seen == expected()[2:]
 
 
 @two_processes
@@ -374,7 +402,8 @@ def test_the_steps_follow_an_accumulation_that_changes(folder, resume_at):
     optimizer = optimizer_of(alone)
     for epoch in range(3):
         for step in batching.StepBatchSampler(LENGTHS, 28, accumulate=1).plan(epoch):
-            alone(*pad_collate([ITEMS[index] for index in step])).backward()
+            weight = len(step) / (len(ITEMS) / 3)
+            (weight * alone(*pad_collate([ITEMS[index] for index in step]))).backward()
             optimizer.step()
             optimizer.zero_grad()
     assert torch.allclose(module.model.weight, alone.weight, rtol=1e-12)

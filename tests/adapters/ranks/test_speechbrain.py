@@ -110,21 +110,21 @@ def of_all_ranks(batches):
 def test_the_guides_example_takes_every_item_once_an_epoch():
     model = PaddedModel()
     names = {"modules": {"model": model}, "opt_class": partial(torch.optim.SGD, lr=0.05)}
-    names |= {"hparams": {}, "run_opts": RUN_OPTIONS, "checkpointer": None, "seed": 4}
+    names |= {"hparams": {}, "run_opts": RUN_OPTIONS, "checkpointer": None}
     names |= {"epoch_counter": sb.utils.epoch_loop.EpochCounter(2), "train_data": new_dataset()}
     example("toolkits.md", "SpeechBrain", **names)
-    sampler = batching.AutoBatchSampler(LENGTHS, budget=200, spread=True, seed=4)
+    sampler = batching.AutoBatchSampler(LENGTHS, budget=200)
     assert model.seen == expected(sampler, epochs=2)
     assert of_all_ranks(model.seen) == sorted(2 * EVERY_ITEM)
 
 
 def test_the_guides_yaml_trains_validates_and_tests():
     (text,) = blocks(page_text("docs/guides/toolkits.md"), "yaml")
-    hparams = need("hyperpyyaml").load_hyperpyyaml(f"seed: 4\n{text}")
+    hparams = need("hyperpyyaml").load_hyperpyyaml(text)
     training, validation = hparams["train_dataloader_opts"], hparams["valid_dataloader_opts"]
     brain, dataset = new_brain(), new_dataset()
     brain.fit(range(1), dataset, dataset, False, training, validation)
-    trained = expected(batching.AutoBatchSampler(LENGTHS, budget=200, spread=True, seed=4), 1)
+    trained = expected(batching.AutoBatchSampler(LENGTHS, budget=200), 1)
     assert brain.seen[: len(trained)] == trained
     assert flat(brain.seen[len(trained) :]) == EVERY_ITEM
     assert brain.loaders[sb.Stage.TRAIN].meter.result().padding > 0
@@ -161,7 +161,8 @@ def test_accumulation_gives_whole_steps_and_resumes_at_the_start_of_one(folder):
     for start in range(0, len(whole.seen), 3):
         items = [ITEMS[index] for index in of_all_ranks(whole.seen[start : start + 3])]
         optimiser.zero_grad()
-        model(*batching.torch.pad_collate(items)).backward()
+        mean_size = 3 * len(ITEMS) / (len(whole.seen) / 3)
+        (len(items) / mean_size * model(*batching.torch.pad_collate(items))).backward()
         optimiser.step()
     assert of_all_ranks(whole.seen) == sorted(3 * EVERY_ITEM)
     torch.testing.assert_close(whole.weight, model.weight)
@@ -198,10 +199,17 @@ def test_a_checkpoint_of_the_stock_brain_starts_its_epoch_again(folder):
         assert fit(new_brain(folder)).seen == expected()
 
 
-def test_a_position_without_its_epoch_counter_is_not_used_silently(folder):
+def test_a_position_without_its_epoch_counter_is_refused(folder):
     fit(new_brain(folder, STEPS + 1, counted=False, ckpt_interval_steps=1))
-    with pytest.warns(UserWarning, match="give the checkpointer the epoch counter"):
-        assert fit(new_brain(folder, counted=False), epochs=range(3)).seen == expected()
+    with pytest.raises(ValueError, match="middle of epoch 1, but epoch 0 .* same EpochCounter"):
+        fit(new_brain(folder, counted=False), epochs=range(3))
+
+
+def test_a_look_at_a_batch_keeps_a_recovered_position(folder):
+    fit(new_brain(folder, STEPS + 2, ckpt_interval_steps=2))
+    brain = new_brain(folder)
+    brain.on_stage_start = lambda stage, epoch: next(iter(brain.loaders[stage]))
+    assert fit(brain).seen == expected()[STEPS + 2 :]
 
 
 def test_a_damaged_position_is_named(folder):

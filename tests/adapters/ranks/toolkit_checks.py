@@ -84,7 +84,7 @@ def manifest(clips, folder):
 
 
 def test_nemo_trains_on_our_batches_and_resumes(manifest):
-    batches = expected(batching.AutoBatchSampler(SECONDS, budget=4, spread=True), epochs=2)
+    batches = expected(batching.AutoBatchSampler(SECONDS, budget=4), epochs=2)
 
     def fit(limit=None, checkpoint=None):
         model, trainer, seen = new_nemo_model(manifest, limit, max_steps=len(batches))
@@ -121,12 +121,16 @@ def test_espnet_trains_on_new_batches_in_each_epoch_and_resumes(clips, tmp_path,
     write(tmp_path / "tokens", "<blank>\n<unk>\na\nb\n<sos/eos>\n")
 
     seen = Seen()
+    factors = []  # for each batch, what one item's loss is multiplied by
     forward = tasks.ESPnetASRModel.forward
 
     def noting(model, **batch):
         if model.training:
             seen.note(items_of(batch["speech_lengths"]))
-        return forward(model, **batch)
+        loss, *others = forward(model, **batch)
+        if model.training:
+            loss.register_hook(lambda gradient: factors.append(float(gradient) / len(seen[-1])))
+        return loss, *others
 
     monkeypatch.setattr(tasks.ESPnetASRModel, "forward", noting)
     flags = f"""--output_dir {everyone(tmp_path)[0]}/run --token_list {tmp_path}/tokens
@@ -145,6 +149,8 @@ def test_espnet_trains_on_new_batches_in_each_epoch_and_resumes(clips, tmp_path,
     for epochs in 1, 2:
         names["Task"].main(cmd=[*flags.split(), f"--max_epoch={epochs}"])
         everyone(None)
-    sampler = batching.AutoBatchSampler(samples, budget=50000, spread=True, accumulate=2)
+    sampler = batching.AutoBatchSampler(samples, budget=50000, accumulate=2)
     assert list(map(sorted, seen)) == list(map(sorted, expected(sampler, epochs=2)))
     assert of_all_ranks(seen) == sorted(2 * EVERY_ITEM)
+    steps = len(sampler) / sampler.accumulate
+    assert factors == pytest.approx([steps / len(samples)] * len(seen))
