@@ -136,10 +136,10 @@ def _in_autocast_type(inputs: torch.Tensor) -> torch.Tensor:
     """An LSTM picks its kernel by the type of its inputs, before autocast changes that.
 
     From float32 it would pick oneDNN's, which has no half precision on a CPU with only AVX2.
+    On CUDA the cast could switch cuDNN off.
     """
-    device = inputs.device.type
-    if torch.is_autocast_enabled(device):
-        return inputs.to(torch.get_autocast_dtype(device))
+    if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
+        return inputs.to(torch.get_autocast_dtype("cpu"))
     return inputs
 
 

@@ -34,7 +34,7 @@ class TrainedModel:
         """Write the model."""
         vocabulary = self.vocabulary
         header = {
-            "version": 1 if Architecture.of(self.weights).plain and not vocabulary.lexicon else 2,
+            "version": NEWEST_VERSION,
             "features": asdict(self.features),
             "stack": self.frontend.stack,
             "vocabulary": [vocabulary.kind, vocabulary.tokens],
