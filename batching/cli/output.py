@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from collections.abc import Iterable
 
-from .._commands import discard_output
-from .._commands import tell as tell
 from ..corpora import Corpus
+from ..corpora.errors import printable
+
+
+def tell(message: str) -> None:
+    """One line on standard error."""
+    if sys.stderr is not None:
+        print(printable(message), file=sys.stderr)
 
 
 def tell_source(corpus: Corpus) -> None:
@@ -34,3 +40,9 @@ def write(pieces: Iterable[str]) -> None:
             error.strerror = error.strerror or str(error)
             error.filename = "standard output"
         raise
+
+
+def discard_output() -> None:
+    """Give up what standard output holds, or Python tries to flush it on exit, and complains."""
+    if sys.__stdout__ is not None and sys.__stdout__ is sys.stdout:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
@@ -23,14 +22,16 @@ def batch_lines(batches: Iterable[list[int]], ids: Sequence[str]) -> Iterator[st
     return (json.dumps([ids[index] for index in batch]) + "\n" for batch in batches)
 
 
-def read_epochs(paths: Iterable[str | os.PathLike[str]], ids: Sequence[str]) -> list[Epoch]:
+def read_epochs(
+    paths: Iterable[str | os.PathLike[str]], ids: Sequence[str], encoding: str | None = None
+) -> list[Epoch]:
     """The epochs in some files, as indices into ``ids``. A file holds one or several."""
     places = {name: place for place, name in enumerate(ids)}
     # A bare number is an id where ids are numbers. Otherwise it can only be a position.
     numbered = any(name.isdigit() for name in ids)
     epochs = []
     for path in paths:
-        entries = _entries(TextFile(Path(path), None, warnings.warn))
+        entries = _entries(TextFile(Path(path), encoding))
         batches = [_batch(names, f"{path}, {place}", places, numbered) for place, names in entries]
         if not batches:
             raise CorpusError(f"{path}: no batches; expected {_FORMAT}")

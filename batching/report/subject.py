@@ -70,6 +70,11 @@ class Subject:
         """The corpus's ids, or the positions of bare lengths."""
         return self.corpus.ids if self.corpus else list(map(str, range(self.count)))
 
+    @property
+    def encoding(self) -> str | None:
+        """The one that the user named for the corpus, which serves for files of batches too."""
+        return self.corpus._parts[0].options.encoding if self.corpus else None
+
     def budget_for(self, batch_size: int) -> float | None:
         """The budget under which sorted batches hold ``batch_size`` items on average, if any."""
         lengths = self.sizes

@@ -117,7 +117,7 @@ def try_batches(
 def _passes(given: Any, subject: Subject, epochs: int) -> Sequence[Epoch | Plan]:
     given = [given] if isinstance(given, str | os.PathLike) else given
     if isinstance(given, list | tuple) and all(isinstance(x, str | os.PathLike) for x in given):
-        return read_epochs(given, subject.ids) or [[]]
+        return read_epochs(given, subject.ids, subject.encoding) or [[]]
     if isinstance(given, BatchSampler):  # which must not move
         return [given.plan(epoch, all_ranks=True) for epoch in range(epochs)]
     passes = []

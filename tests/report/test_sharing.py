@@ -1,6 +1,8 @@
 """The files of `batching compare` are made to be sent to others."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -40,3 +42,19 @@ def test_the_terminal_still_names_the_bad_cell(outputs):
 def test_files_of_batches_with_one_base_name_stay_two_rows(outputs):
     rows = json.loads(outputs["json"])["strategies"]
     assert [row["strategy"] for row in rows] == ["random", "epoch.jsonl", "epoch.jsonl (2)"]
+
+
+@pytest.mark.slow
+def test_a_full_disk_names_the_file(tmp_path):
+    resource = pytest.importorskip("resource")
+    (tmp_path / "lengths.txt").write_text("1\n2\n3\n")
+    words = ["-B", "-m", "batching", "compare", "lengths.txt", "--strategy=random", "--html=a.html"]
+    done = subprocess.run(
+        [sys.executable, *words],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
+    )
+    assert done.stderr.splitlines()[-1] == "batching: error: a.html: File too large"
+    assert [path.name for path in tmp_path.iterdir()] == ["lengths.txt"]
