@@ -16,10 +16,11 @@ from .core.checks import check_int
 from .core.errors import Refusal
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
-from .loading.base import Upcoming, check_options
+from .loading.base import BaseLoader, check_options
 from .loading.fetch import SAMPLE_ITEMS, Entry, LoadResult
-from .loading.pickles import options_of
+from .loading.pickles import remember_call
 from .loading.planned import PlannedBatches, SamplerLoader
+from .loading.workers import PrefetchSampler
 from .meter.length_check import LengthCheck
 from .meter.lhotse import note_inputs
 from .meter.shapes import Measure, Shapes, collate_and_look, with_measure
@@ -30,25 +31,14 @@ from .torch.hooks import TorchHooks
 
 __all__ = ["CutSampler", "Loader"]
 
-# What every loader offers, and this one takes from its sampler.
-_SHARED_MEMBERS: tuple[str, ...] = (
-    "epoch",
-    "set_epoch",
-    "meter",
-    "indices",
-    "weight",
-    "ends_step",
-    "accumulate",
-)
-_SHARED_MEMBERS += ("skipped", "idle")
 _NO_MAP_WITH_SKIPS = (
     "skip_bad must know which item a cut is, and map may merge or reorder the cuts: give the "
     "transform to the dataset, as its cut_transforms"
 )
 
 
-class _CutSets(Upcoming):
-    """Gives each batch's cuts, and their indices unless a transform may have changed the cuts."""
+class _CutSets(PrefetchSampler):
+    """A batch's keys are its cuts, with their indices unless a transform may have changed them."""
 
     def __init__(self, cuts: list[Any], sampler: BatchSampler) -> None:
         super().__init__(sampler)
@@ -107,6 +97,15 @@ def _milliseconds(cut: Any) -> Any:
 class _PlannedCuts(PlannedBatches):
     upcoming: _CutSets
 
+    def load_state_dict(self, state: Mapping[str, Any], new_limits: bool) -> None:
+        if isinstance(state, Mapping) and "diagnostics" in state:
+            raise Refusal(
+                "the state comes from one of Lhotse's own samplers, whose batches were others",
+                "load the checkpoint without it, and go on from the start of its epoch with "
+                f"set_epoch({state.get('epoch', '...')})",
+            )
+        super().load_state_dict(state, new_limits)
+
 
 class CutSampler(SamplerLoader):
     """A sampler for Lhotse's datasets, which yields one ``CutSet`` per batch.
@@ -121,10 +120,9 @@ class CutSampler(SamplerLoader):
     """
 
     remaining_cuts = remaining_duration = None  # Lhotse's word for "not known"
-    _pass: Iterator[Any] | None = None
     _batches: _PlannedCuts
-    group: Any = None
 
+    @remember_call()
     def __init__(
         self,
         cuts: Iterable[Any],
@@ -153,6 +151,7 @@ class CutSampler(SamplerLoader):
         self.group = group
         self.num_cuts = len(cuts)
         self._has_loader = False
+        self._pass: Iterator[Any] | None = None
         self.diagnostics = SamplingDiagnostics()
 
     def map(self, fn: Callable[[Any], Any]) -> CutSampler:
@@ -175,16 +174,6 @@ class CutSampler(SamplerLoader):
         super().set_epoch(epoch)
         self.diagnostics.set_epoch(epoch)
 
-    def load_state_dict(self, state: Mapping[str, Any], *, new_limits: bool = False) -> None:
-        """Make the next pass continue where `state_dict` was called."""
-        if isinstance(state, Mapping) and "diagnostics" in state:
-            raise Refusal(
-                "the state is that of one of Lhotse's own samplers, whose batches were others",
-                "load the checkpoint without it, and go on from the start of its epoch with "
-                f"set_epoch({state.get('epoch', '...')})",
-            )
-        super().load_state_dict(state, new_limits=new_limits)
-
     def allow_iter_to_reset_state(self) -> None:
         """Do nothing. Lhotse calls it on the samplers within one of its own."""
 
@@ -199,13 +188,25 @@ class CutSampler(SamplerLoader):
         return cuts
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_pass": None}
+        # The call's own arguments may have been a lazy set, or a strategy without a position.
+        options = {"group": self.group, "counts": self._batches.counts}
+        return super().__getstate__() | {
+            "arguments": (self.dataset, self.sampler),
+            "options": options,
+        }
 
-    def _rebuild(self, fields: dict[str, Any]) -> None:
-        CutSampler.__init__(self, fields["dataset"], fields["sampler"], counts=fields["_counts"])
-        self._batches.upcoming.transforms = fields["_loaded"].transforms
-        self._has_loader = fields["_has_loader"]
-        self.diagnostics = fields["diagnostics"]
+    def _progress(self) -> dict[str, Any]:
+        return super()._progress() | {
+            "transforms": self._batches.upcoming.transforms,
+            "has_loader": self._has_loader,
+            "diagnostics": self.diagnostics,
+        }
+
+    def _restore_progress(self, progress: dict[str, Any]) -> None:
+        super()._restore_progress(progress)
+        self._batches.upcoming.transforms = list(progress["transforms"])
+        self._has_loader = progress["has_loader"]
+        self.diagnostics = progress["diagnostics"]
 
     def _cut_sets(self) -> Iterator[Any]:
         check_caller(sys._getframe(1), self.sampler.world_size)
@@ -216,7 +217,7 @@ class CutSampler(SamplerLoader):
             yield from super().__iter__()
 
 
-class Loader:
+class Loader(BaseLoader):
     """Loads a Lhotse dataset, and keeps the sampler's position exact while workers prefetch.
 
     Only this loader then moves the sampler: iterating that shows the next pass's cuts.
@@ -233,6 +234,7 @@ class Loader:
 
     batch_sampler = None  # Lightning reads it
 
+    @remember_call()
     def __init__(
         self,
         dataset: Any,
@@ -247,51 +249,34 @@ class Loader:
         if options.get("batch_size") is None:  # Lhotse's users are used to writing it
             options.pop("batch_size", None)
         check_options(options)
-        self.dataset = dataset
-        self.sampler = sampler
         batches = sampler._batches
+        super().__init__(dataset, batches, batches.hooks)
+        self.sampler = sampler
+        self._records = sampler._records  # so that the sampler knows the latest batch too
         if skip_bad and batches.upcoming.transforms:
             raise TypeError(_NO_MAP_WITH_SKIPS)
         self._skip_bad = check_int("skip_bad", skip_bad, 0)
         collate = with_measure(options.get("collate_fn") or default_convert, measure)
-        fetcher: Any = _CutFetcher(dataset, collate, bool(skip_bad))
-        options = fetcher_options(options)
-        self._loaded: Any = DataLoader(
-            fetcher, sampler=batches.upcoming, batch_size=None, **options
-        )
-        self._seeded = SeededLoader(self._loaded, batches.upcoming)
+        self._fetcher: Any = _CutFetcher(dataset, collate, bool(skip_bad))
+        options = fetcher_options(options) | {"sampler": batches.upcoming, "batch_size": None}
+        self._loaded = SeededLoader(DataLoader(self._fetcher, **options), batches.upcoming)
         self._take_over()
 
-    def __len__(self) -> int:
-        return len(self.sampler)
+    def set_epoch(self, epoch: int) -> None:
+        """Select the epoch of the next pass. A position loaded for that epoch stays."""
+        self.sampler.set_epoch(epoch)
 
     def __iter__(self) -> Iterator[Any]:
         self._take_over()
-        return SamplerLoader.__iter__(self.sampler)
+        return super().__iter__()
+
+    def _restore_progress(self, progress: dict[str, Any]) -> None:
+        """The sampler's pickle has restored it."""
 
     def _take_over(self) -> None:
-        """Be the one that loads the sampler's cuts. Another loader may have done so since."""
+        """Load the sampler's cuts from now on, in place of any other loader that has done so."""
         batches = self.sampler._batches
-        batches.loaded = self._seeded
-        batches.fetcher = self._loaded.dataset
+        batches.loaded = self._loaded
+        batches.fetcher = self._fetcher
         batches.skips.limit = self._skip_bad
         self.sampler._has_loader = True
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields)
-        if "_skip_bad" not in fields:  # its sampler's pickle is of version 1
-            options = options_of(self._loaded) | {"collate_fn": self._loaded.collate_fn}
-            Loader.__init__(self, self.dataset, self.sampler, **options)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _SHARED_MEMBERS:
-            return getattr(self.sampler, name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-
-    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
-        """The position after the latest batch, or after ``consumed`` batches of this pass."""
-        return self.sampler.state_dict(consumed)
-
-    def load_state_dict(self, state: dict[str, Any], *, new_limits: bool = False) -> None:
-        """Make the next pass continue where `state_dict` was called."""
-        self.sampler.load_state_dict(state, new_limits=new_limits)

@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import torch as plain
 from ..core.sampler import BatchSampler
+from ..loading.pickles import remember_call
 from .devices import naming_the_accumulation
 from .hooks import AcceleratorHooks
 
@@ -20,6 +21,7 @@ class Loader(plain.Loader):
         checkpoint: Register the position with ``accelerator.save_state`` and ``load_state``.
     """
 
+    @remember_call(checkpoint=False)  # a pickled accelerator has this loader registered
     def __init__(
         self,
         accelerator: Any,
@@ -29,9 +31,9 @@ class Loader(plain.Loader):
         checkpoint: bool = True,
         **options: Any,
     ) -> None:
-        self._hooks = AcceleratorHooks(accelerator)
+        hooks = AcceleratorHooks(accelerator)
         with naming_the_accumulation():
-            super().__init__(dataset, sampler, **options)
+            super().__init__(dataset, sampler, hooks=hooks, **options)
         if checkpoint:
             accelerator.register_for_checkpointing(self)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import torch as plain
 from ..core.sampler import BatchSampler
+from ..loading.pickles import remember_call
 from .sampler import SamplerHooks
 from .stream_hooks import StreamHooks
 
@@ -24,6 +25,7 @@ class Loader(plain.Loader):
             the items, or if ``training_step`` reads `weight` and so applies it.
     """
 
+    @remember_call()
     def __init__(
         self,
         trainer: Any,

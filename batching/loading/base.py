@@ -1,4 +1,4 @@
-"""The base of every loader. It joins a source of batches to the program that draws them."""
+"""The base class of all loaders: what a training loop can ask of the current batch and epoch."""
 
 from __future__ import annotations
 
@@ -6,71 +6,17 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, Protocol
 
-from ..core import internal
-from ..core.plan import Plan
-from ..core.sampler import BatchSampler
 from ..meter.loader import LoaderMeter
-from .faults import Fault
+from .bad_items import Fault, Skips
 from .hooks import BatchRecord, BatchRecords, TrainerHooks
-from .pickles import vars_of_a_subclass
-from .skips import Skips
-from .workers import Request, seed_of
+from .pickles import PickledAsCall
 
 _SAMPLERS_JOB = ("batch_size", "batch_sampler", "shuffle", "drop_last", "last_batch")
 REMEMBERED_BATCHES = 3  # a trainer may have drawn ahead
-_PICKLE_VERSION = 2
 
 
-class Upcoming:
-    """The batch sampler that a framework's loader gets. Drawing from it moves nothing.
-
-    Attributes:
-        run_seed: The seed from which each batch's follows; ``None`` without worker processes.
-    """
-
-    run_seed: int | None = None
-
-    def __init__(self, sampler: BatchSampler) -> None:
-        self._sampler = sampler
-        self.turns = slice(None)  # the batches to take, where ranks take turns at one sampler's
-
-    def __len__(self) -> int:
-        return len(range(len(self._sampler))[self.turns])
-
-    def __iter__(self) -> Iterator[Any]:
-        if self.run_seed is None:
-            return map(self.keys, self.plan())
-        return self._requests(self.plan(), self.position())
-
-    def position(self) -> tuple[int, int, int, int]:
-        """The rank, and the next pass's epoch, changes of hardware and finished batches."""
-        start = internal.position(self._sampler)
-        return self._sampler.rank, start.epoch, len(start.earlier), start.consumed
-
-    def resumes(self) -> bool:
-        """Whether the next pass starts within an epoch."""
-        start = internal.position(self._sampler)
-        return bool(start.consumed or start.earlier)
-
-    def _requests(self, plan: Plan, position: tuple[int, ...]) -> Iterator[Request]:
-        assert self.run_seed is not None
-        *epoch, consumed = position
-        for number, batch in enumerate(plan, consumed):
-            request = Request(self.keys(batch))
-            request.seed = seed_of(self.run_seed, *epoch, number, *batch)
-            yield request
-
-    def plan(self) -> Plan:
-        """This rank's batches in the next pass."""
-        return self._sampler.upcoming()[self.turns]
-
-    def keys(self, batch: list[int]) -> list[Any]:
-        """What a `Fetcher` loads these items from."""
-        return batch
-
-
-class Batches(Protocol):
-    """Where a loader's batches come from, and its position in them: a sampler, or a stream."""
+class BatchSource(Protocol):
+    """Where a loader's batches come from, and its position: a sampler's plan, or a stream."""
 
     skips: Skips
     needs_weights: bool
@@ -86,18 +32,21 @@ class Batches(Protocol):
     def load_state_dict(self, state: Mapping[str, Any], new_limits: bool) -> None: ...
     def __len__(self) -> int: ...
 
-    def turns(self, feed: BaseLoader) -> BatchRecords:
+    def progress(self) -> dict[str, Any]: ...
+    def restore_progress(self, progress: dict[str, Any]) -> None: ...
+
+    def records(self, loader: BaseLoader) -> BatchRecords:
         """One pass. The position moves by one batch for each that is drawn."""
 
 
-class BaseLoader:
-    """Hands out batches, and tells what the loop needs to know of the latest.
+class BaseLoader(PickledAsCall):
+    """Hands out a source's batches through a trainer's hooks, and remembers the latest records.
 
     Attributes:
         idle: The batches of the latest pass that this rank repeated with weight 0.
     """
 
-    def __init__(self, dataset: Any, batches: Batches, hooks: TrainerHooks) -> None:
+    def __init__(self, dataset: Any, batches: BatchSource, hooks: TrainerHooks) -> None:
         self.dataset = dataset
         self.idle = 0
         self._batches = batches
@@ -184,34 +133,23 @@ class BaseLoader:
             return iter(())
         return _Pass(self._deliver())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_version": _PICKLE_VERSION}
+    def _progress(self) -> dict[str, Any]:
+        return self._batches.progress()
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        version = fields.pop("_version", 1)
-        if version > _PICKLE_VERSION:
-            raise ValueError("a newer release pickled this loader: upgrade sequence-batching")
-        if version == _PICKLE_VERSION:
-            vars(self).update(fields)
-            return
-        self._rebuild(fields)
-        vars(self).update(vars_of_a_subclass(fields) | vars(self))
-
-    def _rebuild(self, fields: dict[str, Any]) -> None:
-        """Construct this loader from the attributes in a pickle of version 1."""
-        raise NotImplementedError
+    def _restore_progress(self, progress: dict[str, Any]) -> None:
+        self._batches.restore_progress(progress)
 
     def _deliver(self) -> Generator[BatchRecord | Fault, None, None]:
         # A generator, so the pass is chosen at its first batch: trainers set the epoch late.
         self._records.clear()
         self.idle = 0
         self._has_repeats = False
-        yield from self._hooks.deliver(self, self._noted(self._batches.turns(self)))
+        yield from self._hooks.deliver(self, self._remember(self._batches.records(self)))
         if self._has_repeats:
             self._check_weight_is_read()
 
-    def _noted(self, turns: BatchRecords) -> BatchRecords:
-        for record in turns:
+    def _remember(self, records: BatchRecords) -> BatchRecords:
+        for record in records:
             if isinstance(record, BatchRecord):
                 self._has_repeats |= record.any_rank_repeats
                 if self._has_repeats:
@@ -221,7 +159,7 @@ class BaseLoader:
             yield record
 
     def _latest_record(self, member: str = "") -> BatchRecord:
-        """That of the batch that the loop is working on."""
+        """The record of the batch being trained on; a trainer may have prefetched later ones."""
         if not self._records:
             raise RuntimeError(
                 f"loader.{member} is available only after the first batch, and the loader has "
@@ -236,7 +174,7 @@ class BaseLoader:
         return self._batches.needs_weights
 
     def _latest_padding(self) -> float:
-        """The share of padding in the latest batch. One that only repeats another has no data."""
+        """The share of padding in the latest batch. A repeated batch is all padding."""
         return self._batches.meter.latest_padding() if self._latest_record().size else 1.0
 
     def _check_weight_is_read(self) -> None:
@@ -257,15 +195,15 @@ class BaseLoader:
 class _Pass(Iterator[Any]):
     """A pass's batches. Unlike a generator, it goes on after it has raised an item's error."""
 
-    def __init__(self, turns: Generator[BatchRecord | Fault, None, None]) -> None:
-        self._records = turns
+    def __init__(self, records: Generator[BatchRecord | Fault, None, None]) -> None:
+        self._records = records
 
     def __next__(self) -> Any:
         record = next(self._records)
         if isinstance(record, Fault):
             raise record.take()
         batch = record.batch
-        record.batch = None  # the loader remembers the turn, and must not keep the tensors alive
+        record.batch = None  # the loader remembers the record, and must not keep the tensors alive
         return batch
 
     def close(self) -> None:

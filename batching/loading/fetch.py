@@ -1,6 +1,6 @@
-"""Loading and collating one batch, where that happens: in a worker or in the main process.
+"""Loading and collating one batch, in a worker or in the main process.
 
-Errors come back as values. One that passed through a framework's loader would end its pass, or
+Errors come back as values. An error raised through a framework's loader would end the pass, or
 cost the whole batch.
 """
 
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..meter.shapes import Shapes, collate_and_look
-from .faults import Fault, describe
+from .bad_items import Fault, describe
 from .workers import Request, seed_python_and_numpy
 
 _NAMED_ITEMS = 8  # of a batch that fails as a whole
@@ -26,9 +26,9 @@ class LoadResult:
     """What comes with a loaded batch. Pinning and moving to a device pass over it.
 
     Attributes:
-        shapes: Those of the batch, if there is one and they can be seen.
+        shapes: The shapes of the batch's tensors and items; ``None`` if there is no batch.
         bad: The items that were left out, by their places in the planned batch.
-        failure: What the loop is to get in place of the batch.
+        failure: The error that the loop gets in place of the batch.
     """
 
     shapes: Shapes | None = None
@@ -39,6 +39,11 @@ class LoadResult:
     def has_batch(self) -> bool:
         """Whether any item was loaded and collated."""
         return self.shapes is not None
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether all items were left out as bad."""
+        return self.shapes is None and self.failure is None
 
 
 Entry = tuple[Any, LoadResult]

@@ -20,7 +20,7 @@ from ..core.sampler import BatchSampler
 from ..strategies.bucket.shapes import FixedShapes
 from ..strategies.packed.rows import PackedRows
 from ..windows import map_fields
-from .faults import Fault
+from .bad_items import Fault
 
 Collate = Callable[..., Any]
 _MOST_PROBES = 1000  # items that fail, before the dataset is taken for broken

@@ -1,4 +1,4 @@
-"""What a loader asks of the program that draws its batches. Each trainer has a subclass."""
+"""The hooks through which a loader follows a trainer, and the record of one batch."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .faults import Fault
+from .bad_items import Fault
 
 
 @dataclass
@@ -14,12 +14,12 @@ class BatchRecord:
     """One batch on its way to the loop.
 
     Attributes:
-        batch: Until the loop has it.
+        batch: The collated batch, until the loop has received it.
         size: Its number of items; 0 if it only repeats another batch to keep step.
         share: Its count over the epoch's mean count in one rank's optimiser step.
         ends_step: Whether the optimiser steps after it.
         ends_epoch: Whether it is the pass's last.
-        indices: Its items, if they have an index.
+        indices: Its items' indices in the dataset; ``None`` for a stream.
         weighted: Whether the loop has read its weight, or a trainer has applied it.
         any_rank_repeats: Whether this rank or another only repeats a batch at this point.
     """
@@ -39,13 +39,11 @@ BatchRecords = Iterator[BatchRecord | Fault]
 
 
 class TrainerHooks:
-    """A loop of the user's own, in a process that knows of no others.
-
-    Where a method takes a ``feed``, that is the loader.
+    """The defaults suit a plain loop in one process. Each trainer's adapter has a subclass.
 
     Attributes:
-        draws_ahead: Whether the loop may not have begun on the latest batch that it has drawn.
-        needs_whole_steps: Whether an epoch's batches must be a multiple of its accumulation.
+        draws_ahead: Whether the trainer prefetches a batch before it trains on the previous one.
+        needs_whole_steps: Whether an epoch's batches must be a multiple of the accumulation.
     """
 
     draws_ahead = False
@@ -54,22 +52,22 @@ class TrainerHooks:
     # Ranks
 
     def ranks(self) -> tuple[int, int] | None:
-        """This process's data-parallel rank and the number of ranks, if it knows them."""
+        """This process's data-parallel rank and the number of ranks, if they are known."""
         return None
 
     def shares_a_model(self) -> bool:
-        """Whether several processes take each share of the batches."""
+        """Whether several processes get the same batches, as under tensor parallelism."""
         return False
 
     def may_be_uneven(self, batches: int) -> bool:
-        """Whether ranks that share so many batches do not wait for each other after each."""
+        """Whether the ranks may get unequal shares of so many batches, as they never wait."""
         return False
 
     def exchange(self, value: Any) -> list[Any] | None:
         """Every process's ``value``, or ``None`` if the others cannot be reached."""
         return None
 
-    def compare_ranks(self, feed: Any) -> None:
+    def compare_ranks(self, loader: Any) -> None:
         """Raise on every rank unless all have the same sampler."""
 
     def seed(self) -> int | None:
@@ -83,42 +81,42 @@ class TrainerHooks:
         return None
 
     def counts_batches(self) -> bool:
-        """Whether it finds its steps or its position by counting, and so needs every batch."""
+        """Whether the trainer finds its steps or position by counting, and so needs every batch."""
         return (self.accumulation() or 1) > 1
 
     def counted_before(self, batches: int, epoch_length: int) -> int:
-        """Its count of batches when the last so many ``batches`` of an epoch begin."""
+        """The trainer's count of batches when an epoch has only so many ``batches`` left."""
         return 0
 
     def check_steps(self) -> None:
-        """Raise if it does not step where the loader's ``weight`` and ``ends_step`` expect."""
+        """Raise if the trainer does not step where ``loader.ends_step`` says."""
 
     # A pass
 
     def is_ready(self) -> bool:
-        """Whether it wants batches, and is not only trying the loader out."""
+        """Whether the trainer wants batches, and is not only trying the loader out."""
         return True
 
-    def begin_pass(self, feed: Any) -> None:
+    def begin_pass(self, loader: Any) -> None:
         """The last chance to select an epoch or a position."""
 
-    def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
-        """The pass as the loop is to get it: moved to a device, say, or with the meter logged."""
-        return turns
+    def deliver(self, loader: Any, records: BatchRecords) -> BatchRecords:
+        """Wrap the pass, for example to move each batch to a device or to log the meter."""
+        return records
 
     def waiting(self) -> int:
-        """How many of the batches that it has drawn it has not yet begun on."""
+        """The number of batches that the trainer has prefetched and not begun to train on."""
         return 0
 
     # Checkpoints
 
     def trained(self) -> int | None:
-        """How many of this pass's batches it has finished, if that may not be all that it drew."""
+        """The number of this pass's batches that are trained on; ``None`` for all those drawn."""
         return None
 
     def saved(self) -> dict[str, Any] | None:
-        """The state to save in place of the loader's own, if it holds one."""
+        """The state to save in place of the loader's, if the hooks hold one."""
         return None
 
-    def restored(self, feed: Any, state: Mapping[str, Any]) -> None:
-        """Called when the loader has loaded ``state``, to bring its own counters into line."""
+    def restored(self, loader: Any, state: Mapping[str, Any]) -> None:
+        """Called when the loader has loaded ``state``, to correct the trainer's counters."""

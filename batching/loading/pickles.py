@@ -1,36 +1,85 @@
-"""Opening loaders' pickles of version 1, whose attributes were laid out otherwise.
-
-Such a loader is constructed anew from its arguments. Its position is in its sampler or stream, and
-its meter starts over.
-"""
+"""A loader's pickle holds its constructor's arguments, so its private parts are free to change."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-_OUR_FIELDS = {
-    *("indices", "group", "worker_init_fn", "_new_limits", "_counts", "_weights", "_meter"),
-    *("_size_check", "_compared", "_uneven", "_upcoming", "_loaded", "_options", "_accumulate"),
-    *("_count", "_warned", "_workers", "_start"),
-}
-_DATA_LOADER_OPTIONS = (
-    "num_workers",
-    "pin_memory",
-    "timeout",
-    "worker_init_fn",
-    "multiprocessing_context",
-    "generator",
-    "prefetch_factor",
-    "persistent_workers",
-)
+_VERSION = 3
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
 
-def vars_of_a_subclass(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The attributes that constructing the loader anew would not bring back."""
-    return {name: value for name, value in fields.items() if name not in _OUR_FIELDS}
+class _Call(NamedTuple):
+    kind: type
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+    attributes_made: set[str]
 
 
-def options_of(data_loader: Any) -> dict[str, Any]:
-    """The options that a PyTorch ``DataLoader`` was built with, but for its batches'."""
-    return {name: getattr(data_loader, name) for name in _DATA_LOADER_OPTIONS}
+def remember_call(**when_unpickled: Any) -> Callable[[Constructor], Constructor]:
+    """Decorate a loader's ``__init__``. The outermost decorated call is the one that is pickled.
+
+    Args:
+        when_unpickled: Options that replace the user's when the call is repeated.
+    """
+
+    def decorate(init: Constructor) -> Constructor:
+        @wraps(init)
+        def construct(self: Any, *arguments: Any, **options: Any) -> None:
+            before = set(vars(self))
+            init(self, *arguments, **options)
+            kind = next(k for k in type(self).__mro__ if vars(k).get("__init__") is construct)
+            made = {"_call", *vars(self)} - before
+            self._call = _Call(kind, arguments, options | when_unpickled, made)
+
+        return cast(Constructor, construct)
+
+    return decorate
+
+
+class PickledAsCall:
+    """Unpickling repeats the constructor's call, when the loader is first used.
+
+    No earlier time would do: a trainer refers back to its loader, and may still be empty.
+    """
+
+    _call: _Call
+
+    def _progress(self) -> dict[str, Any]:
+        """What the loader has learnt since that call, apart from its sampler's position."""
+        raise NotImplementedError
+
+    def _restore_progress(self, progress: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        call = self._call
+        return {
+            "_version": _VERSION,
+            "class": call.kind,
+            "arguments": call.arguments,
+            "options": call.options,
+            "progress": self._progress(),
+            "attributes": {k: v for k, v in vars(self).items() if k not in call.attributes_made},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.get("_version", 1)
+        if version > _VERSION:
+            raise ValueError("a newer release pickled this loader: upgrade sequence-batching")
+        if version < _VERSION:
+            from ..migrations.loader_pickles import rebuild
+
+            rebuild(self, state)
+            return
+        vars(self).update(state["attributes"], _unpickled=state)
+
+    if not TYPE_CHECKING:  # or type checkers would accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if "_unpickled" in vars(self) and not name.startswith("__"):
+                state = vars(self).pop("_unpickled")
+                state["class"].__init__(self, *state["arguments"], **state["options"])
+                self._restore_progress(state["progress"])
+            return object.__getattribute__(self, name)

@@ -7,7 +7,6 @@ loop has received.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,30 +21,23 @@ from ..core.state import Position
 from ..meter.length_check import LengthCheck
 from ..meter.planned import PlanMeter
 from ..strategies.steps import StepBatchSampler
-from .base import BaseLoader, Upcoming
+from .bad_items import Skips, load_skipped, save_skipped
+from .base import BaseLoader
 from .epoch import EpochIterator
 from .fetch import Entry
 from .hooks import BatchRecords, TrainerHooks
 from .joining import join, next_length
-from .skips import Skips, load_skipped, save_skipped
-from .steps import StepTable
-
-
-@dataclass
-class _Restored:
-    """What a loaded state holds beside the sampler's position, until its pass begins."""
-
-    epoch: int
-    skipped: dict[int, Exception]
+from .workers import PrefetchSampler
 
 
 class PlannedBatches:
     """Follows a sampler's plan through any framework's loader.
 
     Attributes:
-        upcoming: The batch sampler for that loader.
-        loaded: That loader. It gives an `Entry` for each batch of `upcoming`.
-        fetcher: What that loader loads from. Only ``skip_bad`` needs it.
+        upcoming: The batch sampler for the framework's loader.
+        loaded: The framework's loader. It gives an `Entry` for each batch of `upcoming`.
+        fetcher: The `Fetcher` that the framework's loader reads. Only ``skip_bad`` needs it.
+        counts: Each item's tokens or frames, if the loss is a mean over those.
         exact_cost: Prices the batches, if the loader itself pads them.
     """
 
@@ -63,7 +55,7 @@ class PlannedBatches:
         counts: Any = None,
         uneven: bool = False,
         skip_bad: int = 0,
-        upcoming: type[Upcoming] = Upcoming,
+        upcoming: type[PrefetchSampler] = PrefetchSampler,
     ) -> None:
         if not isinstance(sampler, BatchSampler):
             raise TypeError(f"sampler must be one of batching's, got {type(sampler).__name__}")
@@ -76,12 +68,11 @@ class PlannedBatches:
         self.meter = PlanMeter(sampler.lengths, internal.cost(sampler))
         self.length_check = LengthCheck(sampler, dataset.__getitem__)
         self._new_limits = new_limits
-        self._counts = as_counts(counts, sampler.lengths)
+        self.counts = as_counts(counts, sampler.lengths)
         sizes_vary = any(internal.cost(sampler).budgets) or isinstance(sampler, StepBatchSampler)
         self.needs_weights = sizes_vary or counts is not None
         self._uneven = uneven
-        self._restored: _Restored | None = None
-        self._skipped_in: int | None = None  # the epoch that `skips` is about
+        self._skips_epoch: int | None = None
         self._compared = False
         self._has_begun = False
         self._join(may_change=True)
@@ -104,7 +95,7 @@ class PlannedBatches:
         """The sampler's position, with the items that its epoch has skipped."""
         # A trainer's accumulation may already be that of the next epoch.
         self._join(may_change=not self._has_begun)
-        trained = self.hooks.trained() if consumed is None and not self._restored else None
+        trained = self.hooks.trained() if consumed is None else None
         if trained is not None:
             # A checkpoint written on an exception has one batch drawn but not trained on.
             consumed = max(0, min(internal.drawn(self.sampler), trained))
@@ -117,55 +108,54 @@ class PlannedBatches:
         """Make the next pass continue where `state_dict` was called."""
         self._join(may_change=True)
         self.sampler.load_state_dict(state, new_limits=new_limits or self._new_limits)
-        self._restored = _Restored(self.sampler.epoch, load_skipped(state))
+        self.restore_progress({**state, "epoch": self.sampler.epoch})
+
+    def progress(self) -> dict[str, Any]:
+        """For a pickle: the skipped items. The sampler's own pickle has the position."""
+        return {"epoch": self._skips_epoch} | save_skipped(self.skips.errors)
+
+    def restore_progress(self, progress: dict[str, Any]) -> None:
+        """Take over what `progress` gave."""
+        self.skips.errors = load_skipped(progress)
+        self._skips_epoch = progress["epoch"]
 
     def __len__(self) -> int:
         self._join(may_change=not self._has_begun)
         batches = next_length(self.sampler, self.hooks.accumulation())
-        return len(range(batches)[self.upcoming.turns])
+        return len(range(batches)[self.upcoming.rounds])
 
-    def turns(self, feed: BaseLoader) -> BatchRecords:
+    def records(self, loader: BaseLoader) -> BatchRecords:
         """One pass. The sampler moves by one batch for each that is drawn."""
-        table, start = self._begin_pass(feed)
-        self._has_begun = True
-        yield from EpochIterator(self, table, start, self.upcoming.turns).turns()
-
-    def fetch(self, indices: list[int]) -> Entry:
-        """Load any one batch in this process."""
-        return self.fetcher[self.upcoming.keys(indices)]
+        yield from self._begin_pass(loader)
 
     def waits_for_others(self) -> bool:
         """Whether other processes train in step with this one."""
         several = self.sampler.world_size > 1 or self.hooks.shares_a_model()
         return several and not self._may_be_uneven()
 
-    def _begin_pass(self, feed: BaseLoader) -> tuple[StepTable, int]:
-        """Settle which batches the pass takes; give their steps, and the round to start at."""
+    def _begin_pass(self, loader: BaseLoader) -> EpochIterator:
+        """Settle the ranks, the epoch and the position, which the trainer may have changed."""
         sampler = self.sampler
         self._join(may_change=True)
         self._check_dataset()
-        self.hooks.begin_pass(feed)
+        self.hooks.begin_pass(loader)
         if (sampler.world_size > 1 or self.hooks.shares_a_model()) and not self._compared:
-            self.hooks.compare_ranks(feed)
+            self.hooks.compare_ranks(loader)
             self._compared = True
 
-        # What came before a resume counts too, if it was batched the same way.
+        # The plan includes the batches before a resume, if the hardware was the same.
         position = internal.position(sampler)
         plan = internal.whole_stretch(sampler)
         plan = plan.in_steps(plan.world_size, self.accumulate, self.exact_cost)
 
         # A pass that goes on within an epoch keeps that epoch's count of skipped items.
-        goes_on = position.consumed or position.earlier
-        self.skips.errors = self._skipped_so_far(position.epoch) if goes_on else {}
-        self._skipped_in = position.epoch
-        self._restored = None
+        self.skips.errors = self._skipped_so_far(position.epoch) if self.upcoming.resumes() else {}
+        self._skips_epoch = position.epoch
         self.length_check.begin()
         whole_epoch = sampler.plan(position.epoch, all_ranks=True) if position.earlier else plan
         self._begin_metering(plan, whole_epoch, position)
-
-        rounds = len(plan) // plan.world_size
-        counted_before = self.hooks.counted_before(rounds, len(sampler))
-        return StepTable(plan, whole_epoch, self._counts, counted_before), position.consumed
+        self._has_begun = True
+        return EpochIterator(self, plan, whole_epoch, position.consumed)
 
     def _begin_metering(self, plan: Plan, whole_epoch: Plan, position: Position) -> None:
         skipped = list(self.skips.errors)
@@ -182,16 +172,15 @@ class PlannedBatches:
                 self.meter.lose(number - 1, skipped)
 
     def _skipped_so_far(self, epoch: int) -> dict[int, Exception]:
-        if self._restored:
-            return dict(self._restored.skipped) if self._restored.epoch == epoch else {}
-        return self.skips.errors if self._skipped_in == epoch else {}
+        return self.skips.errors if self._skips_epoch == epoch else {}
 
     def _may_be_uneven(self) -> bool:
         batches = len(self.sampler) * self.sampler.world_size
         return self._uneven or self.hooks.may_be_uneven(batches)
 
     def _join(self, may_change: bool) -> None:
-        if self.upcoming.turns.step:
+        """Give the sampler this process's rank and the trainer's accumulation."""
+        if self.upcoming.rounds.step:
             return
         hooks = self.hooks
         ranks = hooks.ranks()
@@ -202,7 +191,7 @@ class PlannedBatches:
                 raise
             if not self._may_be_uneven():
                 raise ValueError(f"{error}; for inference, give the loader uneven=True") from None
-            self.upcoming.turns = slice(ranks[0], None, ranks[1])
+            self.upcoming.rounds = slice(ranks[0], None, ranks[1])
 
     def _check_dataset(self) -> None:
         if not (hasattr(self.dataset, "__len__") and hasattr(self.dataset, "__getitem__")):

@@ -21,6 +21,7 @@ from ..core.sampler import BatchSampler
 from ..loading.fetch import Entry, LoadResult
 from ..loading.fitting import emptied
 from ..loading.hooks import TrainerHooks
+from ..loading.pickles import remember_call
 from ..loading.planned import PlannedBatches, SamplerLoader
 from ..strategies.bucket import BucketBatchSampler
 from ..strategies.bucket.shapes import FixedShapes, FixedWidths
@@ -65,6 +66,7 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
         counts: Each item's tokens or frames, if the loss is a mean over those; for `weight`.
     """
 
+    @remember_call()
     def __init__(
         self,
         dataset: Any,
@@ -158,15 +160,6 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
             return False
         saved = Cost.of(state["batch_size"], state["budget"], len(here.budgets))
         return saved != here and _with_keys(saved, here.budgets[0].widths) == here
-
-    def _rebuild(self, fields: dict[str, Any]) -> None:
-        batches = PlannedBatches(
-            fields["dataset"], fields["sampler"], TrainerHooks(), counts=fields["_counts"]
-        )
-        SamplerLoader.__init__(self, batches)
-        self._shapes = fields["_shapes"]
-        self.buckets = fields["buckets"]
-        self._price_by_keys()
 
     def _price_by_keys(self) -> None:
         """The keys decide every shape, so the meter need not read the tensors."""

@@ -13,17 +13,18 @@ from mxnet.gluon.data import DataLoader
 from mxnet.gluon.data.dataloader import default_batchify_fn, default_mp_batchify_fn
 
 from ..core.sampler import BatchSampler
-from ..loading.base import Upcoming, check_options
+from ..loading.base import check_options
 from ..loading.fetch import Fetcher
 from ..loading.fitting import fitted_collate
 from ..loading.hooks import TrainerHooks
-from ..loading.mxnet_private import loader_options
+from ..loading.pickles import remember_call
 from ..loading.planned import PlannedBatches, SamplerLoader
+from ..loading.workers import PrefetchSampler
 from ..meter.shapes import Measure, with_measure
 from .collate import pack_collate, pad_collate
 
 
-class _OneKeyABatch(Upcoming):
+class _OneKeyABatch(PrefetchSampler):
     """Gluon loads key by key. With a whole batch as its one key, the fetcher gets them together."""
 
     def __iter__(self) -> Iterator[Any]:
@@ -57,6 +58,7 @@ class Loader(SamplerLoader):
             `pack_collate`, with the sampler's rounding, fixed shapes or rows.
     """
 
+    @remember_call()
     def __init__(
         self,
         dataset: Any,
@@ -87,11 +89,3 @@ class Loader(SamplerLoader):
             batches.upcoming.run_seed = _numpy_seed()
         batches.loaded = DataLoader(fetcher, batch_sampler=batches.upcoming, **options)
         super().__init__(batches)
-
-    def _rebuild(self, fields: dict[str, Any]) -> None:
-        # One with workers could not be pickled.
-        options = loader_options(fields["_loaded"])
-        options["batchify_fn"] = options["batchify_fn"].collate
-        Loader.__init__(
-            self, fields["dataset"], fields["sampler"], counts=fields["_counts"], **options
-        )

@@ -86,7 +86,9 @@ def check_ranks(sampler: Any, group: Any = None) -> None:
         return
     # One share for all processes is right if a loader or the user chose it, as under tensor
     # parallelism. By default it means that the sampler was never given a rank.
-    in_loader, sampler = hasattr(sampler, "sampler"), getattr(sampler, "sampler", sampler)
+    in_loader = hasattr(sampler, "sampler")
+    while hasattr(sampler, "sampler"):  # Lhotse's loader has a CutSampler in between
+        sampler = sampler.sampler
     unranked = not in_loader and isinstance(internal.options(sampler)[1].world_size, NotGiven)
     found = gather((sampler.rank, {**sampler.state_dict(), "next epoch": sampler.epoch}), group)
     first = found[0][1]

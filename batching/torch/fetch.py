@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, get_worker_info
 
-from ..loading.base import Upcoming
 from ..loading.fetch import Entry, Fetcher, outline_of
-from ..loading.workers import seed_of
+from ..loading.workers import PrefetchSampler
 from ..meter.shapes import Shapes, collate_and_look
 
 
@@ -65,7 +64,7 @@ class SeededLoader:
         upcoming: Its sampler.
     """
 
-    def __init__(self, data_loader: Any, upcoming: Upcoming) -> None:
+    def __init__(self, data_loader: Any, upcoming: PrefetchSampler) -> None:
         self._data_loader = data_loader
         self._upcoming = upcoming
         self._generator = data_loader.generator or torch.default_generator
@@ -73,14 +72,13 @@ class SeededLoader:
 
     def __iter__(self) -> Iterator[Entry]:
         loader = self._data_loader
-        position = self._upcoming.position()
+        self._upcoming.run_seed = None
         if not self._upcoming.resumes():
             # A DataLoader draws one number in each epoch, and dropout depends on that.
             torch.empty((), dtype=torch.int64).random_(generator=self._generator)
-        run_seed = self._generator.initial_seed()
-        self._upcoming.run_seed = run_seed if loader.num_workers else None
         if loader.num_workers:
-            loader.generator.manual_seed(seed_of(run_seed, *position))
+            self._upcoming.run_seed = self._generator.initial_seed()
+            loader.generator.manual_seed(self._upcoming.pass_seed())
         elif type(loader) is DataLoader and not loader.pin_memory:
             # It would only call the fetcher, which adds a tenth to a batch of features in memory.
             return map(loader.dataset.__getitem__, self._upcoming)

@@ -33,6 +33,6 @@ class TorchHooks(TrainerHooks):
             return None
         return gather(value, cpu_group(self.group))
 
-    def compare_ranks(self, feed: BaseLoader) -> None:
+    def compare_ranks(self, loader: BaseLoader) -> None:
         """Raise on every rank unless all have the same sampler."""
-        check_ranks(feed, self.group)
+        check_ranks(loader, self.group)

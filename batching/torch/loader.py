@@ -8,10 +8,11 @@ from typing import Any
 from torch.utils.data import DataLoader, default_collate
 
 from ..core.sampler import BatchSampler
-from ..loading.base import BaseLoader, Upcoming, check_options
+from ..loading.base import BaseLoader, check_options
 from ..loading.fitting import fitted_collate
-from ..loading.pickles import options_of
+from ..loading.pickles import remember_call
 from ..loading.planned import PlannedBatches
+from ..loading.workers import PrefetchSampler
 from ..meter.shapes import Measure, with_measure
 from .collate import pack_collate, pad_collate
 from .fetch import BulkFetcher, SeededLoader, TorchFetcher, WorkerStart, fetcher_options
@@ -72,11 +73,12 @@ class Loader(BaseLoader):
     sampler: BatchSampler
     __len__ = _UnlessStream(BaseLoader.__len__)
 
-    _hooks: TorchHooks  # an adapter sets its own before it calls this class's constructor
+    _hooks: TorchHooks
     _batches: PlannedBatches | StreamedBatches
     _loaded: Any  # the DataLoader over a sampler's batches
-    _upcoming_type = Upcoming
+    _upcoming_type = PrefetchSampler
 
+    @remember_call()
     def __init__(
         self,
         dataset: Any,
@@ -92,7 +94,7 @@ class Loader(BaseLoader):
         measure: Measure | None = None,
         **options: Any,
     ) -> None:
-        hooks = hooks or vars(self).get("_hooks") or TorchHooks()
+        hooks = hooks or TorchHooks()
         hooks.group = group
         if isinstance(dataset, BatchedStream):
             _check_for_a_stream(sampler, new_limits=new_limits, uneven=uneven)
@@ -118,7 +120,8 @@ class Loader(BaseLoader):
         if "collate_fn" not in options:
             options["collate_fn"] = fitted_collate(pad_collate, pack_collate, dataset, sampler)
         collate = with_measure(options["collate_fn"] or default_collate, measure)
-        fetcher = self._fetcher(dataset, collate, bool(skip_bad))
+        fetcher_type = BulkFetcher if getattr(dataset, "__getitems__", None) else TorchFetcher
+        fetcher = fetcher_type(dataset, collate, bool(skip_bad))
         batches.fetcher = fetcher
         batches.loaded = self._open(fetcher, batches.upcoming, fetcher_options(options))
         self.sampler = sampler
@@ -136,39 +139,17 @@ class Loader(BaseLoader):
     @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
         """The `DataLoader`'s ``worker_init_fn``. Lightning seeds workers by setting it."""
-        if isinstance(self._batches, StreamedBatches):
-            return self._batches.options.get("worker_init_fn")
-        return self._loaded.worker_init_fn.then
+        return self._call.options.get("worker_init_fn")
 
     @worker_init_fn.setter
     def worker_init_fn(self, function: Callable[[int], None] | None) -> None:
+        self._call.options["worker_init_fn"] = function
         if isinstance(self._batches, StreamedBatches):
             self._batches.options["worker_init_fn"] = function
         else:
             self._loaded.worker_init_fn = WorkerStart(function)
 
-    def _rebuild(self, fields: dict[str, Any]) -> None:
-        if "_trainer" in fields or "_accelerator" in fields:
-            raise ValueError(
-                "an earlier release pickled this loader together with its trainer: build a new "
-                "one, and resume from the trainer's checkpoint"
-            )
-        if isinstance(fields["dataset"], BatchedStream):
-            options = fields["_options"] | {"worker_init_fn": fields["worker_init_fn"]}
-            options |= {"accumulate": fields["_accumulate"], "counts": fields["_count"]}
-        else:
-            options = options_of(fields["_loaded"])
-            options["collate_fn"] = fields["_loaded"].collate_fn.collate
-            options |= {name: fields[f"_{name}"] for name in ("new_limits", "counts", "uneven")}
-        Loader.__init__(self, fields["dataset"], fields.get("sampler"), **options)
-        if isinstance(self._batches, StreamedBatches):
-            self._batches.restored = fields.pop("_restored")
-
-    def _fetcher(self, dataset: Any, collate: Callable[[Any], Any], skip: bool) -> TorchFetcher:
-        in_bulk = getattr(dataset, "__getitems__", None)
-        return (BulkFetcher if in_bulk else TorchFetcher)(dataset, collate, skip)
-
-    def _open(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
+    def _open(self, fetcher: Any, upcoming: PrefetchSampler, options: dict[str, Any]) -> Any:
         self._loaded = DataLoader(fetcher, batch_sampler=upcoming, **options)
         return SeededLoader(self._loaded, upcoming)
 

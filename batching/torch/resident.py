@@ -20,6 +20,7 @@ from ..core.checks import as_array, check_int, check_number
 from ..core.item_trials import random_item_error, same_item, tried_indices
 from ..core.sampler import BatchSampler
 from ..loading.fetch import Entry, LoadResult
+from ..loading.pickles import remember_call
 from ..loading.planned import PlannedBatches, SamplerLoader
 from ..meter.length_check import LengthCheck
 from ..meter.shapes import Shapes
@@ -223,6 +224,7 @@ class ResidentLoader:
 
 
 class _RankedLoader(SamplerLoader):
+    @remember_call()
     def __init__(
         self,
         store: ResidentStore,
@@ -239,10 +241,6 @@ class _RankedLoader(SamplerLoader):
         self.store = store
         self.batch_sampler = sampler
         self.group = group
-
-    def _rebuild(self, fields: dict[str, Any]) -> None:
-        options = {name: fields[f"_{name}"] for name in ("new_limits", "counts")}
-        _RankedLoader.__init__(self, fields["store"], fields["sampler"], **options)
 
 
 @dataclass(frozen=True)

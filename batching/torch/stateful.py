@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..loading.base import Upcoming
+from ..core.sampler import BatchSampler
 from ..loading.fetch import Entry
 from ..loading.hooks import BatchRecords
+from ..loading.pickles import remember_call
+from ..loading.workers import PrefetchSampler
 from .fetch import SeededLoader, TorchFetcher
 from .loader import Loader
 from .stream import BatchedStream
@@ -15,7 +17,7 @@ from .stream import BatchedStream
 _FORMAT = 1
 
 
-class _Positioned(Upcoming):
+class _Positioned(PrefetchSampler):
     """Having these two methods stops torchdata from skipping batches a second time."""
 
     def state_dict(self) -> dict[str, Any]:
@@ -46,13 +48,13 @@ class StatefulLoader(Loader):
     """A `Loader` around torchdata's ``StatefulDataLoader``.
 
     Its state also holds that of the dataset in each worker, which differs between ranks and
-    needs the same ``num_workers`` on resuming. Takes the arguments of `Loader`. On a stream it is
-    the same as that, which keeps the state of a source in each worker already.
+    needs the same ``num_workers`` on resuming. Takes the arguments of `Loader`. On a stream it
+    equals a `Loader`, which already keeps the source's state in each worker.
     """
 
     _upcoming_type = _Positioned
-    _started = False
-    _restored: Any = None
+    _started: bool  # whether torchdata has begun a pass since the latest load
+    _restored: Any  # torchdata's part of a loaded state, until its pass is under way
 
     def state_dict(self) -> dict[str, Any]:  # type: ignore[override]
         """The position after the latest batch, and torchdata's state."""
@@ -76,16 +78,24 @@ class StatefulLoader(Loader):
         self._started = False
         self._restored = state["torchdata"]
 
-    def _rebuild(self, fields: dict[str, Any]) -> None:
-        super()._rebuild(fields)
-        if fields.get("_restored") and not fields.get("_started"):
-            self._loaded.load_state_dict(fields["_restored"])
+    @remember_call()
+    def __init__(self, dataset: Any, sampler: BatchSampler | None = None, **options: Any) -> None:
+        self._started = False
+        self._restored = None
+        super().__init__(dataset, sampler, **options)
 
-    def _noted(self, turns: BatchRecords) -> Iterator[Any]:
+    def _progress(self) -> dict[str, Any]:
+        return super()._progress() | {"torchdata": self._restored}
+
+    def _restore_progress(self, progress: dict[str, Any]) -> None:
+        super()._restore_progress(progress)
+        self._restored = progress["torchdata"]
+
+    def _remember(self, records: BatchRecords) -> Iterator[Any]:
         if self._restored:
             self._loaded.load_state_dict(self._restored)
         try:
-            for number, record in enumerate(super()._noted(turns)):
+            for number, record in enumerate(super()._remember(records)):
                 self._started = True
                 if number or getattr(record, "ends_epoch", False):
                     self._restored = None
@@ -95,7 +105,7 @@ class StatefulLoader(Loader):
             if self._restored:  # the pass was only a look at its first batch
                 self._started = False
 
-    def _open(self, fetcher: Any, upcoming: Upcoming, options: dict[str, Any]) -> Any:
+    def _open(self, fetcher: Any, upcoming: PrefetchSampler, options: dict[str, Any]) -> Any:
         from torchdata.stateful_dataloader import StatefulDataLoader
 
         if hasattr(fetcher.dataset, "state_dict") and hasattr(fetcher.dataset, "load_state_dict"):

@@ -45,7 +45,7 @@ class TrainLoader(accelerate.Loader):
     )
 
     def __init__(self, trainer: Any, dataset: Any, **options: Any) -> None:
-        self._hooks = _TransformersHooks(trainer)
+        options["hooks"] = _TransformersHooks(trainer)
         sampler = trainer.batch_sampler
         with naming_the_accumulation():
             plain.Loader.__init__(self, dataset, sampler, skip_bad=trainer.skip_bad, **options)

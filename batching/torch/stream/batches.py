@@ -13,12 +13,11 @@ from typing import Any
 from ...core import pairs
 from ...core.checks import check_int
 from ...core.errors import differences
+from ...loading.bad_items import Fault, Skips
 from ...loading.base import REMEMBERED_BATCHES, BaseLoader, check_options
-from ...loading.faults import Fault
 from ...loading.fetch import copy_of
 from ...loading.fitting import check_padded
 from ...loading.hooks import BatchRecord, BatchRecords
-from ...loading.skips import Skips
 from ...meter.shapes import Measure, with_measure
 from ...stream.batcher import Length, as_getter
 from ..collate import pad_collate
@@ -109,15 +108,23 @@ class StreamedBatches:
         """Make the next pass continue where `state_dict` was called."""
         if new_limits:
             raise TypeError("a stream resumes only under its old limits: leave out new_limits")
-        self.restored = LoaderPosition.load(state, self._identity())
-        self._next_mean_count = MeanCount(previous=self.restored.mean_count.previous)
+        self.restore_progress(state)
         self._end_pass()
-        self.set_epoch(self.restored.epoch)
+        self.set_epoch(state["epoch"])
 
     def __len__(self) -> int:
         raise TypeError("a stream has no len(): schedule by steps")
 
-    def turns(self, feed: BaseLoader) -> BatchRecords:
+    def progress(self) -> dict[str, Any]:
+        """For a pickle: where the next pass starts."""
+        return self._upcoming().save(self._identity())
+
+    def restore_progress(self, progress: Mapping[str, Any]) -> None:
+        """Take over what `progress` gave. The stream's own pickle has the epoch."""
+        self.restored = LoaderPosition.load(progress, self._identity())
+        self._next_mean_count = MeanCount(previous=self.restored.mean_count.previous)
+
+    def records(self, loader: BaseLoader) -> BatchRecords:
         """One pass, with repeats on this rank until the last rank has run out."""
         self._end_pass()
         if self._stream._has_loaded_position:
@@ -125,7 +132,7 @@ class StreamedBatches:
                 "a position was loaded into the stream, but the Loader keeps its own: save and "
                 "load the Loader's state instead"
             )
-        self._hooks.begin_pass(feed)
+        self._hooks.begin_pass(loader)
         start = self._upcoming()
         self._start = start
         self._after.clear()
@@ -135,7 +142,7 @@ class StreamedBatches:
         self.meter.begin()
         self.meter.skipped = len(start.skipped) if self.skips.limit else None
 
-        self._pass = current = self._deal(start)
+        self._pass = current = self._read_steps(start)
         try:
             yield from current
         except GeneratorExit:
@@ -154,7 +161,7 @@ class StreamedBatches:
             self._stream._epochs.take(0, self._worker_count)  # on behalf of all workers
         self._is_a_look = False
 
-    def _deal(self, position: LoaderPosition) -> Generator[BatchRecord | Fault, None, None]:
+    def _read_steps(self, position: LoaderPosition) -> Generator[BatchRecord | Fault, None, None]:
         rank, world_size = self._ranks()
         accumulate = self.accumulate
         processes = self._find_ranks(position)
@@ -172,19 +179,19 @@ class StreamedBatches:
         while more:
             step = reader.next_step(accumulate - position.consumed % accumulate)
             more = step.more
-            faults = (f for each in step.receipts() for _, f in sorted(each.note.bad.items()))
+            faults = (f for each in step.receipts() for _, f in sorted(each.result.bad.items()))
             self.skips.check_room(dict(enumerate(faults, len(self.skips.errors))))
-            position = yield from self._deal_step(step, position, rank, reader, accumulate)
+            position = yield from self._records_of(step, position, rank, reader, accumulate)
 
-    def _deal_step(
+    def _records_of(
         self, step: Step, position: LoaderPosition, rank: int, reader: StepReader, accumulate: int
     ) -> Generator[BatchRecord | Fault, None, LoaderPosition]:
         given = [n for n, each in enumerate(step.rounds) if _gives(each[rank], reader.can_repeat)]
         for number, receipts in enumerate(step.rounds):
             own = receipts[rank]
-            if own and own.note.failure:
+            if own and own.result.failure:
                 # A state saved on the error still has the batch ahead.
-                yield own.note.failure
+                yield own.result.failure
             self._count_round(receipts, rank, ends_step=number + 1 == len(step.rounds))
             position = position.after(receipts, self._worker_count)
             if number not in given:
@@ -215,7 +222,7 @@ class StreamedBatches:
     def _count_round(self, receipts: list[Receipt | None], own_rank: int, ends_step: bool) -> None:
         self.meter.add_round(receipts, own_rank, ends_step)
         for rank, receipt in enumerate(receipts):
-            for _, fault in sorted(receipt.note.bad.items()) if receipt else ():
+            for _, fault in sorted(receipt.result.bad.items()) if receipt else ():
                 self.skips.add(len(self.skips.errors), fault, own=rank == own_rank)
                 self.meter.skipped = len(self.skips.errors)
 
@@ -281,6 +288,6 @@ class StreamedBatches:
 
 def _gives(receipt: Receipt | None, can_repeat: bool) -> bool:
     """Whether a rank gives its loop a batch in a round for which it has this receipt."""
-    if receipt and receipt.note.failure:
+    if receipt and receipt.result.failure:
         return False
     return can_repeat or bool(receipt and len(receipt.lengths))

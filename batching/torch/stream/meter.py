@@ -45,9 +45,9 @@ class StreamMeter(LoaderMeter):
     def add_round(self, by_rank: list[Receipt | None], own: int, ends_step: bool) -> None:
         """Count one batch on each rank, of which this process is ``own``."""
         for rank, receipt in enumerate(by_rank):
-            if receipt and receipt.note.shapes:
+            if receipt and receipt.result.shapes:
                 by_column = [column.tolist() for column in columns(receipt.lengths)]
-                reading = self._read(by_column, receipt.note.shapes, self._cost, rank == own)
+                reading = self._read(by_column, receipt.result.shapes, self._cost, rank == own)
                 place = (self._rounds, self._optimiser_steps, rank)
                 self._seen.append(_Seen(*place, receipt.lengths, reading))
         self._rounds += 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...loading.skips import load_skipped, save_skipped
+from ...loading.bad_items import load_skipped, save_skipped
 from ...stream.reading import Position
 from ...stream.state import (
     VERSION,
@@ -76,7 +76,7 @@ class LoaderPosition(NamedTuple):
             if receipt:
                 ranks[rank] = ranks[rank].after(receipt)
                 mean_count = mean_count.after(receipt)
-                skipped += tuple(fault.error for _, fault in sorted(receipt.note.bad.items()))
+                skipped += tuple(fault.error for _, fault in sorted(receipt.result.bad.items()))
         return LoaderPosition(self.epoch, self.consumed + 1, tuple(ranks), skipped, mean_count)
 
     def save(self, options: dict[str, Any]) -> dict[str, Any]:

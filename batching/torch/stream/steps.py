@@ -18,7 +18,7 @@ class Step(NamedTuple):
     """The batches of one optimiser step.
 
     Attributes:
-        batches: This rank's.
+        batches: This rank's batches.
         rounds: The receipts of every rank's batch in each round; ``None`` where a rank has ended.
         more: Whether any rank has batches left.
     """
@@ -28,7 +28,7 @@ class Step(NamedTuple):
     more: bool
 
     def receipts(self) -> Iterator[Receipt]:
-        """Those of all its batches."""
+        """The receipts of all the step's batches."""
         return (receipt for receipts in self.rounds for receipt in receipts if receipt)
 
 
@@ -42,9 +42,9 @@ class StepReader:
     """Draws this rank's batches step by step, and keeps one to repeat when it has none.
 
     Args:
-        loaded: This rank's batches.
+        loaded: This rank's batches, each with its receipt.
         host: Reaches the other processes.
-        processes: One for each rank.
+        processes: For each rank, the number of one process that has that rank.
         repeats: Whether a rank without items needs a batch all the same.
     """
 

@@ -36,10 +36,10 @@ class Receipt(NamedTuple):
 
     Attributes:
         worker: The number of the worker that made it.
-        position: That worker's, after it.
-        lengths: Its items'. There are none if all were bad.
-        loss_terms: What its loss is a mean over: its items, or their tokens or frames.
-        note: Its shapes, and its bad items.
+        position: That worker's position after the batch.
+        lengths: The lengths of its sound items.
+        loss_terms: The number of terms in its mean loss: its items, or their tokens or frames.
+        result: Its shapes, and its bad items.
         buffer_totals: With a buffer's first batch, the buffer's loss terms and number of batches.
     """
 
@@ -47,7 +47,7 @@ class Receipt(NamedTuple):
     position: Position
     lengths: Floats
     loss_terms: float
-    note: LoadResult
+    result: LoadResult
     buffer_totals: tuple[float, int]
 
 
@@ -93,10 +93,12 @@ class _Collated(IterableDataset[Any]):
     def _entry(self, worker: int, batch: Batch) -> tuple[Any, _Unpinned]:
         items, lengths, position = batch.items, batch.lengths, batch.position
         totals = self._totals(batch.buffer or [])
-        collated, note = self._collate(worker, batch)
-        sound = [n for n in range(len(items)) if n not in note.bad] if note.has_batch else []
+        collated, result = self._collate(worker, batch)
+        sound = [n for n in range(len(items)) if n not in result.bad] if result.has_batch else []
         terms = sum(self._count(items[n]) for n in sound) if self._count else len(sound)
-        receipt = Receipt(worker, position, as_lengths(lengths)[sound], float(terms), note, totals)
+        receipt = Receipt(
+            worker, position, as_lengths(lengths)[sound], float(terms), result, totals
+        )
         return collated, _Unpinned(receipt)
 
     def _collate(self, worker: int, batch: Batch) -> Entry:
@@ -165,7 +167,7 @@ class _Unpinned:
 def check_loader_options(stream: BatchedStream, options: dict[str, Any]) -> None:
     """Let ``DataLoader`` refuse what it will not take, before the ranks' first batch."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the one that is used will warn
+        warnings.simplefilter("ignore")  # the DataLoader that is used will warn
         DataLoader(stream, batch_size=None, **options)
 
 

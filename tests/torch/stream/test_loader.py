@@ -189,11 +189,10 @@ def test_it_is_a_loader_without_a_length():
     class Mine(Loader):
         pass
 
-    released_class = need("batching.torch.stream.loader").StreamLoader
-    for kind in Loader, Mine, released_class:
+    for kind in Loader, Mine:
         loader = kind(make(), collate_fn=list)
         assert isinstance(loader, kind) and isinstance(loader, Loader) and loader
-        assert isinstance(loader, released_class) and not hasattr(loader, "__len__")
+        assert not hasattr(loader, "__len__")
         assert len(flat(ids(loader))) == len(ITEMS) and loader.idle == 0
         with pytest.raises(TypeError, match="has no len"):
             len(loader)
