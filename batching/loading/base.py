@@ -82,7 +82,6 @@ class BaseLoader(PickledAsCall):
         the others.
         """
         record = self._latest_record("weight")
-        self._hooks.check_steps()
         record.weighted = True
         return record.share * (self._hooks.accumulation() or 1)
 

@@ -5,6 +5,7 @@ A round is one batch on each rank, and an optimiser step is ``plan.accumulate`` 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
@@ -53,9 +54,8 @@ class EpochIterator:
         self._rank = source.sampler.rank
         self._rounds = range(start, len(plan) // plan.world_size)
         self._own_rounds = self._rounds[source.upcoming.rounds]
-        self._mean_step_count = (
-            self._count(whole_epoch.indices) * plan.accumulate / len(whole_epoch)
-        )
+        steps = math.ceil(len(whole_epoch) / (plan.world_size * plan.accumulate))
+        self._mean_step_count = self._count(whole_epoch.indices) / (steps * plan.world_size)
         self._entries: Iterator[Entry] = iter(source.loaded)
         self._positions = iter(source.sampler)
         self._waits = source.waits_for_others()
