@@ -3,7 +3,8 @@
     python examples/finetune_wav2vec2.py AN4_FOLDER
     torchrun --nproc-per-node 2 examples/finetune_wav2vec2.py AN4_FOLDER
 
-Run it again to resume, also with another --budget or number of processes.
+Run it again to resume, also with another --budget or number of processes. A --baseline run has a
+folder of its own within --output.
 """
 
 import argparse
@@ -32,7 +33,10 @@ parser.add_argument("--batch-size", type=int, default=8, help="of the baseline")
 options = parser.parse_args()
 
 transformers.set_seed(0)
-os.makedirs(options.output, exist_ok=True)
+output = options.output
+if options.baseline:
+    output = os.path.join(output, f"{options.baseline}-{options.batch_size}")
+os.makedirs(output, exist_ok=True)
 processor = transformers.AutoProcessor.from_pretrained(options.model)
 model = transformers.AutoModelForCTC.from_pretrained(options.model, ctc_loss_reduction="mean")
 model.freeze_feature_encoder()
@@ -73,12 +77,13 @@ settings = {
     "per_device_train_batch_size": options.batch_size,
     "per_device_eval_batch_size": options.batch_size,
     "report_to": [],
+    "seed": 0,
 }
 if options.baseline == "group_by_length":
     settings["train_sampling_strategy"] = "group_by_length"  # its name in recent releases
 parts = {
     "model": model,
-    "args": transformers.TrainingArguments(options.output, **settings),
+    "args": transformers.TrainingArguments(output, **settings),
     "data_collator": collate,
     "train_dataset": train_set,
     "eval_dataset": test_set,
@@ -90,8 +95,8 @@ if options.baseline:
     trainer = transformers.Trainer(**parts)
 else:
     seconds = [len(item["input_values"]) / 16000 for item in train_set]
-    sampler = batching.AutoBatchSampler(seconds, budget=options.budget, spread=True, seed=0)
+    sampler = batching.AutoBatchSampler(seconds, budget=options.budget)
     trainer = Trainer(**parts, batch_sampler=sampler)
 
-trainer.train(resume_from_checkpoint=get_last_checkpoint(options.output))
+trainer.train(resume_from_checkpoint=get_last_checkpoint(output))
 print(f"word error rate {trainer.evaluate()['eval_wer']:.1%}")

@@ -2,7 +2,8 @@
 
     python examples/transcribe.py AN4_FOLDER --split test > hypotheses.tsv
 
-The default model reads its padding, so a clip's text may depend on the others in its batch.
+A model that reads its padding, as the default one does, gets one clip at a time, so that no text
+depends on the other clips. Models that take an attention mask usually get full batches.
 """
 
 import argparse
@@ -14,7 +15,6 @@ import transformers
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 import batching
-from batching.torch import pad_collate
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("corpus", help="a folder of audio, or any corpus that read_corpus knows")
@@ -33,30 +33,38 @@ model = transformers.AutoModelForCTC.from_pretrained(options.model).to(device).e
 corpus = batching.read_corpus(options.corpus, split=options.split, sample_rate=16000)
 corpus = corpus.select(range(0, len(corpus), options.every))
 
+
+def logits_of(indices: list[int]) -> list[torch.Tensor]:
+    """Each clip's logits, without the frames of its padding."""
+    clips = [corpus[index]["audio"] for index in indices]
+    inputs = processor(audio=clips, sampling_rate=16000, padding=True, return_tensors="pt")
+    with torch.inference_mode():
+        logits = model(**inputs.to(device)).logits
+    frames = model._get_feat_extract_output_lengths(torch.tensor([len(clip) for clip in clips]))
+    return [row[:length] for row, length in zip(logits, frames, strict=True)]
+
+
+def reads_padding() -> bool:
+    """Whether the shortest clip's logits change when it is padded to the longest."""
+    shortest, longest = int(corpus.lengths.argmin()), int(corpus.lengths.argmax())
+    alone, padded = logits_of([shortest])[0], logits_of([shortest, longest])[0]
+    return bool((alone - padded).norm() > 1e-3 * alone.norm())
+
+
 if options.baseline:
     order = list(range(len(corpus)))
     if options.baseline == "group_by_length":
         order = get_length_grouped_indices(corpus.lengths.tolist(), options.batch_size)
     batches = torch.utils.data.BatchSampler(order, options.batch_size, drop_last=False)
+elif reads_padding():
+    batches = batching.SortedBatchSampler(corpus.lengths, batch_size=1)
 else:
     budget = batching.Budget(options.budget, allow_oversize=True)
     batches = batching.SortedBatchSampler(corpus.lengths, budget=budget, descending=True)
 
-if len(batches) < len(corpus):
-    print(
-        "warning: if the model reads its padding, as the default one does, some texts differ from "
-        "those of single clips. batching.torch.check_model tells. To pad nothing, pass "
-        "--baseline stock --batch-size 1, which on a CPU is also quicker",
-        file=sys.stderr,
-    )
-
 results = batching.OrderedResults(len(corpus))
 for indices in batches:
-    clips = [processor(audio=corpus[i]["audio"], sampling_rate=16000) for i in indices]
-    audio, _ = pad_collate([clip.input_values[0] for clip in clips])
-    with torch.inference_mode():
-        paths = model(audio.to(device)).logits.argmax(-1)
-    results.add(indices, processor.batch_decode(paths))
+    results.add(indices, [processor.decode(row.argmax(-1)) for row in logits_of(indices)])
 
 texts = results.gather()
 for name, text in zip(corpus.ids, texts, strict=True):

@@ -22,16 +22,21 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    transformers, folder = need("transformers"), tmp_path_factory.mktemp("model")
+    return saved_model(tmp_path_factory.mktemp("model"), "group")
+
+
+def saved_model(folder, norm):
+    """With the norm "layer" it takes an attention mask, and with "group" it reads its padding."""
+    transformers = need("transformers")
     tokens = ["<pad>", "<s>", "</s>", "<unk>", "|", *string.ascii_uppercase]
     (folder / "vocab.json").write_text(json.dumps({token: n for n, token in enumerate(tokens)}))
     tokenizer = transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"), do_lower_case=True)
-    extractor = transformers.Wav2Vec2FeatureExtractor()
+    extractor = transformers.Wav2Vec2FeatureExtractor(return_attention_mask=norm == "layer")
     transformers.Wav2Vec2Processor(extractor, tokenizer).save_pretrained(folder)
     sizes = {"hidden_size": 16, "intermediate_size": 8, "vocab_size": len(tokens)}
     sizes |= {"num_hidden_layers": 1, "num_attention_heads": 1, "num_conv_pos_embeddings": 4}
     config = transformers.Wav2Vec2Config(
-        conv_dim=[4], conv_stride=[160], conv_kernel=[160], **sizes
+        conv_dim=[4], conv_stride=[160], conv_kernel=[160], feat_extract_norm=norm, **sizes
     )
     transformers.Wav2Vec2ForCTC(config).save_pretrained(folder)
     return f"--model={folder}"
@@ -57,6 +62,14 @@ def test_fine_tuning_trains_scores_and_resumes(run, model, baseline, tmp_path, c
         assert later.epoch == 2 and state.global_step < later.global_step < 2 * state.global_step
 
 
+def test_a_baseline_does_not_resume_another_run(run, model, tmp_path):
+    options = model, f"--output={tmp_path}", "--epochs=1"
+    run("finetune_wav2vec2.py", *options)
+    for size in 2, 6:
+        names = run("finetune_wav2vec2.py", *options, "--baseline=stock", f"--batch-size={size}")
+        assert names["trainer"].state.global_step == len(names["train_set"]) // size
+
+
 @pytest.mark.parametrize("baseline", BASELINES)
 def test_the_lightning_recogniser_trains_and_validates(run, baseline, tmp_path, capsys):
     need("lightning")
@@ -65,19 +78,15 @@ def test_the_lightning_recogniser_trains_and_validates(run, baseline, tmp_path, 
     assert "character error rate" in capsys.readouterr().out
 
 
-def test_transcripts_come_in_the_corpus_order(run, model, corpus, capsys):
+@pytest.mark.parametrize("norm", ["group", "layer"])
+def test_each_clip_gets_its_own_text_in_the_corpus_order(run, corpus, norm, tmp_path, capsys):
     def transcribe(*options):
-        run("transcribe.py", model, "--split=test", *options)
-        return [line.split("\t") for line in capsys.readouterr().out.splitlines()]
+        batches = run("transcribe.py", model, "--split=test", *options)["batches"]
+        return [line.split("\t") for line in capsys.readouterr().out.splitlines()], batches
 
-    # Padding changes this model's output, so the texts are compared where nothing is padded.
-    alone = transcribe("--baseline=stock", "--batch-size=1")
-    assert transcribe("--baseline=group_by_length", "--batch-size=1") == alone
-    assert transcribe("--budget=1.2")[2:5] == alone[2:5]
-    assert [name for name, _ in transcribe()] == [name for name in corpus[1] if "-te" in name]
-
-
-@pytest.mark.parametrize("batch_size", [1, 2])
-def test_transcribing_warns_where_it_pads(run, model, batch_size, capsys):
-    run("transcribe.py", model, "--split=test", "--baseline=stock", f"--batch-size={batch_size}")
-    assert ("check_model" in capsys.readouterr().err) == (batch_size > 1)
+    model = saved_model(tmp_path, norm)
+    alone, _ = transcribe("--baseline=group_by_length", "--batch-size=1")
+    assert [name for name, _ in alone] == [name for name in corpus[1] if "-te" in name]
+    texts, batches = transcribe("--budget=30")
+    assert texts == alone
+    assert (len(batches) < len(alone)) == (norm == "layer")
