@@ -13,28 +13,32 @@ import torch
 import transformers
 
 from ..accelerate.devices import gather_each
-from ..core.checks import warn_user
 from ..torch.distributed import gather
 from . import private
 from .eval_batches import Round
-from .loss import LossWatch, count
+from .loss import LossReading, LossWatch, Unit, count
 from .trl.metrics import Metrics
 from .wrapping import replaced
+
+
+class RowsAreNotItems(Exception):
+    """An output does not have one row for each item, so it cannot be put in the dataset's order."""
 
 
 class Evaluation:
     """One pass over ``rounds``, of which this process takes the batches of ``rank``."""
 
-    def __init__(
-        self, trainer: Any, rounds: list[Round], rank: int, mean_over: str | None, metrics: Metrics
-    ) -> None:
+    def __init__(self, trainer: Any, rounds: list[Round], rank: int, metrics: Metrics) -> None:
+        self._trainer = trainer
+        self._rounds = rounds
+        self._rank = rank
         self._metrics = metrics
-        self._trainer, self._rounds, self._rank, self._mean_over = trainer, rounds, rank, mean_over
         self._ranks = gather(rank)  # of all processes; those that split one model share theirs
         self._order = np.argsort([i for batches in rounds for batch in batches for i in batch])
         self._ordered: dict[int, tuple[Any, Any]] = {}  # logits are too large to order twice
         self._round, self._loss_comes_next = -1, False
-        self._unit: Any = None  # a Unit, or "trainer's" if the loss is divided by its count
+        self._unit: Unit | None = None
+        self._uses_count = False  # whether the loss is divided by the trainer's count of labels
         self._losses: list[tuple[Any, Any]] = []  # each batch's, and its count of that unit
 
     def run(self, loop: Callable[[], Any]) -> Any:
@@ -89,12 +93,15 @@ class Evaluation:
         if loss is None:
             return loss, *outputs
         if not self._round:
-            unit = watch.unit(loss, labels, trainer.model, self._mean_over)
-            self._unit = gather("trainer's" if watch.used_step_count(loss) else unit)[0]
+            reading = LossReading(watch, max(1, len(batch)), labels)
+            # A loss of no known kind gets the stock trainer's mean over items.
+            units = reading.units(loss, trainer, trainer.loss_mean_over) or ["items"]
+            self._unit, self._uses_count = gather((units[0], watch.used_step_count(loss)))[0]
         if self._unit and batch:
-            own = self._unit != "trainer's"
-            size = count(self._unit, len(batch), labels) if own else trainers_counts[-1]
-            self._losses.append((loss, size))
+            size = count(self._unit, len(batch), labels)
+            # The trainer's count may include labels that are never predicted.
+            mean = loss * trainers_counts[-1] / size if self._uses_count else loss
+            self._losses.append((mean, size))
         return loss, *outputs
 
     def _gather(self, value: Any) -> Any:
@@ -115,26 +122,32 @@ class Evaluation:
         return compute(transformers.EvalPrediction(**ordered))
 
     def _in_order(self, results: Any) -> Any:
-        if results is None or self._trainer.args.eval_do_concat_batches:
+        if results is None or (np.diff(self._order) == 1).all():
+            return results
+        if self._trainer.args.eval_do_concat_batches:
             return _map_arrays(self._rows_in_order, results)
         # Batches that are kept apart cannot be put in order, so each item becomes a batch.
-        rows = [
-            _map_arrays(lambda array, row=row: array[row : row + 1], result)
-            for result, batches in zip(results, self._rounds, strict=True)
-            for row in range(sum(map(len, batches)))
-        ]
+        rows = []
+        for result, batches in zip(results, self._rounds, strict=True):
+            items = sum(map(len, batches))
+            rows += [_map_arrays(partial(_row, row, items), result) for row in range(items)]
         return [rows[place] for place in self._order]
 
     def _rows_in_order(self, array: Any) -> Any:
-        if len(array) != len(self._order):
-            warn_user(
-                f"an output of shape {array.shape} does not have one row for each of the "
-                f"{len(self._order):,} items, so it stays in the order of the batches"
-            )
-            return array
+        _check_rows(array, len(self._order))
         if id(array) not in self._ordered:
             self._ordered[id(array)] = array, array[self._order]
         return self._ordered[id(array)][1]
+
+
+def _row(row: int, items: int, array: Any) -> Any:
+    _check_rows(array, items)
+    return array[row : row + 1]
+
+
+def _check_rows(array: Any, items: int) -> None:
+    if array.shape[:1] != (items,):
+        raise RowsAreNotItems
 
 
 def _map_arrays(function: Callable[..., Any], value: Any) -> Any:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import islice
 from typing import Any
-
-import torch
 
 from .. import accelerate
 from .. import torch as plain
 from ..accelerate.devices import naming_the_accumulation
 from ..accelerate.hooks import AcceleratorHooks
-from ..loading.base import BaseLoader
-from ..loading.hooks import BatchRecord, BatchRecords
+from ..loading.hooks import BatchRecord
 
 
 class _TransformersHooks(AcceleratorHooks):
@@ -26,29 +22,26 @@ class _TransformersHooks(AcceleratorHooks):
     def counts_batches(self) -> bool:
         return True
 
-    def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
-        turns = super().deliver(feed, turns)
-        if hasattr(feed, "sampler") and len(feed.sampler.upcoming()) < len(feed):
-            # Starting a DataLoader takes a random number, which this epoch took before the resume.
-            with torch.random.fork_rng(devices=[]):
-                first = list(islice(turns, 1))
-            yield from first
-        yield from turns
-
 
 class TrainLoader(accelerate.Loader):
-    """It follows the trainer's arguments, and is no part of ``accelerator.save_state``."""
+    """Follows the trainer's arguments, and is no part of ``accelerator.save_state``.
 
-    lag = 0  # how far the trainer's number for a pass is ahead of the epoch
-    training_on: BatchRecord | None = (
-        None  # the trainer draws a whole step before it trains on any of it
-    )
+    Attributes:
+        collator: What collates the batches.
+        lag: How far the trainer's number for a pass is ahead of the epoch.
+        packing_was_tried: Whether the model is known to keep this collator's packed items apart.
+        training_on: The batch being trained on. The trainer draws a whole step beforehand.
+    """
+
+    lag = 0
+    packing_was_tried = False
+    training_on: BatchRecord | None = None
 
     def __init__(self, trainer: Any, dataset: Any, **options: Any) -> None:
-        options["hooks"] = _TransformersHooks(trainer)
-        sampler = trainer.batch_sampler
+        self.collator = options["collate_fn"]
+        options |= {"hooks": _TransformersHooks(trainer), "skip_bad": trainer.skip_bad}
         with naming_the_accumulation():
-            plain.Loader.__init__(self, dataset, sampler, skip_bad=trainer.skip_bad, **options)
+            plain.Loader.__init__(self, dataset, trainer.batch_sampler, **options)
 
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass, by the trainer's number for it."""

@@ -51,14 +51,9 @@ def set_batches_in_step(trainer: Any, count: int) -> None:
     trainer.current_gradient_accumulation_steps = count
 
 
-def declares_scaled_loss(trainer: Any) -> bool | None:
-    """Whether a subclass says that its loss allows for accumulation. Older releases cannot."""
-    return getattr(trainer, "loss_is_scaled_for_ga", None)
-
-
-def divides_by_accumulation(trainer: Any, step_count: Any) -> bool:
-    """Whether ``training_step`` is about to divide the loss by the step's number of batches."""
-    if (scaled := declares_scaled_loss(trainer)) is not None:
-        return not scaled
+def loss_is_divided_by_batches(trainer: Any, step_count: Any) -> bool:
+    """Whether a mean loss is divided by the step's batches, in ``training_step`` or before."""
+    if getattr(trainer, "loss_is_scaled_for_ga", None) is not None:  # it says which of them does
+        return True
     passed_on = trainer.model_accepts_loss_kwargs and step_count is not None
     return not passed_on and trainer.compute_loss_func is None

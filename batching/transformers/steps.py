@@ -1,4 +1,4 @@
-"""The batches of one optimiser step: drawing them, and weighting their mean losses."""
+"""Drawing the batches of one optimiser step, and training on each."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any
 
 import torch
-import transformers
 
 from ..core.checks import warn_user
-from ..loading.hooks import BatchRecord
-from ..torch.distributed import gather
 from . import private
-from .loss import IGNORED, LossWatch, Unit, count
+from .loss import IGNORED, count
+from .packing import FirstBatchTrial
 from .trl.metrics import Metrics
+from .weights import LossWeights, StepBatch
 from .wrapping import replaced
 
 
@@ -31,30 +30,27 @@ class StepRunner:
         items: The number that this process has drawn.
     """
 
-    def __init__(self, trainer: Any, mean_over: str | None, metrics: Metrics) -> None:
-        self._trainer, self._mean_over, self._metrics = trainer, mean_over, metrics
+    def __init__(self, trainer: Any, metrics: Metrics) -> None:
+        self._trainer = trainer
+        self._metrics = metrics
         self._get_batch_samples = trainer.get_batch_samples
         self._training_step = trainer.training_step
-        several = trainer.args.gradient_accumulation_steps * trainer.args.world_size > 1
-        scaled_by_trainer = private.declares_scaled_loss(trainer)
-        self._weighs = several and mean_over is not None and not scaled_by_trainer
-        self._unit: Unit | None = None  # until the first loss has been watched
-        self._batches: list[tuple[BatchRecord, Any]] = []  # the step's, each with its labels
-        self._weights: torch.Tensor | None = None
+        self._weights = LossWeights(trainer)
+        self._packing_trial = FirstBatchTrial(trainer)
+        self._batches: list[StepBatch] = []
         self._trained = self.items = 0
         self._repeats: dict[int, Any] = {}  # by the id of the copy that the trainer counts
         self._warned_of_labels = False
-        if _adds_a_router_loss(trainer):
-            # Given the step's count, the model would add that loss in full for every batch.
-            self._unit = "labels" if trainer.model.config.is_encoder_decoder else "next labels"
 
     def get_batch_samples(self, batches: Iterator[Any], wanted: int, device: Any) -> Any:
         """The trainer's next step, with a note of each batch's size."""
-        self._batches, self._weights, self._trained = [], None, 0
+        self._batches = []
+        self._trained = 0
         self._repeats = {}
         private.train_loader(self._trainer).training_on = None
         drawn, step_count = self._get_batch_samples(self._noted(batches), wanted, device)
         drawn = [self._repeats.get(id(batch), batch) for batch in drawn]
+        self._weights.begin_step(self._batches)
         self._check_labels(step_count)
         if self._repeats and torch.is_tensor(step_count):
             step_count = step_count.clamp(min=1)  # all the step's items may have been bad
@@ -73,16 +69,18 @@ class StepRunner:
         private.set_batches_in_step(trainer, len(self._batches))
         record, _ = self._batches[self._trained]
         private.train_loader(trainer).training_on = record
+        self._packing_trial.see(inputs, record.size)
+
         compute_loss = self._metrics.counting(trainer.compute_loss, record.size)
+        if trainer.loss_mean_over is not None:
+            compute_loss = partial(self._weights.weighted_loss, compute_loss, self._trained)
         if not record.size:
             # A repeat takes part in the ranks' messages, with no gradient.
             compute_loss = partial(_times_zero, compute_loss)
-        if self._weighs:
-            compute_loss = partial(self._weighted_loss, compute_loss)
         with replaced(trainer, compute_loss=compute_loss):
             loss = self._training_step(model, inputs, *args, **options)
         self._trained += 1
-        return loss
+        return self._weights.for_the_log(loss)
 
     def _noted(self, batches: Iterator[Any]) -> Iterator[Any]:
         for batch in batches:
@@ -92,7 +90,8 @@ class StepRunner:
                 stand_in = {name: _ignored(name, value) for name, value in batch.items()}
                 self._repeats[id(stand_in)] = batch
                 batch = stand_in
-            self._batches.append((record, batch.get("labels") if hasattr(batch, "get") else None))
+            labels = batch.get("labels") if isinstance(batch, Mapping) else None
+            self._batches.append(StepBatch(record, labels))
             self.items += record.size
             yield batch
 
@@ -111,47 +110,6 @@ class StepRunner:
                 "labels off, leave those items out"
             )
 
-    def _weighted_loss(
-        self,
-        compute: Callable[..., Any],
-        *args: Any,
-        num_items_in_batch: Any = None,
-        **options: Any,
-    ) -> Any:
-        trainer = self._trainer
-        if options.get("return_outputs"):  # a subclass's own call, not the step's loss
-            return compute(*args, num_items_in_batch=num_items_in_batch, **options)
-        if self._unit:
-            loss = compute(*args, num_items_in_batch=None, **options)
-        else:
-            watch = LossWatch()
-            watch.follow(num_items_in_batch)
-            with watch:
-                loss = compute(*args, num_items_in_batch=num_items_in_batch, **options)
-            unit = watch.unit(loss, self._batches[0][1], trainer.model, self._mean_over)
-            # All ranks go by the first, or they could disagree on whether to communicate.
-            corrected, self._unit = gather((watch.used_step_count(loss), unit))[0]
-            if corrected or self._unit == "sum":
-                self._weighs = False
-                return loss
-            if num_items_in_batch is not None and trainer.args.world_size % watch.last_factor == 0:
-                loss = loss / watch.last_factor  # the trainer took it for one rank's share
-        if not private.divides_by_accumulation(trainer, num_items_in_batch):
-            loss = loss / len(self._batches)
-        weight = self._weight(self._unit).to(loss.dtype)
-        return torch.where(weight > 0, loss * weight, 0)  # a mean over no labels is NaN
-
-    def _weight(self, unit: Unit) -> torch.Tensor:
-        """This batch's count over the mean count of the step's batches on all ranks."""
-        if self._weights is None:
-            device = self._trainer.args.device
-            counts = [count(unit, record.size, labels) for record, labels in self._batches]
-            own = torch.stack([torch.as_tensor(each, device=device) for each in counts])
-            everyone = self._trainer.accelerator.gather(own)
-            exact = torch.float32 if device.type == "mps" else torch.float64
-            self._weights = own.to(exact) * len(everyone) / everyone.sum().clamp(min=1)
-        return self._weights[self._trained]
-
 
 def _ignored(name: str, value: Any) -> Any:
     is_label = name in ("labels", "shift_labels") and torch.is_tensor(value)
@@ -161,15 +119,3 @@ def _ignored(name: str, value: Any) -> Any:
 def _times_zero(compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
     loss = compute(*args, **options)
     return (0 * loss[0], *loss[1:]) if isinstance(loss, tuple) else 0 * loss
-
-
-def _adds_a_router_loss(trainer: Any) -> bool:
-    """Whether the loss is that of a language model that also balances its experts."""
-    model = trainer.model
-    is_the_models = (
-        type(trainer).compute_loss is transformers.Trainer.compute_loss
-        and trainer.compute_loss_func is None
-    )
-    if not is_the_models or not getattr(model, "can_generate", bool)():
-        return False
-    return getattr(model.config.get_text_config(), "output_router_logits", False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -21,10 +22,10 @@ from ..meter.shapes import Measure
 from ..torch.distributed import gather
 from ..torch.stream import BatchedStream
 from . import private
-from .eval_batches import Round, deal, like_training
-from .evaluation import Evaluation
+from .eval_batches import Step, batches_of, deal, default_batches, in_order
+from .evaluation import Evaluation, RowsAreNotItems
 from .loader import TrainLoader
-from .packing import check_packing, collator_for, warn_of_packed_stream
+from .packing import check_packing, collator_for
 from .progress import Progress
 from .steps import StepRunner
 from .stream import StreamProgress
@@ -58,10 +59,11 @@ class Trainer(transformers.Trainer):
             ``train_dataset`` is a `BatchedStream`.
         eval_batch_sampler: A function from any dataset to evaluate or predict on to its sampler,
             or to ``None`` for the trainer's own batches; or the sampler of ``eval_dataset``. By
-            default the items are sorted, and batched under the limits of ``batch_sampler``.
+            default the items are sorted, and batched under the limits of ``batch_sampler``; a
+            model whose outputs change with padding gets one item at a time.
         loss_mean_over: ``"items"`` or ``"labels"``: what the model's loss is a mean over, so that
             batches of different sizes can be weighted. ``"auto"`` finds out from the first
-            batch. With ``None`` the training loss is left as it is.
+            batches, or raises. With ``None`` the training loss is left as it is.
         skip_bad: Leave out up to this many training items an epoch whose loading raises. The log
             counts them as ``batching/skipped``.
         measure: For a collate function whose tensors the meter cannot count: a function from a
@@ -105,15 +107,13 @@ class Trainer(transformers.Trainer):
         self.eval_batch_sampler, self.loss_mean_over = eval_batch_sampler, loss_mean_over
         self._measure = measure
         self._progress: Any = None  # during train()
-        self._rounds: dict[int, tuple[Any, list[Round] | None]] = {}  # by id of eval_dataset
+        self._eval_batches: dict[int, tuple[Any, Any]] = {}  # by id: an eval_dataset, its batches
         self._true_counts: dict[str, Callable[[], float]] = {}  # by name of a rate to be reported
         self._own_metrics = metrics_of(self)
         self._check_arguments()
         check_trl_options(self)
-        if self.batch_sampler is not None:
+        if self.batch_sampler is not None or self._streams:
             check_packing(self)
-        elif self._streams:
-            warn_of_packed_stream(self)
 
     @property
     def _streams(self) -> bool:
@@ -160,7 +160,7 @@ class Trainer(transformers.Trainer):
         if checkpoint is True:
             checkpoint = get_last_checkpoint(self.args.output_dir)
         progress = (StreamProgress if self._streams else Progress)(self, checkpoint)
-        steps = StepRunner(self, self.loss_mean_over, self._own_metrics)
+        steps = StepRunner(self, self._own_metrics)
         hooks = {"get_batch_samples": steps.get_batch_samples, "training_step": steps.training_step}
         self._true_counts["train_samples_per_second"] = lambda: self._over_ranks(steps.items)
         private.add_first_callback(self, progress)  # the others read what it corrects
@@ -183,16 +183,15 @@ class Trainer(transformers.Trainer):
     def get_train_dataloader(self) -> Any:
         """The trainer's own loader, with its column removal and seeding, on our batches."""
         usual = super().get_train_dataloader()
-        if self._streams:
-            return TrainLoader(
-                self, self.train_dataset, measure=self._measure, **_options_of(usual)
-            )
-        if self.batch_sampler is None:
+        if self.batch_sampler is None and not self._streams:
             return usual
+        dataset = self.train_dataset if self._streams else usual.dataset
         options = _options_of(usual)
-        options["collate_fn"] = collator_for(self, usual.dataset, usual.collate_fn)
+        options["collate_fn"], was_tried = collator_for(self, dataset, usual.collate_fn)
         measure = self._measure or measure_for(self.model, self.batch_sampler)
-        return TrainLoader(self, usual.dataset, measure=measure, **options)
+        loader = TrainLoader(self, dataset, measure=measure, **options)
+        loader.packing_was_tried = was_tried
+        return loader
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """Our loader as it is, since its sampler already stands after those batches."""
@@ -241,14 +240,21 @@ class Trainer(transformers.Trainer):
         """The trainer's own loop on batches by length, with results in the dataset's order."""
         loop = super().evaluation_loop
         rest = description, prediction_loss_only, ignore_keys, metric_key_prefix
-        rank, ranks = data_parallel_ranks(self.accelerator)
         if "_batching" not in vars(dataloader):  # kept on it, as persistent workers are
-            dataloader._batching = self._rebatched(dataloader, rank, ranks)
+            step = partial(self._step_on_items, dataloader, prediction_loss_only)
+            self._rebatch(dataloader, self._batches_for(dataloader, step))
         rounds, ours = dataloader._batching
         if not rounds:
             return loop(dataloader, *rest)
-        evaluation = Evaluation(self, rounds, rank, self.loss_mean_over, self._own_metrics)
-        output = evaluation.run(partial(loop, ours, *rest))
+        rank, _ = data_parallel_ranks(self.accelerator)
+        evaluation = Evaluation(self, rounds, rank, self._own_metrics)
+        try:
+            output = evaluation.run(partial(loop, ours, *rest))
+        except RowsAreNotItems:
+            self._own_metrics.discard()
+            batch_size = self.args.per_device_eval_batch_size
+            self._rebatch(dataloader, in_order(len(dataloader.dataset), batch_size))
+            return Trainer.evaluation_loop(self, dataloader, *rest)
         if (loss := evaluation.loss()) is not None:
             output.metrics[f"{metric_key_prefix}_loss"] = loss
         self._true_counts[f"{metric_key_prefix}_steps_per_second"] = rounds.__len__
@@ -275,33 +281,48 @@ class Trainer(transformers.Trainer):
         counts = gather(count)
         return sum(counts) * data_parallel_ranks(self.accelerator)[1] / len(counts)
 
-    def _rebatched(self, usual: Any, rank: int, ranks: int) -> tuple[list[Round] | None, Any]:
-        if not (rounds := self._rounds_of(getattr(usual, "_batching_source", None), ranks)):
-            return None, None
-        # A rank without a batch repeats an item, as sharded models need every rank to run.
-        batches = [each[rank] or each[0][:1] for each in rounds]
-        loader = DataLoader(usual.dataset, batch_sampler=batches, **_options_of(usual))
-        return rounds, on_device(self.accelerator, loader)
+    def _rebatch(self, usual: Any, batches: list[list[int]] | None) -> None:
+        """Attach a loader of ``batches`` to the trainer's own, and keep them for the next time."""
+        dataset = getattr(usual, "_batching_source", None)
+        if self._is_eval_dataset(dataset):
+            self._eval_batches[id(dataset)] = dataset, batches
+        usual._batching = None, None
+        if batches:
+            rank, ranks = data_parallel_ranks(self.accelerator)
+            rounds = deal(batches, ranks)
+            # A rank without a batch repeats an item, as sharded models need every rank to run.
+            own = [each[rank] or each[0][:1] for each in rounds]
+            loader = DataLoader(usual.dataset, batch_sampler=own, **_options_of(usual))
+            usual._batching = rounds, on_device(self.accelerator, loader)
 
-    def _rounds_of(self, dataset: Any, ranks: int) -> list[Round] | None:
+    def _batches_for(self, usual: Any, step: Step) -> list[list[int]] | None:
+        """All ranks' batches for an evaluation; ``None`` to keep the trainer's own."""
+        dataset = getattr(usual, "_batching_source", None)
         if not hasattr(dataset, "__len__") or isinstance(dataset, IterableDataset):
             return None
-        if id(dataset) in self._rounds:
-            return self._rounds[id(dataset)][1]
-        own = self.eval_dataset
-        is_own = any(dataset is each for each in (own.values() if isinstance(own, dict) else [own]))
-        given, sampler = self.eval_batch_sampler, None
-        if callable(given) or (given is not None and (is_own or self.batch_sampler is None)):
+        if id(dataset) in self._eval_batches:
+            return self._eval_batches[id(dataset)][1]
+        given = self.eval_batch_sampler
+        batches = None
+        fits = self._is_eval_dataset(dataset) or self.batch_sampler is None
+        if callable(given) or (given is not None and fits):
             sampler = _sampler_for(given, dataset)
-        elif (
-            self.batch_sampler is not None and len(dataset) and not self.args.eval_use_gather_object
-        ):
-            sampler = like_training(self, dataset)
-        # All go by the first process, in case reading an item involves chance.
-        rounds = gather(None if sampler is None else deal(sampler, len(dataset), ranks))[0]
-        if is_own:
-            self._rounds[id(dataset)] = dataset, rounds
-        return rounds
+            batches = None if sampler is None else batches_of(sampler, len(dataset))
+        elif self.batch_sampler and len(dataset) and not self.args.eval_use_gather_object:
+            batches = default_batches(self, dataset, step)
+        # All ranks go by the first, in case reading an item involves chance.
+        return gather(batches)[0]
+
+    def _is_eval_dataset(self, dataset: Any) -> bool:
+        own = self.eval_dataset
+        return any(dataset is each for each in (own.values() if isinstance(own, dict) else [own]))
+
+    def _step_on_items(self, usual: Any, loss_only: Any, model: Any, indices: list[int]) -> None:
+        """Run ``prediction_step`` for a trial, which no metric is to count."""
+        batch = usual.collate_fn([copy.deepcopy(usual.dataset[index]) for index in indices])
+        model.eval()
+        with self._own_metrics.withheld():
+            self.prediction_step(model, batch, bool(loss_only))
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):

@@ -11,9 +11,10 @@ from ..meter.shapes import Measure
 _WINDOW_SECONDS = 30
 
 
-def measure_for(model: Any, sampler: BatchSampler) -> Measure | None:
+def measure_for(model: Any, sampler: BatchSampler | None) -> Measure | None:
     """The loader's ``measure``, if the model is a Whisper and the lengths are seconds."""
-    if getattr(getattr(model, "config", None), "model_type", None) != "whisper":
+    model_type = getattr(getattr(model, "config", None), "model_type", None)
+    if sampler is None or model_type != "whisper":
         return None
     # Whole numbers may count labels or samples.
     has_fractions = (columns(sampler.lengths)[0] % 1).any()

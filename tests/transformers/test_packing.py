@@ -22,6 +22,7 @@ from tests.transformers.tiny import (
     singly,
     torch,
     transformers,
+    weights_of,
     whole_step,
 )
 
@@ -94,10 +95,8 @@ def test_a_field_for_each_token_is_packed_and_another_is_not_dropped_silently(tm
 
     batch = next(iter(loader_of(tmp_path, new_model(), adding("weights", lambda ids: ids / 2))))
     assert torch.equal(batch["weights"], batch["input_ids"] / 2)
-    with pytest.warns(UserWarning, match="leaves out source"):
+    with pytest.raises(ValueError, match="'source' does not have a value for each token"):
         loader_of(tmp_path, new_model(), adding("source", lambda ids: ids[:, 0]))
-    with pytest.raises(ValueError, match="logits_to_keep does not have a value for each token"):
-        loader_of(tmp_path, new_model(), adding("logits_to_keep", lambda ids: ids[:, 0]))
 
 
 def test_models_that_are_not_causal_are_refused(tmp_path):
@@ -200,19 +199,61 @@ def test_a_loss_that_needs_a_running_trainer_does_not_stop_the_trial(tmp_path):
         loader_of(tmp_path, new_model("bloom"), kind=Annealed)
 
 
-def test_a_model_that_cannot_be_tried_is_not_passed_in_silence(tmp_path):
-    model = new_model()
-    model.model.embed_tokens.register_forward_pre_hook(lambda _, given: given[0] // 2)
-    with pytest.raises(ValueError, match="cannot be followed"):
-        loader_of(tmp_path, model)
-    with pytest.warns(UserWarning, match="cannot be followed.*check_model"):
-        loader_of(tmp_path, model, pack_collate)
+def trains_unless_it_leaks(folder, build):
+    """``build`` makes a trainer from a model and its arguments."""
+    options = {"max_steps": 2, "remove_unused_columns": False}
+    sound = build(new_model(attention_dropout=0.5, use_cache=False), one_step(folder, **options))
+    assert sound.train().global_step == 2
+    model = new_model("bloom", use_cache=False).bfloat16()
+    before = weights_of(model)
+    with pytest.raises(ValueError, match=LEAK):
+        build(model, one_step(folder, **options)).train()
+    assert torch.equal(weights_of(model), before)
 
 
-def test_a_packed_stream_is_not_passed_in_silence(tmp_path):
-    stream = BatchedStream(ITEMS, lambda item: len(item["input_ids"]), budget=128)
-    with pytest.warns(UserWarning, match="on a stream, the model is not tried"):
-        Trainer(new_model(), one_step(tmp_path), pack_collate, stream)
+def test_a_model_whose_tokens_cannot_be_followed_is_judged_by_its_outputs(tmp_path):
+    def build(model, args):
+        model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: ids[0] // 2)
+        return Trainer(model, args, None, ITEMS, batch_sampler=packed())
+
+    trains_unless_it_leaks(tmp_path, build)
+
+
+def test_a_sharded_model_is_judged_by_its_outputs(tmp_path, monkeypatch):
+    # Accelerate shards only on GPUs.
+    monkeypatch.setattr("batching.transformers.private.is_sharded", lambda trainer: True)
+    trains_unless_it_leaks(tmp_path, partial(Trainer, train_dataset=ITEMS, batch_sampler=packed()))
+
+
+def new_stream():
+    budget = batching.Budget(128, padded=False)
+    return BatchedStream(ITEMS, lambda item: len(item["input_ids"]), budget=budget)
+
+
+@pytest.mark.parametrize(
+    "collator",
+    [
+        transformers.DataCollatorWithFlattening(),
+        partial(pack_collate, row_length=64, rows=12, gap=1),
+        lambda items: pack_collate(items),
+    ],
+)
+def test_a_stream_is_tried_on_its_first_packed_batch(tmp_path, collator):
+    trains_unless_it_leaks(tmp_path, lambda *given: Trainer(*given, collator, new_stream()))
+
+
+def test_a_collator_that_packs_unannounced_is_tried(tmp_path):
+    def build(model, args):
+        sampler = batching.RandomBatchSampler(LENGTHS, batch_size=4)
+        return Trainer(model, args, lambda items: pack_collate(items), ITEMS, batch_sampler=sampler)
+
+    trains_unless_it_leaks(tmp_path, build)
+
+
+def test_a_packed_stream_without_positions_is_refused(tmp_path):
+    collator = transformers.DataCollatorWithFlattening(return_position_ids=False)
+    with pytest.raises(ValueError, match="packs items without position_ids"):
+        Trainer(new_model(), one_step(tmp_path), collator, new_stream()).train()
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

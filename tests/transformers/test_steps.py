@@ -73,25 +73,24 @@ def test_a_router_loss_counts_once_in_a_step(tmp_path):
     assert error_of(whole_step(tmp_path, model, by_length(), pad), singly(model)) < 1e-5
 
 
-@newest
-def test_gpt2_divides_by_its_first_labels_too_unless_it_is_told_its_loss(tmp_path):
-    model = new_model("gpt2", resid_pdrop=0.0, embd_pdrop=0.0, attn_pdrop=0.0)
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("gpt2", {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0}), ("llama", {})],
+)
+def test_an_items_first_label_is_not_counted(tmp_path, kind, options):
+    model = new_model(kind, **options)
     items = [{"input_ids": ids, "labels": ids} for ids in TOKENS]
-    gradient, loss = singly(model, items)
-    share = 1 - len(items) / LENGTHS.sum()
     found = whole_step(tmp_path, model, by_length(), pad, items)
-    assert error_of(found, (share * gradient, share * loss)) < 1e-5
-    model.loss_type = "ForCausalLM"
-    assert error_of(whole_step(tmp_path, model, by_length(), pad, items), (gradient, loss)) < 1e-5
+    assert error_of(found, singly(model, items)) < 1e-5
 
 
-@newest
 def test_t5_is_right_where_the_stock_trainer_multiplies_by_the_accumulation(tmp_path):
     options = {"d_ff": 8, "num_layers": 1, "num_decoder_layers": 1, "decoder_start_token_id": 0}
     model = new_model("t5", transformers.AutoModelForSeq2SeqLM, dropout_rate=0.0, **options)
     right = singly(model, shifted=False)
     assert error_of(whole_step(tmp_path, model, by_length(), pad), right) < 1e-5
-    assert stock_step(tmp_path, model)[1] == pytest.approx(4 * right[1], rel=0.05)
+    if transformers.__version__ >= "5":
+        assert stock_step(tmp_path, model)[1] == pytest.approx(4 * right[1], rel=0.05)
 
 
 def test_a_compiled_part_stays_compiled_under_checkpointing(tmp_path):

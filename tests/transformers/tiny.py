@@ -40,7 +40,7 @@ def one_step(folder, kind=transformers.TrainingArguments, **options):
     """Arguments under which the weights move by just the first step's gradient."""
     defaults = {"max_steps": 1, "optim": "sgd", "learning_rate": 1, "max_grad_norm": 0}
     defaults |= {"use_cpu": True, "save_strategy": "no", "report_to": [], "disable_tqdm": True}
-    return kind(str(folder), **defaults | options)
+    return kind(str(folder), **defaults | {"seed": 0} | options)
 
 
 def weights_of(model):
@@ -54,11 +54,12 @@ def step_of(trainer):
     return before - weights_of(trainer.model), loss
 
 
-def whole_step(folder, model, sampler, collator=None, items=ITEMS, kind=Trainer):
+def whole_step(folder, model, sampler, collator=None, items=ITEMS, kind=Trainer, **options):
     """Of one step over all items, on a copy of the model."""
     args = one_step(folder, logging_steps=1)  # only a logged loss is averaged over the ranks
     args.gradient_accumulation_steps = len(sampler.replace(world_size=args.world_size))
-    return step_of(kind(copy.deepcopy(model), args, collator, items, batch_sampler=sampler))
+    trainer = kind(copy.deepcopy(model), args, collator, items, batch_sampler=sampler, **options)
+    return step_of(trainer)
 
 
 def singly(model, items=ITEMS, shifted=True):

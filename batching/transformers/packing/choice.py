@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,6 @@ import transformers
 
 from ...accelerate.private import parallel_size
 from ...core import internal
-from ...core.checks import warn_user
 from ...core.errors import Refusal
 from ...strategies.packed.rows import PackedRows
 from ...torch.check.sandbox import seeded
@@ -21,54 +19,44 @@ from .collate import Collate, Repacked, is_packed_by_us, pack_collate, pack_fiel
 from .positions import check_positions
 from .trial import leaks
 
-_PAD_INSTEAD = "use AutoBatchSampler with a collator that pads"
-_CHECK_YOURSELF = "check it with batching.torch.check_model"
+PAD_INSTEAD = "use AutoBatchSampler with a collator that pads"
 
 
 def check_packing(trainer: Any) -> None:
     """Refuse packed rows where no collator could make them right."""
-    if _may_pack(trainer) and parallel_size(trainer.accelerator, "cp_size") > 1:
+    if may_pack(trainer) and parallel_size(trainer.accelerator, "cp_size") > 1:
         raise Refusal(
             "context parallelism (cp_size) drops the mask that keeps packed items apart",
-            _PAD_INSTEAD,
+            PAD_INSTEAD,
         )
 
 
-def warn_of_packed_stream(trainer: Any) -> None:
-    """Say that the model is not tried, as that would take items out of the stream."""
-    if _is_known_to_pack(trainer.data_collator):
-        warn_user(
-            "on a stream, the model is not tried for whether it keeps packed items apart: start "
-            "once with a batch_sampler on a few items"
-        )
-
-
-def collator_for(trainer: Any, dataset: Any, own: Collate) -> Collate:
-    """The trainer's ``own`` collator, or one that packs what that pads. Packed rows are tried."""
-    if not _may_pack(trainer):
-        return own
+def collator_for(trainer: Any, dataset: Any, own: Collate) -> tuple[Collate, bool]:
+    """The trainer's ``own`` collator, or one that packs its output; and whether a trial passed."""
+    if trainer.batch_sampler is None or not may_pack(trainer):
+        return own, False
     with seeded(0):  # datasets and collators may draw random numbers
         items = _fullest_batch(trainer, dataset)
         shortest = min(items, key=lambda item: len(_ids_of(item)))
         if not len(_ids_of(own([copy.deepcopy(shortest)]))):
-            return own  # no language model; utterances, say, are joined to be heard together
+            return own, False  # no language model; utterances, say, are joined to be heard together
         if not _pads(own, shortest, two_fit=len(items) > 1):
-            _try(trainer, items, own, must_tell=False)
-            return own
+            return own, _try(trainer, items, own)
         rows = internal.cost(trainer.batch_sampler)
         if not isinstance(rows, PackedRows):
-            return own
+            return own, False
         _check_causal(trainer)
-        repacked = Repacked(own, _packer(trainer.model, rows), _arguments_of(trainer.model))
-        _try(trainer, [repacked.unpadded(item) for item in items], repacked.pack, must_tell=True)
-        return repacked
+        repacked = Repacked(own, _packer(trainer.model, rows))
+        return repacked, _try(trainer, [repacked.unpadded(item) for item in items], repacked.pack)
 
 
-def _may_pack(trainer: Any) -> bool:
+def may_pack(trainer: Any) -> bool:
     """Whether the sampler or the collator suggests that items share rows."""
-    cost = internal.cost(trainer.batch_sampler)
-    counts_no_padding = isinstance(cost, PackedRows) or not cost.budget().padded
-    return counts_no_padding or _is_known_to_pack(trainer.data_collator)
+    if trainer.batch_sampler is not None:
+        cost = internal.cost(trainer.batch_sampler)
+        if isinstance(cost, PackedRows) or not cost.budget().padded:
+            return True
+    return _is_known_to_pack(trainer.data_collator)
 
 
 def _is_known_to_pack(collator: Any) -> bool:
@@ -119,7 +107,7 @@ def _check_causal(trainer: Any) -> None:
     if model.config.is_encoder_decoder or not model.can_generate():
         raise Refusal(
             f"packed rows are for causal language models, and {type(model).__name__} is none",
-            _PAD_INSTEAD,
+            PAD_INSTEAD,
         )
 
 
@@ -134,28 +122,19 @@ def _packer(model: Any, rows: PackedRows) -> Collate:
     )
 
 
-def _arguments_of(model: Any) -> frozenset[str]:
-    return frozenset(inspect.signature(model.forward).parameters) | {"labels"}
-
-
-def _try(trainer: Any, items: list[Any], collate: Collate, must_tell: bool) -> None:
-    """Refuse a model that mixes or misplaces items; with ``must_tell``, also an untried one."""
+def _try(trainer: Any, items: list[Any], collate: Collate) -> bool:
+    """Refuse a model that mixes or misplaces items. ``False`` if that cannot be found out yet."""
     check_positions(trainer.model, collate(copy.deepcopy(items)))
-    question = "whether it keeps packed items apart"
     if private.is_sharded(trainer):
-        warn_user(f"a sharded model cannot be tried for {question}: start once without sharding")
-        return
+        return False
     verdicts = gather(leaks(trainer, items, collate))  # so that all processes stop, or none
     if any(verdicts):
-        raise _leak(trainer.model)
-    if None in verdicts:
-        cause = f"the input_ids cannot be followed through the model, to find out {question}"
-        if must_tell:
-            raise Refusal(cause, f"{_PAD_INSTEAD}, or pack in a collator and {_CHECK_YOURSELF}")
-        warn_user(f"{cause}: {_CHECK_YOURSELF}")
+        raise leak_refusal(trainer.model)
+    return None not in verdicts
 
 
-def _leak(model: Any) -> Refusal:
+def leak_refusal(model: Any) -> Refusal:
+    """The error for a model whose packed items see each other."""
     back_end = private.attention_back_end(model)
     advice = "use a causal model and a back end that separate sequences by position_ids"
     if "flash" in back_end:
@@ -163,5 +142,5 @@ def _leak(model: Any) -> Refusal:
     return Refusal(
         f"in {type(model).__name__} with attn_implementation={back_end!r}, a packed item attends "
         "to the items before it in its row",
-        f"{advice}, or {_PAD_INSTEAD}",
+        f"{advice}, or {PAD_INSTEAD}",
     )

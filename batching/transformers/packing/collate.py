@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...core.checks import warn_user
 from ...core.errors import Refusal
 from ...torch import collate
 from ..loss import IGNORED
@@ -73,12 +72,10 @@ class Repacked:
     Attributes:
         pad: That collator. It gets one item at a time, so no padded batch is ever built.
         pack: `pack_fields`, set up for the sampler's rows.
-        needed: The model's arguments, which cannot be left out.
     """
 
     pad: Collate
     pack: Collate
-    needed: frozenset[str]
 
     def __call__(self, items: list[Any]) -> Any:
         """The packed batch."""
@@ -105,12 +102,12 @@ class Repacked:
 
         kept = {}
         for name, value in fields.items():
-            if isinstance(value, Tensor) and value.shape[:2] == ids.shape:
-                kept[name] = value[0, real]
-            elif name in self.needed:
-                raise Refusal(f"{name} does not have a value for each token", _OWN_COLLATOR)
-            else:
-                warn_user(f"packing leaves out {name}, which does not have a value for each token")
+            if not isinstance(value, Tensor) or value.shape[:2] != ids.shape:
+                raise Refusal(
+                    f"the collator's field {name!r} does not have a value for each token",
+                    "leave it out, or use AutoBatchSampler",
+                )
+            kept[name] = value[0, real]
         return kept
 
 

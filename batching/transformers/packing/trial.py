@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -13,8 +12,8 @@ from torch import Tensor
 
 from ...torch.check.influence import influence
 from ...torch.check.sandbox import Sandbox
-from ...torch.private import uncompiled
 from .. import private
+from ..outputs import bare_model, on_outputs, tensors_in
 from .collate import Collate, Item, is_packed_by_us
 
 
@@ -33,26 +32,32 @@ def leaks(trainer: Any, items: list[Item], collate: Collate) -> bool | None:
     if not all(isinstance(item, Mapping) and "input_ids" in item for item in items):
         return None
     owners = _owners(items, collate)
-    if owners is not None and not _seconds(owners).any():
+    if owners is not None and not second_items(owners).any():
         # The items of other batches may share rows. Two thirds of one item surely do.
         items = [_first_third(max(items, key=lambda item: len(item["input_ids"])))] * 2
         owners = _owners(items, collate)
     if owners is None:
         return None
-    watched = _seconds(owners)
+    watched = second_items(owners)
     if not watched.any():
         return None
 
     batch = dict(private.on_device(trainer, collate(copy.deepcopy(items))))
-    ids = batch["input_ids"]
-    if ids.shape != owners.shape:
+    if batch["input_ids"].shape != owners.shape:
         return None
     others = ~watched
     if not is_packed_by_us(batch):
         others &= owners > 0  # what another collator adds may be an item's special tokens
-    changed = batch | {"input_ids": ids + others.to(ids.device)}
+    return has_gradient_between(trainer, batch, others, watched)
 
-    model = trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False)
+
+def has_gradient_between(
+    trainer: Any, batch: dict[str, Any], others: Tensor, watched: Tensor
+) -> bool | None:
+    """Whether the ``watched`` tokens' states depend on the ``others``; ``None`` if unknown."""
+    ids = batch["input_ids"]
+    changed = batch | {"input_ids": ids + others.to(ids.device)}
+    model = bare_model(trainer)
     sandbox = Sandbox(partial(_hidden_states, trainer, model), model)
     share = influence(sandbox, batch, changed, lambda found: [each[watched] for each in found])
     return None if share is None else share > 0
@@ -78,7 +83,7 @@ def _filled(ids: Any, value: int) -> Any:
     return [value] * len(ids) if isinstance(ids, list | tuple) else ids * 0 + value
 
 
-def _seconds(owners: Tensor) -> Tensor:
+def second_items(owners: Tensor) -> Tensor:
     """The tokens of every second item in each row, so that all their neighbours are others."""
     chosen = []
     for row in owners:
@@ -101,16 +106,12 @@ def _hidden_states(trainer: Any, model: Any, /, **inputs: Any) -> list[Tensor]:
     shape = inputs["input_ids"].shape
 
     def stop_at_states(module: Any, given: Any, output: Any) -> None:
-        for each in _tensors_in(output):
+        for each in tensors_in(output):
             if each.requires_grad and each.ndim > 2 and each.shape[:2] == shape:
                 raise _Reached(each)
 
     model.train()
-    with ExitStack() as undo, trainer.accelerator.autocast():
-        for module in _outer_modules(model):
-            undo.enter_context(module.register_forward_hook(stop_at_states))
-            # Compiling the whole model for one call could take minutes. Its parts stay compiled.
-            undo.enter_context(uncompiled(module))
+    with on_outputs(model, stop_at_states), trainer.accelerator.autocast():
         try:
             _compute(trainer, model, inputs)
         except _Reached as reached:
@@ -123,19 +124,3 @@ def _compute(trainer: Any, model: Any, inputs: dict[str, Any]) -> None:
         trainer.compute_loss(model, dict(inputs))
     except Exception:  # a subclass may need what training has yet to set up, such as its schedule
         model(**inputs)
-
-
-def _outer_modules(model: Any) -> set[Any]:
-    """The model and its backbone, also within PEFT's wrappers."""
-    outer = {model}
-    while (model := getattr(model, "base_model", model)) not in outer:
-        outer.add(model)
-    return outer
-
-
-def _tensors_in(output: Any) -> Iterator[Tensor]:
-    if isinstance(output, Mapping):
-        output = list(output.values())
-    for each in output if isinstance(output, list | tuple) else [output]:
-        if isinstance(each, Tensor):
-            yield each

@@ -1,13 +1,14 @@
 import pytest
 
 from tests.adapters.model import everyone, torch, two_processes
-from tests.adapters.ranks.stream.support import new_stream, steps
+from tests.adapters.ranks.stream.support import item_weights, new_stream, steps
 from tests.adapters.ranks.transformers.tasks import (
     arguments,
     collate,
     dataset_for,
     model_for,
     resumes,
+    terms_of,
     transformers,
     watch,
     weights_of,
@@ -27,8 +28,6 @@ def stream_for(task, **options):
 
 def train(task, args, checkpoint=None, dropout=0.0, **options):
     model = model_for(task, dropout)
-    if task == "causal":
-        model.loss_type = "ForCausalLM"  # or the trainer also counts each item's first label
     seen, stream = watch(model), stream_for(task, **options)
     trainer = Trainer(model, args, train_dataset=stream, data_collator=collate)
     trainer.train(resume_from_checkpoint=checkpoint)
@@ -43,8 +42,14 @@ def test_uneven_ranks_train_on_each_item_once(folder, task, accumulate):
     trainer, _ = train(task, arguments(folder, **PLAIN_SGD, **options))
     model = model_for(task).train()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for step in wanted:
-        model(**collate([rows[index] for index in step])).loss.backward()
+    terms, labels, rounds = terms_of(task), 0, 0
+    for items, step in zip(wanted, item_weights(accumulate, epochs=2), strict=True):
+        labels += terms[items].sum()
+        rounds += len(step)
+        # Labels go by their mean so far, and items by the loader's estimate.
+        factor = rounds / (labels * accumulate) if task == "causal" else step[0][0]
+        loss = model(**collate([rows[index] for index in items])).loss
+        (loss * terms[items].sum() * factor).backward()
         optimizer.step()
         optimizer.zero_grad()
     assert torch.allclose(weights_of(trainer.model), weights_of(model), atol=1e-5)

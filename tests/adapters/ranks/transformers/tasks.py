@@ -32,6 +32,14 @@ def dataset_for(task, **columns):
     return datasets.Dataset.from_dict({name: TOKENS, "labels": LABELS[task], **columns})
 
 
+def terms_of(task):
+    """How many terms each item adds to the task's mean loss."""
+    if task in ("classes", "ctc"):
+        return np.ones(len(TOKENS))
+    sizes = np.array([len(labels) for labels in LABELS[task]])
+    return sizes - 1 if task == "causal" else sizes
+
+
 def collate(items):
     batch, lengths = pad_collate(items, pad_value={"labels": -100} if "labels" in items[0] else 0)
     name = next(iter(batch))
@@ -70,7 +78,7 @@ def model_for(task, dropout=0.0, **options):
 def arguments(folder, **options):
     defaults = {"num_train_epochs": 3, "save_strategy": "no", "report_to": [], "optim": "sgd"}
     defaults |= {"disable_tqdm": True, "dataloader_pin_memory": False, "learning_rate": 0.1}
-    defaults |= {"use_cpu": True}
+    defaults |= {"use_cpu": True, "seed": 0}
     args = transformers.Seq2SeqTrainingArguments(str(folder), **defaults | options)
     assert args.world_size == WORLD
     return args
@@ -102,10 +110,20 @@ class Replay:
         return iter(self.source.plan(self.epoch - 1, all_ranks=True))
 
 
-def stock(base, sampler):
-    """Someone else's trainer class, fed the batches of ``sampler``."""
+def stock(base, sampler, labels=None):
+    """Someone else's trainer class, fed the batches of ``sampler``.
+
+    Given an epoch's number of ``labels``, it divides by their mean in a step, not by each step's.
+    """
 
     class Stock(base):
+        def get_batch_samples(self, *args):
+            batches, count = super().get_batch_samples(*args)
+            if labels:
+                rounds = len(sampler.replace(world_size=WORLD))
+                count = torch.tensor(labels / rounds * self.args.gradient_accumulation_steps)
+            return batches, count
+
         def get_train_dataloader(self):
             usual = super().get_train_dataloader()
             self.accelerator.even_batches = False

@@ -33,11 +33,10 @@ def accuracy(found):
     return {"accuracy": right.mean(), "order": right @ np.arange(len(right))}
 
 
-def stock_loss(folder, model, data):
-    """That of a single batch of all items, on each process."""
-    options = {"per_device_eval_batch_size": len(data), "average_tokens_across_devices": False}
-    trainer = transformers.Trainer(model, arguments(folder, **options), collate)
-    return trainer.evaluate(data)["eval_loss"]
+def whole_loss(model, data):
+    """The model's own, on a single batch of all items."""
+    with torch.no_grad():
+        return model.eval()(**collate(list(data))).loss.item()
 
 
 def alone(model, data):
@@ -53,7 +52,9 @@ def test_with_no_more_arguments_the_training_budget_holds(folder, column, unit):
     outputs, seen = alone(model, plain), watch(model)
     options = {"compute_metrics": accuracy, "batch_sampler": sampler}
     trainer = Trainer(model, arguments(folder), collate, data, data, **options)
-    metrics, batches = trainer.evaluate(), [b for share in everyone(seen) for b in share]
+    metrics = trainer.evaluate()
+    del seen[:2]  # the trial of whether the model reads its padding
+    batches = [batch for share in everyone(seen) for batch in share]
     measured = batching.measure(LENGTHS, batches)
     assert (
         flat(batches) == list(range(COUNT)) and measured.largest <= 200 and measured.padding < 0.1
@@ -79,7 +80,7 @@ def test_fewer_batches_than_the_ranks_can_share(folder, count):
     singly = partial(by_length, batch_size=1)
     found = Trainer(model, arguments(folder), collate, eval_batch_sampler=singly).predict(data)
     assert [row[row >= 0].tolist() for row in found.label_ids] == TOKENS[:count]
-    assert found.metrics["test_loss"] == pytest.approx(stock_loss(folder, model, data))
+    assert found.metrics["test_loss"] == pytest.approx(whole_loss(model, data))
 
 
 @pytest.mark.parametrize("task", ["causal", "translation", "ctc"])
@@ -88,7 +89,7 @@ def test_the_loss_is_that_of_one_batch_of_all_items(folder, task):
     trainer = Trainer(model, arguments(folder), collate, data, batch_sampler=new_sampler())
     losses = trainer.evaluate({"all": data, "few": data.select(range(9))})
     for name, count in ("all", COUNT), ("few", 9):
-        wanted = stock_loss(folder, model, data.select(range(count)))
+        wanted = whole_loss(model, data.select(range(count)))
         assert losses[f"eval_{name}_loss"] == pytest.approx(wanted, rel=1e-5)
 
 
@@ -97,6 +98,40 @@ def test_a_summed_loss_is_reported_for_the_trainers_batch_size(folder):
     trainer = Trainer(model, arguments(folder), collate, data, data, batch_sampler=new_sampler())
     wanted = model(**collate(list(data))).loss.item() / COUNT * 8
     assert trainer.evaluate()["eval_loss"] == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize("budget", [100, 400])
+def test_a_model_that_reads_its_padding_gives_each_items_own_output(folder, budget):
+    data, model = dataset_for("ctc"), model_for("ctc", feat_extract_norm="group")
+    few, sampler = data.select(range(9)), new_sampler(budget=budget)
+    found = Trainer(model, arguments(folder), collate, data, batch_sampler=sampler).predict(few)
+    for row, output in zip(found.predictions, alone(model, few), strict=True):
+        np.testing.assert_allclose(row[: output.logits.shape[1]], output.logits[0], atol=1e-9)
+
+
+class Rows(torch.nn.Module):
+    def __init__(self, layout):
+        super().__init__()
+        self.layout = layout
+        self.scale = torch.nn.Parameter(torch.ones(()))
+
+    def forward(self, input_ids, attention_mask, labels):
+        return {"loss": self.scale, "logits": self.layout(input_ids, attention_mask)}
+
+
+@pytest.mark.parametrize("concatenate", [True, False])
+@pytest.mark.parametrize(
+    ("layout", "wanted"),
+    [
+        (lambda ids, mask: ids[:, 0].repeat_interleave(2), np.arange(COUNT).repeat(2)),
+        (lambda ids, mask: ids[mask.bool()], np.concatenate(TOKENS)),
+    ],
+)
+def test_outputs_with_several_rows_an_item_keep_the_order(folder, layout, wanted, concatenate):
+    data, args = dataset_for("classes"), arguments(folder, eval_do_concat_batches=concatenate)
+    found = Trainer(Rows(layout), args, collate, eval_batch_sampler=new_sampler()).predict(data)
+    assert np.hstack(found.predictions).tolist() == wanted.tolist()
+    assert np.hstack(found.label_ids).tolist() == LABELS["classes"]
 
 
 def test_generated_text_comes_in_the_datasets_order(folder):
@@ -176,6 +211,7 @@ def test_an_item_over_the_budget_goes_alone_unless_the_users_own_budget_forbids_
     for given in options:
         found = Trainer(model, args, collate, short, **given).predict(data)
         assert found.label_ids.tolist() == LABELS["classes"]
+    del seen[:2]  # the trial of whether the model reads its padding
     assert all(len(batch) == 1 or len(batch) * LENGTHS[batch].max() <= 30 for batch in seen)
     with pytest.raises(ValueError, match="does not fit the budget"):
         Trainer(model, args, collate, eval_batch_sampler=partial(by_length, budget=30)).predict(

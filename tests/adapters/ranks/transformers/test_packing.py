@@ -3,6 +3,7 @@
 import pytest
 
 import batching
+from tests.adapters.support import WORLD
 from tests.transformers.tiny import (
     ITEMS,
     LENGTHS,
@@ -24,7 +25,7 @@ def test_the_trainer_packs_by_itself(folder, collator):
 
 
 def test_the_ranks_share_their_gradients_after_an_evaluation(folder):
-    model, sampler = new_model(), batching.PackedBatchSampler(LENGTHS, budget=128)
+    model, sampler = new_model(), batching.PackedBatchSampler(LENGTHS, budget=128 // WORLD)
     right, args = singly(model), one_step(folder, gradient_accumulation_steps=2, logging_steps=1)
     trainer = Trainer(model, args, pad, ITEMS, ITEMS, batch_sampler=sampler)
     trainer.evaluate()

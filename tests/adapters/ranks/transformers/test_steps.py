@@ -1,4 +1,4 @@
-"""A step of unequal batches has the gradient of one batch of all its items."""
+"""A step has the gradient of its items' summed loss, over the epoch's mean count in a step."""
 
 import pytest
 
@@ -10,12 +10,14 @@ from tests.adapters.ranks.transformers.tasks import (
     dataset_for,
     model_for,
     stock,
+    terms_of,
     transformers,
     weights_of,
 )
 from tests.adapters.support import WORLD, new_sampler
 
 cross_entropy = torch.nn.functional.cross_entropy
+newest = pytest.mark.skipif(transformers.__version__ < "5", reason="it has no such switch")
 STEPS = {"max_steps": 2, "gradient_accumulation_steps": 4 // WORLD, "max_grad_norm": 0}
 STEPS |= {"lr_scheduler_type": "constant", "logging_steps": 1}
 
@@ -37,6 +39,13 @@ class OwnLoss(Trainer):
         return cross_entropy(model(**inputs).logits, labels)
 
 
+class ScaledLoss(OwnLoss):
+    loss_is_scaled_for_ga = True
+
+    def compute_loss(self, *args, **options):
+        return super().compute_loss(*args, **options) / self.current_gradient_accumulation_steps
+
+
 def sum_over_count(outputs, labels, num_items_in_batch):
     return cross_entropy(outputs.logits, labels, reduction="sum") / num_items_in_batch
 
@@ -48,11 +57,12 @@ def sum_over_batch(outputs, labels, num_items_in_batch):
 @pytest.mark.parametrize(
     ("task", "wrap", "kind", "options"),
     [
-        *((task, None, Trainer, {}) for task in ("ctc", "classes", "translation")),
+        *((task, None, Trainer, {}) for task in ("ctc", "classes", "translation", "causal")),
         ("classes", Plain, Trainer, {}),
         ("causal", Plain, Trainer, {}),
         ("translation", Plain, Trainer, {"loss_mean_over": "labels"}),
         ("classes", None, OwnLoss, {}),
+        pytest.param("classes", None, ScaledLoss, {}, marks=newest),
         ("classes", None, Trainer, {"compute_loss_func": sum_over_count}),
         ("classes", None, Trainer, {"compute_loss_func": sum_over_batch}),
     ],
@@ -64,11 +74,13 @@ def test_each_kind_of_mean_loss(folder, task, wrap, kind, options):
     trainer = kind(model, args, collate, data, batch_sampler=new_sampler(), **options)
     trainer.train()
     batches = list(trainer.batch_sampler.plan(0, all_ranks=True))
+    counts = terms_of(task)
     optimizer = torch.optim.SGD(reference.parameters(), args.learning_rate)
     for step, logged in zip((batches[:4], batches[4:8]), trainer.state.log_history, strict=False):
         assert len(set(map(len, step))) > 1
-        loss = reference(**collate([data[index] for batch in step for index in batch])).loss
-        loss.backward()
+        items = [index for batch in step for index in batch]
+        loss = reference(**collate([data[index] for index in items])).loss
+        (loss * counts[items].sum() / (4 * counts.sum() / len(batches))).backward()
         optimizer.step()
         optimizer.zero_grad()
         assert logged["loss"] == pytest.approx(loss.item(), rel=1e-4)

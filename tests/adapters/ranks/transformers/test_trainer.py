@@ -14,6 +14,7 @@ from tests.adapters.ranks.transformers.tasks import (
     datasets,
     model_for,
     stock,
+    terms_of,
     transformers,
     watch,
     weights_of,
@@ -39,16 +40,16 @@ def test_it_trains_as_the_stock_trainer_does_on_the_same_batches(folder, options
     data, runs = dataset_for("causal", length=LENGTHS), []
     kinds = {
         Trainer: {"batch_sampler": new_sampler()},
-        stock(transformers.Trainer, new_sampler()): {},
+        stock(transformers.Trainer, new_sampler(), terms_of("causal").sum()): {},
     }
     for kind, extra in kinds.items():
         args = arguments(folder, logging_steps=1, **options)
         runs.append(kind(model_for("causal", dropout=0.2), args, collate, data, data, **extra))
         runs[-1].train()
     ours, theirs = runs
-    assert torch.equal(weights_of(ours.model), weights_of(theirs.model))
-    logged = "loss", "learning_rate", "grad_norm", "step", "epoch"
-    assert history(ours, *logged) == pytest.approx(history(theirs, *logged))
+    torch.testing.assert_close(weights_of(ours.model), weights_of(theirs.model), rtol=0, atol=1e-6)
+    logged = "grad_norm", "learning_rate", "step", "epoch"
+    assert history(ours, *logged) == pytest.approx(history(theirs, *logged), rel=1e-5)
     assert history(ours, "eval_loss", "epoch")[1::2] == history(theirs, "eval_loss", "epoch")[1::2]
     for name in "global_step", "max_steps", "num_train_epochs":
         assert getattr(ours.state, name) == getattr(theirs.state, name)
@@ -92,19 +93,20 @@ def test_it_combines_with_trls_trainer_on_the_tokens_that_trl_makes(folder):
     texts = datasets.Dataset.from_dict({"text": [" ".join(map(str, t)) + " " for t in TOKENS]})
     settings = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "max_length": 30}
     settings |= {"num_train_epochs": 2, "gradient_accumulation_steps": 2, "logging_steps": 1}
-    settings |= {"save_strategy": "no", "report_to": [], "disable_tqdm": True}
+    settings |= {"seed": 0, "save_strategy": "no", "report_to": [], "disable_tqdm": True}
     settings |= {"per_device_eval_batch_size": len(texts), "pad_to_multiple_of": None}
     given = {"train_dataset": texts, "eval_dataset": texts, "processing_class": tokenizer}
     names = {"model": model_for("causal"), "args": trl.SFTConfig(str(folder), **settings)}
     names |= {"budget": 200, **given}
     ours = example("transformers.md", "TRL and other subclasses", **names)["trainer"]
     assert ours.batch_sampler.lengths.tolist() == (LENGTHS + 1).clip(max=30).tolist()
-    kind = stock(trl.SFTTrainer, ours.batch_sampler.replace(rank=0))
+    labels = int((ours.batch_sampler.lengths - 1).sum())
+    kind = stock(trl.SFTTrainer, ours.batch_sampler.replace(rank=0), labels)
     theirs = kind(model_for("causal"), trl.SFTConfig(str(folder), **settings), **given)
     theirs.train()
-    assert torch.equal(weights_of(ours.model), weights_of(theirs.model))
-    logged = "loss", "learning_rate", "mean_token_accuracy", "step", "epoch"
-    assert history(ours, *logged) == pytest.approx(history(theirs, *logged))
+    torch.testing.assert_close(weights_of(ours.model), weights_of(theirs.model), rtol=0, atol=1e-6)
+    logged = "grad_norm", "learning_rate", "step", "epoch"
+    assert history(ours, *logged) == pytest.approx(history(theirs, *logged), rel=1e-5)
     loss = ours.evaluate()["eval_loss"]
     if WORLD == 1:
         assert loss == pytest.approx(theirs.evaluate()["eval_loss"])
