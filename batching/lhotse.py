@@ -257,9 +257,10 @@ class Loader(BaseLoader):
             raise TypeError(_NO_MAP_WITH_SKIPS)
         self._skip_bad = check_int("skip_bad", skip_bad, 0)
         collate = with_measure(options.get("collate_fn") or default_convert, measure)
-        self._fetcher: Any = _CutFetcher(dataset, collate, bool(skip_bad))
+        fetcher: Any = _CutFetcher(dataset, collate, bool(skip_bad))
+        self._fetcher = fetcher
         options = fetcher_options(options) | {"sampler": batches.upcoming, "batch_size": None}
-        self._loaded = SeededLoader(DataLoader(self._fetcher, **options), batches.upcoming)
+        self._loaded = SeededLoader(DataLoader(fetcher, **options), batches.upcoming)
         self._take_over()
 
     def set_epoch(self, epoch: int) -> None:

@@ -39,8 +39,8 @@ class _MxnetFetcher(Fetcher):
 
 def _numpy_seed() -> int:
     """A number that follows from ``np.random.seed``, found without drawing one."""
-    _, words, *_ = np.random.get_state()
-    return zlib.crc32(words)
+    state: Any = np.random.get_state()
+    return zlib.crc32(state[1])
 
 
 class Loader(SamplerLoader):

@@ -63,6 +63,7 @@ class StreamedBatches:
         self.options: dict[str, Any] = options | {"collate_fn": collate}
         self.skips = Skips(skip_bad)
         self.meter = StreamMeter(batcher.cost)
+        self.needs_weights = any(batcher.cost.budgets) or counts is not None
         self._stream = stream
         self._hooks = hooks
         self._accumulate = None if accumulate is None else check_int("accumulate", accumulate)

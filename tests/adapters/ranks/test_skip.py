@@ -170,8 +170,6 @@ def test_lightning():
 def test_transformers(folder, task):
     tasks = need("tests.adapters.ranks.transformers.tasks")
     rows, model, alone = tasks.dataset_for(task).to_list(), *map(tasks.model_for, [task] * 2)
-    if task == "causal":
-        model.loss_type = "ForCausalLM"  # or the trainer also counts each item's first label
     options = {"lr_scheduler_type": "constant", "max_grad_norm": 0.0, "learning_rate": 0.05}
     options |= {"num_train_epochs": 2, "gradient_accumulation_steps": ACCUMULATE}
     trainer = need("batching.transformers").Trainer(
@@ -183,9 +181,14 @@ def test_transformers(folder, task):
         skip_bad=len(BAD),
     )
     assert 0 < trainer.train().training_loss < 10
-    trained_on(
-        SOUND_STEPS, alone, lambda step: alone(**tasks.collate([rows[n] for n in step])).loss
-    )
+    terms = tasks.terms_of(task)
+    mean = terms[sorted(set(range(len(rows))) - BAD)].mean()  # bad items' labels cannot be counted
+    factors = [terms[step].sum() * len(STEPS) / (mean * len(rows)) for step in SOUND_STEPS]
+
+    def loss(step):
+        return alone(**tasks.collate([rows[n] for n in step])).loss
+
+    trained_on(SOUND_STEPS, alone, loss, factors)
     assert torch.allclose(tasks.weights_of(model), tasks.weights_of(alone), atol=1e-5)
     logs = trainer.state.log_history
     assert [row["batching/skipped"] for row in logs if "batching/items" in row] == [len(BAD)] * 2
