@@ -17,10 +17,9 @@ from .core.errors import Refusal
 from .core.guard import check_caller
 from .core.sampler import BatchSampler
 from .loading.base import BaseLoader, check_options
-from .loading.fetch import SAMPLE_ITEMS, Entry, LoadResult
+from .loading.fetch import SAMPLE_ITEMS, Entry, LoadResult, PrefetchSampler
 from .loading.pickles import remember_call
 from .loading.planned import PlannedBatches, SamplerLoader
-from .loading.workers import PrefetchSampler
 from .meter.length_check import LengthCheck
 from .meter.lhotse import note_inputs
 from .meter.shapes import Measure, Shapes, collate_and_look, with_measure
@@ -81,11 +80,11 @@ class _CutFetcher(TorchFetcher):
         note_inputs(batch, items, self.dataset, shapes)
         return batch, shapes
 
-    def _name(self, key: tuple[int | None, Any]) -> str:
+    def name(self, key: tuple[int | None, Any]) -> str:
         index, cut = key
         return f"cut {cut.id!r}" if index is None else f"item {index}, cut {cut.id!r}"
 
-    def _sample(self, batch: list[Any]) -> list[Any]:
+    def sample(self, batch: list[Any]) -> list[Any]:
         return batch[:SAMPLE_ITEMS]
 
 

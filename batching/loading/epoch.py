@@ -15,9 +15,8 @@ from ..core.sampler import BatchSampler
 from ..meter.length_check import LengthCheck
 from ..meter.planned import PlanMeter
 from .bad_items import Fault, Skips
-from .fetch import Entry, LoadResult, copy_of
+from .fetch import Entry, LoadResult, PrefetchSampler, copy_of
 from .hooks import BatchRecord, BatchRecords, TrainerHooks
-from .workers import PrefetchSampler
 
 StepResults = dict[tuple[int, int], LoadResult]  # by round and rank
 

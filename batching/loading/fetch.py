@@ -1,4 +1,4 @@
-"""Loading and collating one batch, in a worker or in the main process.
+"""The sampler and the dataset that a framework's loader gets: they request and load each batch.
 
 Errors come back as values. An error raised through a framework's loader would end the pass, or
 cost the whole batch.
@@ -7,18 +7,84 @@ cost the whole batch.
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+import random
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..meter.shapes import Shapes, collate_and_look
-from .bad_items import Fault, describe
-from .workers import Request, seed_python_and_numpy
+import numpy as np
 
-_NAMED_ITEMS = 8  # of a batch that fails as a whole
+from ..core import internal
+from ..core.plan import Plan
+from ..core.sampler import BatchSampler
+from ..meter.shapes import Shapes, collate_and_look
+from .bad_items import Fault
+from .retry import blame, collate_the_rest
+
 SAMPLE_ITEMS = 5  # that show what a usual item is like
 _SCALARS = (int, float, str, bytes)
+
+
+class Request(list[Any]):
+    """A batch's keys on their way to a worker.
+
+    Attributes:
+        seed: For the worker's global random generators. It follows from the batch's position, so
+            a resumed run augments as the unbroken run does.
+    """
+
+    seed: int
+
+
+class PrefetchSampler:
+    """The batch sampler that a framework's loader gets. Drawing from it moves no position.
+
+    Attributes:
+        rounds: The batches to take. All, unless uneven ranks take turns at one sampler's batches.
+        run_seed: The seed from which each batch's seed follows; ``None`` without worker processes.
+    """
+
+    def __init__(self, sampler: BatchSampler) -> None:
+        self._sampler = sampler
+        self.rounds = slice(None)
+        self.run_seed: int | None = None
+
+    def __len__(self) -> int:
+        return len(range(len(self._sampler))[self.rounds])
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.run_seed is None:
+            return map(self.keys, self.plan())
+        start = internal.position(self._sampler).consumed
+        return self._requests(self.plan(), start, self._epoch_seed())
+
+    def plan(self) -> Plan:
+        """This rank's batches in the next pass."""
+        return self._sampler.upcoming()[self.rounds]
+
+    def keys(self, batch: list[int]) -> list[Any]:
+        """What a `Fetcher` loads these items from."""
+        return batch
+
+    def resumes(self) -> bool:
+        """Whether the next pass starts within an epoch."""
+        start = internal.position(self._sampler)
+        return bool(start.consumed or start.earlier)
+
+    def pass_seed(self) -> int:
+        """A seed for the workers' start, which differs at every position."""
+        return seed_of(self._epoch_seed(), internal.position(self._sampler).consumed)
+
+    def _epoch_seed(self) -> int:
+        start = internal.position(self._sampler)
+        return seed_of(self.run_seed or 0, self._sampler.rank, start.epoch, len(start.earlier))
+
+    def _requests(self, plan: Plan, start: int, epoch_seed: int) -> Iterator[Request]:
+        for number, batch in enumerate(plan, start):
+            request = Request(self.keys(batch))
+            request.seed = seed_of(epoch_seed, number, *batch)
+            yield request
 
 
 @dataclass
@@ -77,7 +143,7 @@ class Fetcher:
             try:
                 items.append(self._load(key))
             except Exception as error:
-                bad[place] = Fault.of(error, self._name(key))
+                bad[place] = Fault.of(error, self.name(key))
                 if not self.skip:
                     return None, LoadResult(failure=bad[place])
         if not items:
@@ -85,14 +151,30 @@ class Fetcher:
         try:
             batch, shapes = self._collate(items)
         except Exception as error:
-            if self.skip:
-                return self._without_bad_items(keys, bad)
-            return None, LoadResult(failure=self._blame(dict(enumerate(keys)), error))
+            return self._retry(keys, bad, error)
         return batch, LoadResult(shapes, bad)
+
+    def load_and_collate(self, keys: list[Any]) -> tuple[Any, Shapes]:
+        """The batch of these items, and its shapes. Any error is raised."""
+        return self._collate([self._load(key) for key in keys])
+
+    def item(self, key: Any) -> Any:
+        """One item, as the dataset gives it."""
+        return self._load(key)
+
+    def name(self, key: Any) -> str:
+        """What a message calls an item."""
+        return f"item {key}"
+
+    def sample(self, batch: list[Any]) -> list[Any]:
+        """The keys of a few items from all over the data, to compare a batch's items with."""
+        count = len(self.dataset)
+        return list(range(0, count, -(-count // SAMPLE_ITEMS)))
 
     def _seed(self, seed: int) -> None:
         """Seed this process's global generators. A framework adds its own."""
-        seed_python_and_numpy(seed)
+        random.seed(seed)
+        np.random.seed([seed, 1])  # with the same seed, both would give the same numbers
 
     def _load(self, key: Any) -> Any:
         """An item that the collate function is free to change."""
@@ -102,100 +184,19 @@ class Fetcher:
     def _collate(self, items: list[Any]) -> tuple[Any, Shapes]:
         return collate_and_look(self.collate, items, len(items))
 
-    def _name(self, key: Any) -> str:
-        return f"item {key}"
-
-    def _outline(self, key: Any) -> str:
-        return outline_of(self._load(key))
-
-    def _sample(self, batch: list[Any]) -> list[Any]:
-        """The keys of a few items from all over the data."""
-        count = len(self.dataset)
-        return list(range(0, count, -(-count // SAMPLE_ITEMS)))
-
-    # What follows runs only when a collate function has failed. It may have changed its items, so
-    # every attempt loads them anew.
-
-    def _without_bad_items(self, keys: Sequence[Any], bad: dict[int, Fault]) -> Entry:
-        """The batch of the items that can be collated. ``bad`` has those that failed to load."""
-        left = {place: key for place, key in enumerate(keys) if place not in bad}
-        for find_errors in self._errors_alone, self._errors_in_company:
-            for place, error in find_errors(left).items():
-                bad[place] = Fault.of(error, self._name(left.pop(place)))
-            if not left:
-                return None, LoadResult(bad=bad)
-            try:
-                batch, shapes = self._collate([self._load(key) for key in left.values()])
-                return batch, LoadResult(shapes, bad)
-            except Exception as error:
-                failure = self._of_the_batch(left, error)
-        return None, LoadResult(bad=bad, failure=failure)
-
-    def _blame(self, keys: dict[int, Any], batch_error: Exception) -> Fault:
-        """The error of the item that made its batch fail."""
-        # Items in a list stay changed, and may now raise other errors than the batch did.
-        errors = self._errors_alone(keys)
-        for place, error in errors.items():
-            if type(error) is type(batch_error):
-                return Fault.of(error, self._name(keys[place]))
-        if len(errors) == 1:
-            return Fault.of(batch_error, self._name(keys[min(errors)]))
-        for place, error in self._errors_in_company(keys).items():
-            return Fault.of(error, self._name(keys[place]))
-        return self._of_the_batch(keys, batch_error)
-
-    def _of_the_batch(self, keys: dict[int, Any], error: Exception) -> Fault:
-        names = ", ".join(map(self._name, list(keys.values())[:_NAMED_ITEMS]))
-        if len(keys) > _NAMED_ITEMS:
-            names += f" and {len(keys) - _NAMED_ITEMS} more"
-        return Fault.of(error, f"the batch of {names}")
-
-    def _errors_alone(self, keys: dict[int, Any]) -> dict[int, Exception]:
-        """The errors of the items that cannot be collated even as a batch of one."""
-        errors = {place: self._error_of(key) for place, key in keys.items()}
-        return {place: error for place, error in errors.items() if error is not None}
-
-    def _errors_in_company(self, keys: dict[int, Any]) -> dict[int, Exception]:
-        """The errors of the items that are unlike the usual ones, as a stereo clip among mono."""
-        sample = self._sample(list(keys.values()))
-        usual = next((key for key in sample if self._fits_most(key, sample)), None)
-        if usual is None:
-            return {}
-        errors: dict[int, Exception] = {}
-        for place, key in keys.items():
-            cause = self._error_of(usual, key)
-            # A pair may also fail for its size, but then so does one of the items when doubled.
-            if cause is None or self._error_of(key, key) or self._error_of(usual, usual):
-                continue
-            own, others = self._outline(key), self._outline(usual)
-            reason = describe(cause) if own == others else f"it is {own}, where they are {others}"
-            errors[place] = ValueError(f"it cannot share a batch with the other items: {reason}")
-            errors[place].__cause__ = cause
-        return errors
-
-    def _fits_most(self, key: Any, sample: list[Any]) -> bool:
-        partners = [other for other in sample if self._error_of(key, other) is None]
-        return 2 * len(partners) > len(sample)
-
-    def _error_of(self, *keys: Any) -> Exception | None:
-        """What goes wrong with a batch of these items, if anything does."""
-        try:
-            self._collate([self._load(key) for key in keys])
-        except Exception as error:
-            return error
-        return None
+    def _retry(self, keys: Sequence[Any], bad: dict[int, Fault], error: Exception) -> Entry:
+        if not self.skip:
+            return None, LoadResult(failure=blame(self, dict(enumerate(keys)), error))
+        rest = collate_the_rest(self, dict(enumerate(keys)), bad)
+        if rest is None or isinstance(rest, Fault):
+            return None, LoadResult(bad=bad, failure=rest)
+        batch, shapes = rest
+        return batch, LoadResult(shapes, bad)
 
 
-def outline_of(item: Any) -> str:
-    """An item's fields and shapes, for a message."""
-    if hasattr(item, "shape"):
-        return f"an array of shape {tuple(item.shape)}"
-    if isinstance(item, Mapping):
-        fields = ", ".join(f"{name!r}: {outline_of(value)}" for name, value in item.items())
-        return f"{{{fields}}}"
-    if isinstance(item, tuple):
-        return f"({', '.join(map(outline_of, item))})"
-    return type(item).__name__
+def seed_of(*numbers: int) -> int:
+    """One seed that depends on all these numbers. Python hashes integers alike in every process."""
+    return hash(numbers) % 2**32
 
 
 def copy_item(item: Any, deep: bool = False) -> Any:

@@ -24,10 +24,9 @@ from ..strategies.steps import StepBatchSampler
 from .bad_items import Skips, load_skipped, save_skipped
 from .base import BaseLoader
 from .epoch import EpochIterator
-from .fetch import Entry
+from .fetch import Entry, PrefetchSampler
 from .hooks import BatchRecords, TrainerHooks
 from .joining import join, next_length
-from .workers import PrefetchSampler
 
 
 class PlannedBatches:

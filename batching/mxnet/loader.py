@@ -14,12 +14,11 @@ from mxnet.gluon.data.dataloader import default_batchify_fn, default_mp_batchify
 
 from ..core.sampler import BatchSampler
 from ..loading.base import check_options
-from ..loading.fetch import Fetcher
+from ..loading.fetch import Fetcher, PrefetchSampler
 from ..loading.fitting import fitted_collate
 from ..loading.hooks import TrainerHooks
 from ..loading.pickles import remember_call
 from ..loading.planned import PlannedBatches, SamplerLoader
-from ..loading.workers import PrefetchSampler
 from ..meter.shapes import Measure, with_measure
 from .collate import pack_collate, pad_collate
 

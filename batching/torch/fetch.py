@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, get_worker_info
 
-from ..loading.fetch import Entry, Fetcher, outline_of
-from ..loading.workers import PrefetchSampler
+from ..loading.fetch import Entry, Fetcher, PrefetchSampler
 from ..meter.shapes import Shapes, collate_and_look
 
 
@@ -34,8 +33,9 @@ class BulkFetcher(TorchFetcher):
     def _collate(self, items: list[int]) -> tuple[Any, Shapes]:
         return collate_and_look(self.collate, self.dataset.__getitems__(items), len(items))
 
-    def _outline(self, key: int) -> str:
-        return outline_of(self.dataset[key])
+    def item(self, key: int) -> Any:
+        """One item, as the dataset gives it."""
+        return self.dataset[key]
 
 
 @dataclass(frozen=True)

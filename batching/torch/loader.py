@@ -9,10 +9,10 @@ from torch.utils.data import DataLoader, default_collate
 
 from ..core.sampler import BatchSampler
 from ..loading.base import BaseLoader, check_options
+from ..loading.fetch import PrefetchSampler
 from ..loading.fitting import fitted_collate
 from ..loading.pickles import remember_call
 from ..loading.planned import PlannedBatches
-from ..loading.workers import PrefetchSampler
 from ..meter.shapes import Measure, with_measure
 from .collate import pack_collate, pad_collate
 from .fetch import BulkFetcher, SeededLoader, TorchFetcher, WorkerStart, fetcher_options

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..core.sampler import BatchSampler
-from ..loading.fetch import Entry
+from ..loading.fetch import Entry, PrefetchSampler
 from ..loading.hooks import BatchRecords
 from ..loading.pickles import remember_call
-from ..loading.workers import PrefetchSampler
 from .fetch import SeededLoader, TorchFetcher
 from .loader import Loader
 from .stream import BatchedStream

@@ -20,8 +20,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from ...core.arrays import Floats
 from ...core.checks import as_lengths
 from ...core.random import RandomSource
-from ...loading.fetch import SAMPLE_ITEMS, Entry, LoadResult, copy_item
-from ...loading.workers import Request, seed_of
+from ...loading.fetch import SAMPLE_ITEMS, Entry, LoadResult, Request, copy_item, seed_of
 from ...stream.reading import Batch, Position
 from ..collate import pad_collate
 from ..fetch import TorchFetcher, unchanged
@@ -144,7 +143,7 @@ class _ItemFetcher(TorchFetcher):
     def _load(self, key: Any) -> Any:
         return copy_item(key, deep=self._copies_arrays)
 
-    def _name(self, key: Any) -> str:
+    def name(self, key: Any) -> str:
         fields = key if isinstance(key, Mapping) else getattr(key, "__dict__", {})
         for id_field in _ID_KEYS:
             if id_field in fields:
@@ -153,7 +152,7 @@ class _ItemFetcher(TorchFetcher):
             return f"the stream's item {os.fspath(key)!r}"
         return f"the stream's item {reprlib.repr(key)}"
 
-    def _sample(self, batch: list[Any]) -> list[Any]:
+    def sample(self, batch: list[Any]) -> list[Any]:
         return [*self._recent, *batch[:SAMPLE_ITEMS]]
 
 
