@@ -1,8 +1,10 @@
 """`check_model` on models whose faults are known."""
 
 import copy
+import dataclasses
 import random
 import re
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -13,7 +15,14 @@ from tests.support import need
 torch = need("torch")
 from torch import nn  # noqa: E402
 
-from batching.torch import check_model, pack_collate, pad_collate, run_rnn, unpack  # noqa: E402
+from batching.torch import (  # noqa: E402
+    check_model,
+    pack_collate,
+    pad_collate,
+    run_by_length,
+    run_rnn,
+    unpack,
+)
 
 LENGTHS = (9, 40, 4, 23, 16)
 ITEMS = [torch.from_numpy(np.random.RandomState(n).randn(n, 8).astype("float32")) for n in LENGTHS]
@@ -48,7 +57,33 @@ def masked_logits(model, batch, lengths, leak=0):
     return scores.masked_fill(torch.arange(8) > 5, -1e9)
 
 
+@dataclasses.dataclass(slots=True)
+class Hypothesis:
+    score: float
+    words: list
+
+
+def each_item(outputs, lengths):
+    return [row[:length] for row, length in zip(outputs, lengths, strict=True)]
+
+
+def tokens(outputs, lengths):
+    return [row.argmax(1).unique_consecutive().tolist() for row in each_item(outputs, lengths)]
+
+
+def hypotheses(outputs, lengths):
+    return [Hypothesis(row.sum().item(), ["a"]) for row in each_item(outputs, lengths)]
+
+
+def distribution(outputs, lengths):
+    return torch.distributions.Categorical(logits=outputs), lengths
+
+
 SOUND = {
+    "tokens": lambda m, x, n: tokens(x, n),
+    "objects": lambda m, x, n: hypotheses(m.convolve(x), n),
+    "a distribution": lambda m, x, n: distribution(m.convolve(x), n),
+    "an additive mask": lambda m, x, n: m.convolve(x) - 1e4 * (torch.arange(8) > 1).to(x),
     "run_rnn": lambda m, x, n: run_rnn(m.lstm, x, n, return_state=True),
     "one convolution": lambda m, x, n: m.convolve(x),
     "masked convolutions": lambda m, x, n: m.convolve(m.convolve(x) * real(x, n)),
@@ -62,6 +97,12 @@ SOUND = {
     "masked logits": masked_logits,
 }
 FAULTY = {
+    "tokens": (PADDING, lambda m, x, n: tokens(x - 3 * x.mean(1, keepdim=True), n)),
+    "tokens from the padding": (PADDING, lambda m, x, n: tokens(x + torch.arange(8), n + 1)),
+    "objects": (PADDING, lambda m, x, n: hypotheses(m.lstm(x)[0], n)),
+    "a distribution": (PADDING, lambda m, x, n: distribution(m.lstm(x)[0], n)),
+    "an additive mask": (PADDING, lambda m, x, n: m.lstm(x)[0] - 1e4 * (torch.arange(16) > 1)),
+    "flipped": (PADDING, lambda m, x, n: x.flip(1)),
     "a padded BLSTM": (PADDING, lambda m, x, n: m.lstm(x)[0]),
     "its final state": (PADDING, lambda m, x, n: m.lstm(x)[1][0]),
     "two convolutions": (PADDING, lambda m, x, n: m.convolve(m.convolve(x))),
@@ -187,10 +228,8 @@ def test_mode_buffers_and_random_state_stay(given_as, fails):
     assert model.norm.running_mean is buffer and model.conv.weight.grad is None
 
 
-def test_other_randomness_is_allowed_for_with_a_warning():
-    with pytest.warns(UserWarning, match="random even without dropout"):
-        check_model(lambda batch, _: batch + 0.01 * torch.randn_like(batch), ITEMS)
-    with pytest.warns(UserWarning), pytest.raises(ValueError, match=PADDING):
+def test_a_large_dependence_is_found_despite_other_randomness():
+    with pytest.raises(ValueError, match=PADDING):
         check_model(lambda x, _: x.mean(1) + 0.001 * torch.randn(len(x), 8), ITEMS)
 
 
@@ -242,8 +281,119 @@ def test_a_model_and_collator_of_transformers(masked):
         (lambda x, _: x.mean(), ITEMS, "nothing that has an entry for each item"),
         (lambda x, _: x.flatten(0, 1), ITEMS, "no axis of it counts the items"),
         (lambda x, _: x * np.nan, ITEMS, "NaN for every item"),
+        (lambda x, _: x + 0.01 * torch.randn_like(x), ITEMS, "random even without dropout"),
+        (lambda x, n: (x.mean(), n), ITEMS, "do not change with the items"),
+        (lambda x, _: x.mean(1) + 1e5, ITEMS, "no more than rounding"),
+        (lambda x, _: 0 * x, ITEMS, "do not change with the items"),
+        (lambda x, _: (x, iter(x)), ITEMS, r"output\[1\] .* cannot be looked into"),
+        (lambda x, _: [row.mean for row in x], ITEMS, "cannot be looked into"),
+        (lambda x, _: (x + 1e-6 * x.roll(1, 0)).detach(), ITEMS, "no gradient that could tell"),
     ],
 )
 def test_a_check_that_could_not_fail_is_refused(forward, items, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(ValueError, match=f"^could not check.*{cause}"):
         check_model(forward, items)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_collator_whose_width_never_varies(side):
+    def collate(items):
+        batch, _ = pad_collate(items, pad_to_multiple=64, pad_side=side)
+        return batch, batch.ne(0).any(2, keepdim=True)
+
+    check_model(Layers(lambda m, x, mask: m.convolve(m.convolve(x) * mask)), ITEMS, collate)
+    with pytest.raises(ValueError, match=PADDING):
+        check_model(Layers(FAULTY["two convolutions"][1]), ITEMS, collate)
+    needs_the_width = Layers(lambda m, x, _: m.lstm(x + torch.ones(64, 1))[0])
+    with pytest.raises(ValueError, match="could not check.*fixed width"):
+        check_model(needs_the_width, ITEMS, collate)
+
+
+@pytest.mark.parametrize("items", [ITEMS, [torch.ones(length, 8) for length in LENGTHS]])
+def test_a_collator_that_sorts(items):
+    def collate(items):
+        return pad_collate(sorted(items, key=len, reverse=True))
+
+    check_model(Layers(SOUND["run_rnn"]), items, collate)
+    with pytest.raises(ValueError, match=f"{PADDING}: output.'mean'. of item 2"):
+        check_model(Layers(FAULTY["a mean over time"][1]), items, collate)
+
+
+def test_a_collator_that_changes_the_items_is_named():
+    def collate(items):
+        batch, lengths = pad_collate(items)
+        return batch / batch.max(), lengths
+
+    with pytest.raises(ValueError, match="The collate function gives an item other values"):
+        check_model(lambda batch, _: batch, ITEMS, collate)
+
+
+class InTraining(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, values):
+        return self.function(values) if self.training else values
+
+
+class Noise(InTraining):
+    pass
+
+
+@pytest.mark.parametrize("randomness", [nn.Dropout(0.1), Noise(lambda x: x + torch.rand_like(x))])
+@pytest.mark.parametrize(("axis", "cause"), [(0, MATES), (1, PADDING), (2, None)])
+def test_randomness_does_not_hide_what_other_layers_do_in_training(randomness, axis, cause):
+    layers = nn.Sequential(randomness, InTraining(lambda x: x - x.mean(axis, keepdim=True)))
+    with pytest.raises(ValueError, match=cause) if cause else nullcontext():
+        check_model(lambda batch, _: layers(batch), ITEMS)
+
+
+def test_a_random_layer_that_mixes_the_items_itself():
+    mixup = InTraining(lambda x: x.lerp(x.roll(1, 0), torch.rand(())))
+    with pytest.raises(ValueError, match=MATES):
+        check_model(lambda batch, _: mixup(batch), ITEMS)
+
+
+def test_gradients_are_followed_without_cudnn():
+    with_cudnn = []
+
+    def forward(batch, _):
+        if batch.requires_grad:
+            with_cudnn.append(torch.backends.cudnn.enabled)
+        return batch
+
+    check_model(forward, ITEMS)
+    assert set(with_cudnn) == {False}
+    assert torch.backends.cudnn.enabled
+
+
+@pytest.mark.parametrize("round_down", [False, True])
+@pytest.mark.parametrize("pools", [False, True])
+def test_rows_that_do_not_give_the_stock_layers_frames(pools, round_down):
+    layer = nn.AvgPool1d(2) if pools else nn.Conv1d(8, 8, 3, 2, 1)
+    options = {"rows": "auto", "gap": 2, "pad_to_multiple": 2, "round_down": round_down}
+    is_right = pools == round_down
+    with nullcontext() if is_right else pytest.raises(ValueError, match="in shape.*round_down"):
+        check_model(lambda x, p: unpack(layer(x.mT).mT, p), ITEMS, partial(pack_collate, **options))
+
+
+def test_a_call_by_length_is_compared_with_the_plain_call():
+    check_model(partial(run_by_length, Layers(SOUND["masked attention"]).eval()), ITEMS)
+    for call_cost in 0, None:  # each item by itself, and all in one call
+        with pytest.raises(ValueError, match=f"{PADDING}.*run_by_length does not give"):
+            faulty = Layers(FAULTY["attention"][1]).eval()
+            check_model(partial(run_by_length, faulty, call_cost=call_cost), ITEMS)
+    sound = partial(run_by_length, Layers(SOUND["one convolution"]).eval())
+    with pytest.raises(ValueError, match="^run_by_length does not give.*on the right"):
+        check_model(sound, ITEMS, partial(pad_collate, pad_side="left"))
+    with pytest.raises(ValueError, match="true for padding"):
+        check_model(partial(run_by_length, lambda x, n: (x, ~real(x, n))), ITEMS)
+
+
+@pytest.mark.slow
+def test_a_cache_of_transformers_is_looked_into():
+    transformers = need("transformers")
+    config = transformers.GPT2Config(n_embd=8, n_layer=1, n_head=2, vocab_size=50)
+    model = transformers.GPT2Model(config)
+    check_model(lambda ids, _: model(ids, use_cache=True), [torch.arange(n) for n in LENGTHS])

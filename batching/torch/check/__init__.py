@@ -1,7 +1,8 @@
 """Finding out whether an item's output depends on its padding or its batch-mates.
 
-``model.py`` has the trials, ``sandbox.py`` makes calls repeatable and harmless, ``outputs.py``
-finds each item's part of an output, and ``rounding.py`` tells a difference from rounding.
+``batches.py`` collates the items in several ways, ``trials.py`` calls the model on them, and
+``model.py`` gives the verdict. ``sandbox.py`` makes calls repeatable and harmless, ``parts.py``
+finds each item's part of an output, and ``comparison.py`` tells a difference from rounding.
 ``influence.py`` follows gradients instead, which the Transformers ``Trainer`` does for packed rows.
 """
 

@@ -38,6 +38,9 @@ def influence(model: Sandbox, batch: Any, changed: Any, watched: Watched) -> flo
     for scale in _SCALES:
         probes = _Probes()
         with model.isolated(), torch.enable_grad(), ExitStack() as undo:
+            # cuDNN's recurrent layers have no backward pass in evaluation mode.
+            undo.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+            torch.backends.cudnn.enabled = False
             probes.install(model.modules, undo)
             outputs = watched(model.call(probes.attach(batch, changed)))
             # Random weights, since a plain sum of normalised outputs is a constant.

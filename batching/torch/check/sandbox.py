@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import pickle
 import random
 from collections.abc import Callable, Iterator, Mapping
@@ -16,9 +15,13 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
+from ...collate.by_length.callables import modules_behind
 from ..private import is_batch_norm, own_buffers
+from .parts import leaves
 
 _LARGEST_TABLE = 1 << 20  # a larger buffer of whole numbers holds quantised weights
+# Their mode decides only on dropout, which happens within their kernels.
+_WITH_INNER_DROPOUT = (nn.RNNBase, nn.MultiheadAttention)
 
 
 class Sandbox:
@@ -34,23 +37,58 @@ class Sandbox:
 
     def __init__(self, forward: Callable[..., Any], model: nn.Module | None = None) -> None:
         self._forward = forward
-        self._is_random = False
+        self._without_dropout = False
+        self._is_evaluated: Callable[[nn.Module], bool] = lambda module: False
         self._knows_all = model is not None or isinstance(forward, nn.Module)
-        roots = _modules_behind(forward) if model is None else [model]
+        roots = modules_behind(forward, nn.Module) if model is None else [model]
         self.modules = {each for root in roots for each in root.modules()}
 
-    def calibrate(self, batch: Any) -> set[torch.dtype]:
-        """Call the model in its own mode, and give the floating-point types that it computes in.
+    def calibrate(self, new_batch: Callable[[], Any]) -> set[torch.dtype]:
+        """Turn the model's randomness off, and give the floating-point types that it computes in.
 
-        If that draws random numbers, all later calls are made in evaluation mode and without
-        dropout. Batch normalisation always keeps its mode, since that decides whether it reads the
-        other items.
+        Layers keep their mode wherever possible, since that may decide whether they read the other
+        items, as in batch normalisation.
         """
-        with self.isolated(), torch.no_grad(), _RecordTypes() as recorded:
-            before = _random_state()
-            self.call(batch)
-            self._is_random = _random_state() != before
+        with _RecordTypes() as recorded:
+            self(new_batch())
+        with seeded(0):
+            untouched = _random_state()
+        if self._outcome(new_batch())[0] != untouched:
+            self._without_dropout = True
+            self._is_evaluated = lambda module: isinstance(module, _WITH_INNER_DROPOUT)
+            if self._outcome(new_batch())[0] != untouched:
+                self._evaluate_random_layers(new_batch)
         return recorded.dtypes
+
+    def _evaluate_random_layers(self, new_batch: Callable[[], Any]) -> None:
+        """Evaluate all kinds of layers, then let each train again that adds no randomness."""
+        kinds = {type(each) for each in self.modules if each.training and not is_batch_norm(each)}
+        self._is_evaluated = lambda module: type(module) in kinds
+        quiet_state, _ = self._outcome(new_batch())
+        for kind in sorted(kinds, key=repr):
+            if issubclass(kind, _WITH_INNER_DROPOUT):
+                continue
+            kinds.remove(kind)
+            state, values = self._outcome(new_batch())
+            if state != quiet_state or values != self._outcome(new_batch(), seed=1)[1]:
+                kinds.add(kind)
+
+    def _outcome(self, batch: Any, seed: int = 0) -> tuple[list[Any], list[bytes]]:
+        """The random state after a call, and the bytes of its tensors."""
+        with self.isolated(seed), torch.no_grad():
+            output = self.call(batch)
+            state = _random_state()
+        tensors = [leaf for _, leaf in leaves(output) if isinstance(leaf, Tensor)]
+        return state, [each.detach().double().numpy().tobytes() for each in tensors]
+
+    @contextmanager
+    def in_own_mode(self) -> Iterator[None]:
+        """Leave every layer's mode alone. Calls on batches of one shape still draw alike."""
+        is_evaluated, self._is_evaluated = self._is_evaluated, lambda module: False
+        try:
+            yield
+        finally:
+            self._is_evaluated = is_evaluated
 
     def __call__(self, batch: Any, seed: int = 0) -> Any:
         """What ``forward`` returns, without gradients."""
@@ -65,7 +103,7 @@ class Sandbox:
                 self._borrow(module, undo)
             if not self._knows_all:  # a function may call any module
                 undo.enter_context(register_module_forward_pre_hook(partial(self._meet, undo)))
-            if self._is_random:
+            if self._without_dropout:
                 undo.enter_context(_NoDropout())
             yield
 
@@ -86,7 +124,7 @@ class Sandbox:
     def _borrow(self, module: nn.Module, undo: ExitStack) -> None:
         """Give the module copies of its buffers, and set its mode, until the call is over."""
         undo.callback(setattr, module, "training", module.training)
-        if self._is_random and not is_batch_norm(module):
+        if self._is_evaluated(module):
             module.training = False
         for name, buffer in own_buffers(module).items():
             if not isinstance(buffer, nn.UninitializedBuffer):
@@ -98,21 +136,6 @@ def _copy_of(buffer: Tensor | None) -> Tensor | None:
     if buffer is None or (not buffer.is_floating_point() and buffer.numel() > _LARGEST_TABLE):
         return buffer
     return buffer.clone()
-
-
-def _modules_behind(forward: Any) -> list[nn.Module]:
-    """The module itself, a method's owner, or the modules that a function names."""
-    if isinstance(forward, nn.Module):
-        return [forward]
-    if inspect.ismethod(forward):
-        return _modules_behind(forward.__self__)
-    named: list[Any] = []
-    if isinstance(forward, partial):
-        named = [*_modules_behind(forward.func), *forward.args, *forward.keywords.values()]
-    elif inspect.isfunction(forward):
-        variables = inspect.getclosurevars(forward)
-        named = [*variables.nonlocals.values(), *variables.globals.values()]
-    return [each for each in named if isinstance(each, nn.Module)]
 
 
 @contextmanager
