@@ -28,12 +28,13 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         {"action": "append", "metavar": "NAMES"},
     ),
     "channels": (
-        "the audio's channel, from 1 (default: their mean); "
+        "the audio's channel, from 1, or mean (default: the mean of like channels); "
         "CHiME-4: numbers such as 1,3,5, all, or 1ch (default: 5)",
         {},
     ),
     "audio_root": ("where the audio is, if the paths are another machine's", {"metavar": "DIR"}),
     "from_audio": ("take lengths from audio headers even where they are stated", _SWITCH),
+    "whole_files": ("ignore the rows' times: each audio file is an item", _SWITCH),
     "allow_commands": ("run the shell commands in a wav.scp", _SWITCH),
     "skip_bad": ("count and leave out bad rows, duplicate ids and unreadable audio", _SWITCH),
     "min_length": ("leave out shorter items", {"type": float, "metavar": "X"}),

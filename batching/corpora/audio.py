@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import BadRow, optional
+from .options import Options
 from .parquet import embedded_audio
 from .sounds import Content, DecodedSound, Sound, open_sound
 
@@ -20,7 +22,11 @@ _PLACEHOLDER = re.compile(r"\$\{?\w+\}?|\{\w+\}")
 # A wrong rate in a header would turn a small file into gigabytes of resampled audio.
 MIN_RATE = 50
 MAX_UPSAMPLING = 50
+ROUNDING = 1.0  # seconds by which a length in whole seconds may be off
 _SEGMENT_OVERRUN = 0.5  # seconds; manifests round their times, and Kaldi forgives as much
+# The mean of equal channels keeps all of their power, and that of two unrelated ones half.
+_LEAST_POWER_KEPT = 0.75
+_SILENCE = 1e-6  # power
 
 
 class Audio(NamedTuple):
@@ -39,7 +45,7 @@ class Audio(NamedTuple):
     path: str
     start: float = 0.0
     duration: float | None = None  # None: to the end
-    channel: int | None = None  # None: the mean of all
+    channel: int | None = None  # None: the mean
     kind: str = "file"
     detail: tuple[Any, ...] = ()
     speed: float = 1.0
@@ -144,8 +150,9 @@ class Finder:
         start: float = 0,
         stop: float | None = None,
         stated_seconds: float = 0,
-    ) -> NDArray[np.float32]:
-        """One channel of resolved audio, at ``sample_rate`` or else the file's own.
+        always_mean: bool = False,
+    ) -> tuple[NDArray[np.float32], int]:
+        """One channel of resolved audio, and its rate: ``sample_rate``, or else the file's own.
 
         It is an error if the item turns out to be much shorter than ``stated_seconds``.
         """
@@ -173,9 +180,33 @@ class Finder:
             if wanted is None or len(block) < wanted:
                 _check_end(sound, first, count, stated_seconds * rate)
         samples = block.mean(axis=1) if audio.channel is None else block[:, audio.channel].copy()
+        if audio.channel is None and not always_mean and _are_unlike(block, samples):
+            raise BadRow(
+                f"the {block.shape[1]} channels of {audio.path} differ, so that their mean would "
+                "mix or cancel them; --channels 1 picks one, and --channels mean averages them"
+            )
         if target != rate:
             samples = optional("soxr", "resampling").resample(samples, rate, target)
-        return samples
+        return samples, target
+
+
+def finder_for(path: Path, options: Options) -> Finder:
+    """What finds the audio that a file names."""
+    folder = Path(os.path.abspath(path if path.is_dir() else path.parent))
+    # Kaldi, Lhotse and WeNet start at the recipe's folder, which is above the manifest's.
+    folders = (str(folder), os.getcwd(), *map(str, folder.parents[:3]))
+    root = None if options.audio_root is None else os.path.abspath(options.audio_root)
+    return Finder(folders, root, options.allow_commands)
+
+
+def differ(first: float, second: float, slack: float) -> bool:
+    """Whether two lengths in seconds are more than ``slack`` and more than a tenth apart."""
+    return abs(first - second) > max(slack, first / 10, second / 10)
+
+
+def _are_unlike(channels: NDArray[np.float32], mean: NDArray[np.float32]) -> bool:
+    power = np.square(channels).mean() if channels.shape[1] > 1 and len(mean) else 0
+    return bool(power > _SILENCE and np.square(mean).mean() < _LEAST_POWER_KEPT * power)
 
 
 def ambiguous_ends(stated: Iterable[str]) -> frozenset[str]:

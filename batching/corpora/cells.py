@@ -1,12 +1,18 @@
-"""Cells that are measured, since they state no length: lists of tokens, texts and chats."""
+"""Cells that state no length: names, lists of tokens or numbers, texts and chats."""
 
 import re
 from typing import Any
 
 from .errors import BadRow, shown
+from .numbers import is_number
 
 # An element of a list as Python, JSON or NumPy prints it. NumPy puts no commas between them.
 _PRINTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s,[\]]+""")
+
+
+def is_name(cell: Any) -> bool:
+    """Whether a cell could be an id."""
+    return isinstance(cell, str) and len(cell) < 200 and not is_number(cell)
 
 
 def is_token_list(cell: Any) -> bool:
@@ -22,6 +28,17 @@ def count_tokens(cell: Any) -> int:
     if not isinstance(tokens, list) or (tokens is not cell and "..." in tokens):
         raise BadRow(f"{shown(cell)} is not a whole list")
     return len(tokens[0] if len(tokens) == 1 and isinstance(tokens[0], list) else tokens)
+
+
+def numbers_in(cell: Any) -> list[float]:
+    """The numbers that a cell lists, as in ``[0.2, 0.5]`` or ``0.2 0.5``; else none."""
+    values = cell if isinstance(cell, list) else str(cell).split()
+    if isinstance(cell, str) and is_token_list(cell):
+        values = _PRINTED.findall(cell)
+    try:
+        return [float(str(value).replace(",", ".")) for value in values]
+    except ValueError:
+        return []
 
 
 def texts_in(cell: Any) -> list[str]:

@@ -29,6 +29,16 @@ _BOUND = re.compile(
     r"(start|begin|onset|end|stop|(?<=[tx])min|(?<=[tx])max)"
     r"_?(time|timestamp|ts)?_?(s|secs?|seconds?|ms|millis|samples?|frames?)?"
 )
+LABELS = {"speaker": ("speaker", "speaker_id", "spk_id", "spk", "client_id"), "split": ("split",)}
+_SPLITS = {
+    "dev": ("dev", "devel", "development", "val", "valid", "validation", "dt"),
+    "test": ("test", "testing", "eval", "et", "tt"),
+    "train": ("train", "training", "tr"),
+}
+_NO_LENGTHS = re.compile(
+    r"speaker|spk|(^|_)(\w*id|ids|idx|index|reader|talker|singer|client|user|session|chapter|labels?"
+    r"|class|fold|gender|age|votes|rate|sr|channels?|gain|snr)($|_)|(^|_)(no|number)$"
+)
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".aif", ".aiff"),
     *(".aifc", ".au", ".caf", ".w64", ".rf64", ".wave"),
@@ -95,6 +105,26 @@ def unit_in(name: str) -> str | None:
     """The unit with which a normal name ends."""
     kind = length_kind("length_" + name.rpartition("_")[2])
     return kind[1] if kind and kind[1] != UNSTATED else None
+
+
+def is_label_name(name: str) -> bool:
+    """Whether a column is named as one of ids, speakers, classes and the like."""
+    name = normal(name)
+    if loose_length_unit(name) or TOKEN_LISTS.fullmatch(name):
+        return False
+    return name in IDS or _NO_LENGTHS.search(name) is not None
+
+
+def split_role(name: str) -> str | None:
+    """``"train"``, ``"dev"`` or ``"test"``, for a name such as ``dev-clean`` or ``et05_real``."""
+    words = re.findall("[a-z]+", name.lower())
+    return next((role for role, names in _SPLITS.items() if set(names) & set(words)), None)
+
+
+def is_time_name(name: str) -> bool:
+    """Whether a column, or the last step to a nested one, is called a start or an end."""
+    name = normal(name.rpartition(".")[2])
+    return name == "offset" or _BOUND.fullmatch(name) is not None
 
 
 def span_columns(names: Collection[str]) -> tuple[str, str, str] | None:

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .audio import Audio
-from .channels import channel_notes
-from .errors import BadRow, CorpusError, printable
+from .audio import ROUNDING, Audio, differ
+from .columns import AUDIO, normal, split_role
+from .errors import BadRow, CorpusError, listed, printable
 from .options import UNSTATED
 from .part import Part
 
@@ -26,7 +26,7 @@ class Corpus:
     Attributes:
         lengths: A NumPy array with one length per item.
         unit: Their unit, such as ``"seconds"``; ``"units"`` where the source names none.
-        sample_rate: The rate at which audio is loaded; None for each file's own.
+        sample_rate: The rate at which audio is loaded; None for the files' own.
     """
 
     def __init__(
@@ -51,7 +51,13 @@ class Corpus:
         if self.has_audio:
             item["audio"] = self.load_audio(index)
         if any(part.has_text for part in self._parts):
-            item["text"] = self._details(index)[0] or ""
+            item["text"] = self._text(index)
+            if item["text"] is None:
+                part, row = self._find(index)
+                raise CorpusError(
+                    f"{part.place(row)}: the transcript is missing, unlike those of other items; "
+                    "add it, or leave the item out with corpus.select"
+                )
         return item
 
     @cached_property
@@ -65,11 +71,11 @@ class Corpus:
         return [self._id(i) for i in range(len(self))]
 
     @cached_property
-    def texts(self) -> list[str] | None:
-        """The transcripts, empty for an item without one; None if the corpus has none."""
+    def texts(self) -> list[Any] | None:
+        """The transcripts, with None for one that is missing; None if the corpus has none."""
         if not any(part.has_text for part in self._parts):
             return None
-        return [self._details(i)[0] or "" for i in range(len(self))]
+        return [self._text(i) for i in range(len(self))]
 
     @cached_property
     def labels(self) -> dict[str, list[str]]:
@@ -101,21 +107,41 @@ class Corpus:
         """An item's samples: the right segment, one channel, resampled if a rate is given.
 
         With ``start`` or ``stop``, in seconds, only that part of the item is read. Several
-        channels are averaged, unless the manifest or ``read_corpus(channels=...)`` names one.
+        channels are averaged if they are alike, unless the manifest or ``channels`` names one.
 
         Raises:
-            CorpusError: The file is missing, damaged, or much shorter than the item's length.
+            CorpusError: The file is missing, damaged, or far from the item's length. Or the corpus
+                has a choice left open: of a split, an audio column, a channel or a sample rate.
         """
         part, row = self._find(index)
         audio = part.audio(row)
+        if self._split_question:
+            raise CorpusError(self._split_question)
+        if part.audio_question and normal(part.likeliest_audio) not in AUDIO:
+            raise CorpusError(part.audio_question)
+        wanted = sample_rate or self.sample_rate
+        stated = float(part.lengths[row]) if part.unit == "seconds" else 0
         try:
             if audio is None:
                 raise BadRow(f"the item {self._id(index)!r} has no audio")
-            stated = float(part.lengths[row]) if part.unit == "seconds" else 0
-            rate = sample_rate or self.sample_rate
-            return part.finder(row).load(audio, rate, start, stop, stated)
+            always_mean = part.options.channels == "mean"
+            samples, rate = part.finder(row).load(audio, wanted, start, stop, stated, always_mean)
+            seconds = len(samples) / rate
+            if seconds > stated > 0 and differ(seconds, stated, ROUNDING) and not part.options.unit:
+                raise BadRow(
+                    f"the stated length is {stated:g} s, but {audio.path} lasts {seconds:g} s; "
+                    "--from-audio measures it, and --unit seconds keeps the lengths"
+                )
+            if wanted is None:
+                self._known_rates.add(rate)
+                if len(self._known_rates) > 1:
+                    raise BadRow(
+                        f"the files have several sample rates ({listed(sorted(self._known_rates))} "
+                        f"Hz); read_corpus(..., sample_rate={rate}) resamples them to one"
+                    )
         except BadRow as error:
             raise CorpusError(f"{part.place(row)}: {error}") from None
+        return samples
 
     def select(self, items: ArrayLike) -> Corpus:
         """The corpus of some items, given as indices or as one boolean per item."""
@@ -134,11 +160,41 @@ class Corpus:
             unstated = part.unit == UNSTATED
             unit = "unit not stated (--unit names it)" if unstated else f"in {part.unit}"
             lines.append(f"{part.name}: {part.format}, lengths from {part.column}, {unit}")
-            lines += [f"  {note}" for note in [*part.notes, *channel_notes(part)]]
+            lines += [f"  {note}" for note in part.notes]
             if part.skipped:
                 count = f"{part.skipped:,} bad item{'s' * (part.skipped > 1)}"
                 lines.append(f"  skipped {count}, first {part.first_skipped}")
         return "\n".join(map(printable, [*lines, *self._notes, self._size()]))
+
+    @cached_property
+    def _split_question(self) -> str:
+        """The error for loading, if test items lie among training ones unasked."""
+        names = [name for part in self._parts for name in part.unchosen_splits]
+        if names[1:] and self._rows is not None:  # a selection may be of one split
+            labelled = set(self.labels.get("split", ())) - {"validated"}  # which has all splits
+            names = [name for name in names if name in labelled] or names
+        roles = {split_role(name): name for name in reversed(names)}
+        if "train" not in roles or not roles.keys() & {"dev", "test"}:
+            return ""
+        return (
+            f"{self._parts[0].name}: training and test items would be loaded together, from "
+            f"{listed(names)}; --split {roles['train']} chooses one, and --split '*' loads them all"
+        )
+
+    @cached_property
+    def _known_rates(self) -> set[int]:
+        """The sample rates of the items whose headers were read. Loading adds to them."""
+        return {
+            rate
+            for part, first in zip(self._parts, self._starts, strict=False)
+            for rate, row in part.rates.items()
+            if self._rows is None or first + row in self._rows
+        }
+
+    def _text(self, index: int) -> str | None:
+        part, row = self._find(index)
+        text = part.details(row)[0]
+        return part.absent_text if text is None else text
 
     def _size(self) -> str:
         total = amount(float(self.lengths.sum(dtype=np.float64)), self.unit)

@@ -2,18 +2,21 @@
 
 import hashlib
 import json
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from more_itertools import chunked, flatten
 
 from .._files import atomic_path
-from .audio import MIN_RATE, Audio, Finder
+from .audio import MIN_RATE, Audio
 from .errors import BadRow
 from .options import Options
+from .part import Part
 
 CACHE_VERSION = 2
 _PRIVATE_FILE = 0o600
@@ -21,22 +24,46 @@ _PRIVATE_FOLDER = 0o700
 Header = tuple[int, int, int]  # frames, sample rate and channels
 
 
-def read_headers(
-    wanted: Sequence[Audio],
-    finder: Finder,
-    source: Path,
-    options: Options,
-    note: Callable[[str], None],
-) -> list[Header | BadRow]:
-    """The header of each whole file, or what is wrong with it."""
+class Extent(NamedTuple):
+    """An item's place in its audio file, in seconds."""
+
+    path: str
+    rate: int
+    file_end: float
+    start: float
+    duration: float  # infinite for the rest of the file
+
+    def seconds(self, per_second: float = 1) -> float:
+        """The length of the audio that is there, if the times count so many steps a second."""
+        return min(self.duration / per_second, self.file_end - self.start / per_second)
+
+
+def extents(part: Part, rows: list[int], options: Options) -> Iterator[tuple[int, Extent | BadRow]]:
+    """Each row's extent, or what is wrong with its file."""
+    audios = [part.audio(row) or Audio("it names none", kind="unavailable") for row in rows]
+    wholes = [Audio(audio.path, kind=audio.kind, detail=audio.detail) for audio in audios]
+    wanted = list(dict.fromkeys(wholes))  # segments share their recordings
+    headers = dict(zip(wanted, _read_headers(wanted, part, options), strict=True))
+    for row, audio, whole in zip(rows, audios, wholes, strict=True):
+        header = headers[whole]
+        if isinstance(header, BadRow):
+            yield row, header
+            continue
+        frames, rate, channels = header
+        part.saw_header(row, rate, channels)
+        scale = rate if audio.kind == "samples" else 1
+        duration = math.inf if audio.duration is None else audio.duration / scale
+        file_end = frames / rate / audio.speed
+        yield row, Extent(audio.path, rate, file_end, audio.start / scale, duration)
+
+
+def _read_headers(wanted: list[Audio], part: Part, options: Options) -> list[Header | BadRow]:
     from tqdm.contrib.concurrent import thread_map
 
-    name = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()[:32]
+    finder, note = part.finder(0), part.note
+    name = hashlib.sha256(os.fsencode(Path(part.name).resolve())).hexdigest()[:32]
     cache = Path(os.environ.get("BATCHING_CACHE_DIR") or _usual_folder(), f"headers-{name}.json")
-    known = {}
-    if options.cache:
-        _make_private(cache.parent)
-        known = _load(cache, note)
+    known = _load(cache, note) if options.cache else {}
     fresh: dict[str, list[int]] = {}
 
     def header(audio: Audio) -> Header | BadRow:
@@ -82,14 +109,12 @@ def _make_private(folder: Path) -> None:
 
     A folder that the user chose may hold other things, and keeps its mode.
     """
-    with suppress(OSError):  # it is absent, another user's, or on a read-only disk
+    with suppress(OSError):  # the folder is absent, another user's, or on a read-only disk
         if folder == _usual_folder():
             folder.chmod(_PRIVATE_FOLDER)
-    with suppress(OSError):
-        for cache in folder.glob("headers-*.json"):
-            if not cache.is_symlink():
-                with suppress(PermissionError):
-                    cache.chmod(_PRIVATE_FILE)
+        for cache in filterfalse(Path.is_symlink, folder.glob("headers-*.json")):
+            with suppress(PermissionError):
+                cache.chmod(_PRIVATE_FILE)
 
 
 def _stamp(path: str) -> list[int] | None:
@@ -101,6 +126,7 @@ def _stamp(path: str) -> list[int] | None:
 
 
 def _load(cache: Path, note: Callable[[str], None]) -> dict[str, Any]:
+    _make_private(cache.parent)
     try:
         content = json.loads(cache.read_bytes())
         if content["version"] == CACHE_VERSION:

@@ -3,16 +3,14 @@
 import json
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from more_itertools import peekable
 
 from . import json_items
-from .columns import AUDIO, IDS, PROMPTS, TURNS, is_known, normal
+from .columns import AUDIO, IDS, is_known, is_media_name, normal
 from .errors import BadRow, CorpusError, listed, shown
-from .numbers import is_number
 from .records import Records, Rows
 from .text import TextFile, unpacked_name
 
@@ -27,35 +25,27 @@ def read_json(file: TextFile, start: str, key: str | None, note: Callable[[str],
     ``start`` is how the text begins.
     """
     if not start.startswith("[") and _has_many_documents(file, start):
-        if key is None:
-            return Records("JSON Lines", lambda: _json_lines(file))
-        return _under_key(file, key, file.lines)
+        return _as_lines(file) if key is None else _under_key(file, key, file.lines)
     text = file.whole()
-    if key is not None:
-        return _under_key(file, key, lambda: [(1, text)])
+    if key is None and not start.startswith("["):
+        top = json_items.first_members(text)
+        is_one_record = "\n" not in text.strip() and json_items.is_record(top)
+        if len(top) <= json_items.MOST_KEYS and not (is_one_record and _is_named(top)):
+            if table := json_items.columns_of(top):
+                return _from_columns(file, table)
+            key = None if json_items.is_keyed_by_id(top) else _choose_key(file, top, note)
+        if key is None and is_one_record:
+            return _as_lines(file)
+    return _under_key(file, key, lambda: [(1, text)])
 
-    top = {} if start.startswith("[") else _first_members(text)
-    is_one_line = not start.startswith("[") and "\n" not in text.strip()
-    is_one_record = is_one_line and _is_record(top)
-    if is_one_record and _is_named(top):
-        return Records("JSON Lines", lambda: _json_lines(file))
-    if 0 < len(top) <= json_items.MOST_KEYS:
-        if table := json_items.columns_of(top):
-            return _from_columns(file, table)
-        if not json_items.is_keyed_by_id(top) and (key := _choose_key(file, top, note)):
-            return _under_key(file, key, lambda: [(1, text)])
-    if is_one_record:
-        return Records("JSON Lines", lambda: _json_lines(file))
-    is_described = _is_record(top) and not json_items.is_keyed_by_id(top)
-    if is_described and (keys := list(json_items.rows_in(top))):
-        raise CorpusError(
-            f"{file.path}: its keys hold no objects; --records takes one of {listed(keys)}"
-        )
-    return Records(
-        "JSON",
-        lambda: _json_document(file, text, 1, []),
-        path_inside=lambda: json_items.path_inside(text, []),
-    )
+
+def _as_lines(file: TextFile) -> Records:
+    return Records("JSON Lines", lambda: _json_lines(file), keys=lambda: _keys(file.lines()))
+
+
+def _keys(documents: Iterable[tuple[int, str]]) -> list[str]:
+    _, first = next(iter(documents))
+    return json_items.keys_to_offer(json_items.first_members(first))
 
 
 def _has_many_documents(file: TextFile, start: str) -> bool:
@@ -71,18 +61,6 @@ def _has_many_documents(file: TextFile, start: str) -> bool:
     return first.rstrip().endswith("}") and first.count("{") <= first.count("}")
 
 
-def _first_members(text: str) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):  # reading the rows says what is wrong, and where
-        first = islice(json_items.members(text), json_items.MOST_KEYS + 1)
-        return {member.key or "": member.value for member in first}
-    return {}
-
-
-def _is_record(top: dict[str, Any]) -> bool:
-    """Whether an object is one item, and not keyed by id."""
-    return any(is_known(normal(key)) for key in top) or any(key in top for key in TURNS + PROMPTS)
-
-
 def _is_named(record: dict[str, Any]) -> bool:
     """Whether one item has an id or audio, so that its lists only describe it."""
     names = [key for key, value in record.items() if isinstance(value, str | int)]
@@ -92,61 +70,44 @@ def _is_named(record: dict[str, Any]) -> bool:
 
 def _choose_key(file: TextFile, top: dict[str, Any], note: Callable[[str], None]) -> str | None:
     """The key of the items, unless they are at the top. Several keys need the user's choice."""
-    paths = [collection.path for collection in json_items.collections_in(top)]
-    keys = [".".join(path) for path in paths]
-    outer = [".".join(a) for a in paths if not any(a[: len(b)] == b != a for b in paths)]
-    if len(outer) > 1:
-        outer = [key for key in outer if key.rpartition(".")[2] in _USUAL_KEYS] or outer
-    if len(outer) == 1:
-        others = [key for key in keys if key != outer[0]]
+    found = dict(json_items.collections_in(top))
+    keys = [key for key, first in found.items() if isinstance(first, dict)]
+    outer = [key for key in keys if not key.startswith(tuple(f"{other}." for other in keys))]
+    chosen = [key for key in outer if key.rpartition(".")[2] in _USUAL_KEYS] or outer
+    if len(chosen) == 1:
+        others = [key for key in keys if key not in chosen]
         also = f"; --records also takes {listed(others)}" if others else ""
-        note(f"the items are those under {outer[0]!r}{also}")
-        return outer[0]
-    if outer:
-        offered = [key for key in json_items.keys_to_offer(top) if key in outer] or outer
-        ways = [f"--records takes one of {listed(offered)}"]
-        if others := [key for key in outer if key not in offered]:
-            ways.append(f"no lengths are stated under {listed(others)}")
-        if offered == list(top):
-            ways.append("--records '*' reads them all")
-        raise CorpusError(f"{file.path}: several keys may hold the items; {'; '.join(ways)}")
+        note(f"the items are those under {chosen[0]!r}{also}")
+        return chosen[0]
+
     # Lists of numbers or of lists may be anything, so they are only offered.
-    if not _is_record(top) and (lists := [key for key in top if _is_unlabelled(top[key])]):
-        every = "; --records . takes each list for an item" * (lists == list(top) and len(top) > 1)
-        raise CorpusError(
-            f"{file.path}: its keys hold no objects; --records takes one of {listed(lists)}{every}"
-        )
+    kinds = list if json_items.is_record(top) else list | int | float
+    lists = [key for key, first in found.items() if isinstance(first, kinds)]
+    if offered := json_items.keys_to_offer(top) or lists:
+        every = "; --records . takes each list for an item" if lists[1:] and lists == [*top] else ""
+        ways = f"--records takes one of {listed(offered)}{every}"
+        raise CorpusError(f"{file.path}: cannot tell which key holds the items; {ways}")
     return None
 
 
-def _is_unlabelled(value: Any) -> bool:
-    cells = list(islice(value.values(), 5)) if isinstance(value, dict) else value
-    if not isinstance(cells, list) or (isinstance(value, dict) and _is_record(value)):
-        return False
-    return bool(cells) and all(isinstance(cell, list) or is_number(cell) for cell in cells[:5])
-
-
 def _under_key(
-    file: TextFile, key: str, documents: Callable[[], Iterable[tuple[int, str]]]
+    file: TextFile, key: str | None, documents: Callable[[], Iterable[tuple[int, str]]]
 ) -> Records:
-    path = [part for part in key.split(".") if part]
+    path = [part for part in (key or "").split(".") if part]
 
     def rows() -> Rows:
         for line, text in documents():
             found = peekable(_json_document(file, text, line, path))
-            if not found and not re.search(
-                rf'"{re.escape(path[-1] if path else "")}"\s*:\s*[{{\[]', text
-            ):
-                keys = json_items.keys_to_offer(_first_members(text))
+            if path and not found and not re.search(rf'"{re.escape(path[-1])}"\s*:\s*[{{\[]', text):
+                keys = _keys([(line, text)])
                 way = f"; --records takes one of {listed(keys)}" if keys else ""
                 yield line, BadRow(f"nothing is listed under {key!r}{way}")
             yield from found
 
-    def path_inside() -> list[str]:
-        _, text = next(iter(documents()))
-        return json_items.path_inside(text, path)
+    def other_keys() -> list[str]:
+        return [other for other in _keys(documents()) if other != key]
 
-    return Records("JSON", rows, under_key=True, path_inside=path_inside)
+    return Records("JSON", rows, keys=other_keys)
 
 
 def _from_columns(file: TextFile, table: dict[str, list[Any]]) -> Records:
@@ -174,7 +135,7 @@ def _json_lines(file: TextFile, entry: type = dict) -> Rows:
         try:
             record = decode(line)
         except (msgspec.DecodeError, ValueError, RecursionError):
-            record = _converted(_doubtful(line), entry)
+            record = _converted(_parse_with_stdlib(line), entry)
         yield number, record
 
 
@@ -202,7 +163,7 @@ def _cause(error: Exception) -> str:
     return _TOO_DEEP if isinstance(error, RecursionError) else str(error)
 
 
-def _doubtful(line: str) -> dict[str, Any] | BadRow:
+def _parse_with_stdlib(line: str) -> dict[str, Any] | BadRow:
     """Python writes NaN and lone surrogates, which only its own parser takes back."""
     try:
         record = json.loads(line)
@@ -231,5 +192,6 @@ def as_record(key: str | None, value: Any) -> dict[str, Any] | BadRow:
         if value and isinstance(value[0], dict):
             return BadRow("a list of objects where an item should be")
         value = {"value": value}
-    record = value if isinstance(value, dict) else {"length": value}
-    return record if key is None else {**record, "id": key}
+    elif not isinstance(value, dict):  # an audio path is no id, and its number may be anything
+        value = {"value" if is_media_name(key) else "length": value}
+    return value if key is None else {**value, "id": key}

@@ -3,7 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
@@ -23,13 +24,6 @@ class Member(NamedTuple):
     key: str | None
     value_start: int
     value: Any
-
-
-class Collection(NamedTuple):
-    """Items within a document."""
-
-    path: tuple[str, ...]  # the keys that lead to them
-    first_item: Any
 
 
 def members(text: str, at: int | None = None) -> Iterator[Member]:
@@ -80,73 +74,52 @@ def members_under(text: str, path: list[str], at: int | None = None) -> Iterator
                 yield from members_under(text, path[1:], value_start)
 
 
-def path_inside(text: str, path: list[str]) -> list[str]:
-    """The keys that lead into every item under ``path``. Items keyed by id take one more."""
-    first = next(members_under(text, path), None)
-    return path if first is None or first.key is None else [*path, "*"]
+def first_members(text: str) -> dict[str, Any]:
+    """The first keys of a document with their values. An array gives its first element's."""
+    with suppress(ValueError, RecursionError):  # reading the rows says what is wrong, and where
+        first = list(islice(members(text), MOST_KEYS + 1))
+        if first and first[0].key is None:
+            return first[0].value if isinstance(first[0].value, dict) else {}
+        return {member.key or "": member.value for member in first}
+    return {}
 
 
-def keys_to_offer(value: Any, above: Sequence[str] = ()) -> list[str]:
-    """What ``--records`` may name in a value that lies under the keys ``above``.
+def collections_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The path to each array or object of items within a value, with its first item."""
+    if not isinstance(value, dict | list) or not value or len(path) > _DEEPEST:
+        return
+    first = value[0] if isinstance(value, list) else next(iter(value.values()))
+    is_keyed = isinstance(value, dict) and is_keyed_by_id(value)
+    is_map = isinstance(value, dict) and is_number(first) and not is_record(value)
+    if path and (is_keyed or is_map or isinstance(value, list)):
+        yield ".".join(path), first
+    if is_keyed or isinstance(value, list):
+        value, path = first, (*path, "*") if is_keyed else path
+    for key in islice(value, MOST_KEYS) if isinstance(value, dict) else ():
+        # A chat's turns are one item. A dot in a key would split the path.
+        if columns.normal(key) not in columns.TURNS:
+            yield from collections_in(value[key], (*path, key.replace(".", "?")))
 
-    If the items under some keys state their lengths, only those keys are of use.
-    """
-    found = list(collections_in(value))
-    paths = [each.path for each in found if _states_a_length(each.first_item)]
-    paths = paths or [each.path for each in found]
-    return [".".join([*above, *path]) for path in paths]
+
+def keys_to_offer(top: dict[str, Any]) -> list[str]:
+    """What ``--records`` may name: the keys whose items state lengths, or else all with objects."""
+    found = {key: first for key, first in collections_in(top) if isinstance(first, dict)}
+    return [key for key, first in found.items() if _name_a_length(first)] or list(found)
 
 
-def _states_a_length(item: Any) -> bool:
-    return isinstance(item, dict) and _name_a_length([columns.normal(name) for name in item])
-
-
-def _name_a_length(names: list[str] | set[str]) -> bool:
-    """Whether normal names include a length, or a start and its end."""
+def _name_a_length(fields: Iterable[str]) -> bool:
+    """Whether the fields include a length, or a start and its end."""
+    names = [columns.normal(name) for name in fields]
     # A list named `tokens` or `words` is one item's, not a count for each.
     kinds = filter(None, map(columns.length_kind, names))
     has_length = any(rank < columns.COUNTS_RANK for rank, _ in kinds)
     return has_length or columns.span_columns(names) is not None
 
 
-def rows_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
-    """The keys that lead through objects to an array of arrays."""
-    if isinstance(value, list) and value and isinstance(value[0], list):
-        yield ".".join(path)
-    elif isinstance(value, dict) and len(path) < _DEEPEST:
-        for key in islice(value, MOST_KEYS):
-            yield from rows_in(value[key], (*path, key.replace(".", "?")))
-
-
-def collections_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[Collection]:
-    """Each array of objects, or object of objects, within a value."""
-    holds_items = _holds_items(value)
-    if path and holds_items:
-        items = value.values() if isinstance(value, dict) else value
-        yield Collection(path, next(iter(items)))
-    if len(path) >= _DEEPEST:
-        return
-    if isinstance(value, list):
-        if value and isinstance(value[0], dict):
-            yield from _under_keys(value[0], path)
-    elif path and holds_items:
-        yield from _under_keys(next(iter(value.values())), (*path, "*"))
-    else:
-        yield from _under_keys(value, path)
-
-
-def _under_keys(value: Any, path: tuple[str, ...]) -> Iterator[Collection]:
-    if isinstance(value, dict):
-        for key in islice(value, MOST_KEYS):
-            # A chat's turns are one item. A dot in a key would split the path.
-            if columns.normal(key) not in columns.TURNS:
-                yield from collections_in(value[key], (*path, key.replace(".", "?")))
-
-
-def _holds_items(value: Any) -> bool:
-    if isinstance(value, list):
-        return bool(value) and isinstance(value[0], dict)
-    return isinstance(value, dict) and is_keyed_by_id(value)
+def is_record(top: dict[str, Any]) -> bool:
+    """Whether an object has the fields of one item."""
+    names = [columns.normal(key) for key in islice(top, MOST_KEYS)]
+    return any(columns.is_known(name) or name in columns.TURNS + columns.PROMPTS for name in names)
 
 
 def is_keyed_by_id(document: dict[str, Any]) -> bool:
@@ -164,7 +137,7 @@ def is_keyed_by_id(document: dict[str, Any]) -> bool:
 
 def _wraps(key: str, value: Any) -> bool:
     is_field = columns.normal(key) in (*columns.TURNS, *columns.EXAMPLE)
-    return not is_field and isinstance(value, list) and _holds_items(value)
+    return not is_field and isinstance(value, list) and any(isinstance(v, dict) for v in value[:1])
 
 
 def columns_of(document: dict[str, Any]) -> dict[str, list[Any]]:
@@ -177,5 +150,5 @@ def columns_of(document: dict[str, Any]) -> dict[str, list[Any]]:
     if set(found) >= {"columns", "data"} and all(isinstance(row, list) for row in found["data"]):
         by_column = map(list, zip_longest(*found["data"]))  # pandas' orient="split"
         found = dict(zip(map(str, found["columns"]), by_column, strict=False))
-    numeric = {columns.normal(key) for key, cells in found.items() if cells and is_number(cells[0])}
+    numeric = [key for key, cells in found.items() if cells and is_number(cells[0])]
     return found if _name_a_length(numeric) else {}

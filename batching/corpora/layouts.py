@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from .columns import TEXTS, is_audio_name, is_known, normal
@@ -86,8 +87,8 @@ def _guess(delimiter: str, table: Table, numbered: bool) -> _Guess | None:
     if _numbers_the_columns([cells for _, cells in rows]):
         rows = rows[1:]
     number, cells = rows[0]
-    if delimiter == " " and cells[0].endswith(","):
-        return None
+    if delimiter == " " and all(re.search("[,;]", r[0]) and not is_number(r[0]) for _, r in rows):
+        return None  # the spaces are inside cells, or follow the true delimiter
     is_data = _has_data(cells) or any(cell.count(" ") > 4 for cell in cells)
     layout = Layout(delimiter, number, cells)
     if numbered or delimiter == "|" or is_data:

@@ -41,9 +41,11 @@ class Options:
     start_column: str | None = None
     end_column: str | None = None
     records: str | None = None
+    whole_files: bool = False
 
     def __post_init__(self) -> None:
         self.unit = {"s": "seconds", "ms": "milliseconds"}.get(str(self.unit), self.unit)
+        self.from_audio = self.from_audio or self.whole_files
         if self.unit not in (None, *UNITS):
             raise CorpusError(f"--unit must be one of {', '.join(UNITS)}, got {self.unit!r}")
         if self.decimal not in (None, ".", ","):
@@ -69,9 +71,10 @@ class Options:
 
     @property
     def splits(self) -> list[str]:
-        """The names or patterns in ``split``."""
+        """The names or patterns in ``split``. A lone ``*`` takes any source as it is."""
         given = [self.split] if isinstance(self.split, str) else self.split or []
-        return [name.strip() for names in given for name in names.split(",") if name.strip()]
+        names = [name.strip() for names in given for name in names.split(",") if name.strip()]
+        return [] if names == ["*"] else names
 
 
 def flag(option: str) -> str:

@@ -1,25 +1,25 @@
-"""What one source contributes to a corpus. Formats fill it; checks and counting are here."""
+"""What one source contributes to a corpus. Formats fill it, and bad rows are counted here."""
 
 import marshal
 import math
 import os
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .audio import Audio, Finder, ambiguous_ends
+from .audio import Audio, Finder, ambiguous_ends, finder_for
 from .errors import BadRow, CorpusError, listed, shown
 from .numbers import to_length
-from .options import UNSTATED, Options
+from .options import Options
 
-VERY_LONG = 1000  # seconds
 NAMELESS = "\0"  # in place of a missing id, where the ids are a guess
 POSITION = object()  # in place of an id, for formats whose items are just numbered
 # The id, the length (None: ask the audio), the text, the audio (the leading
@@ -33,6 +33,13 @@ class Part:
 
     channel: int | None = None  # the one that the user chose, from 0
     most_channels = 0  # of the audio files whose headers were read
+    rates: Mapping[int, int] = MappingProxyType({})  # their sample rates, each with a row
+    seconds_by_custom = False  # whether the unit is only the usual one, and nothing states it
+    clips_are_cut = False  # whether the rows' times are those of recordings that were since cut
+    audio_question = ""  # the error for measuring, where rows name several audio files
+    likeliest_audio = ""  # the first of their columns; loading asks too, unless its name is known
+    unchosen_splits: Sequence[str] = ()  # those read, if the user named none
+    absent_text: str | None = None  # what stands for the text of an item without one
 
     def __init__(self, name: str, options: Options) -> None:
         self.name, self.options = name, options
@@ -42,6 +49,7 @@ class Part:
         self.notes: list[str] = []
         self.used: set[str] = set()  # the options that had an effect
         self.ids: list[str] | None = None  # None: numbered
+        self.split = ""  # the label for the items that are collected next
         self.first_number = 0
         self.ids_are_a_guess = False  # if so, positions replace them where they repeat or lack
         self.ids_may_be_counters = False  # if so, positions replace them where many items share one
@@ -79,6 +87,8 @@ class Part:
         names = list(dict.fromkeys(present))
         self.used.add("split")
         patterns = self.options.splits or [default or "*"]
+        if self.options.split is None:
+            self.unchosen_splits = names
         for pattern in patterns:
             if not any(fnmatchcase(name, pattern) for name in names):
                 raise CorpusError(
@@ -101,8 +111,9 @@ class Part:
     ) -> None:
         """Add the item that ``convert`` makes of each row of a file, unless it makes none."""
         name = self.name if path == self.pipe_copy else str(path)
-        self._files.append((self.count, name, self.finder_for(path)))
+        self._files.append((self.count, name, finder_for(path, self.options)))
         ids = self.ids or []
+        split = {"split": self.split} if self.split else None
         details, pack, inf = self._details, marshal.dumps, math.inf
         add_length, add_line, add_end = self._stated.append, self._lines.append, self._ends.append
         for line, row in rows:
@@ -124,6 +135,8 @@ class Part:
                     if type(audio[0]) is not str or not audio[0]:
                         raise BadRow(f"{shown(audio[0])} is not the path of an audio file")
                     self.has_audio = True
+                if split:
+                    labels = labels | split if labels else split
                 details += pack((text, audio, labels), 2)  # later versions look for repeats
             except BadRow as error:
                 self.reject(place(name, line), error)
@@ -141,53 +154,24 @@ class Part:
                 add_end(len(details))
         self.ids = ids or None
 
-    def doubt_seconds(self) -> None:
-        """Say so if the lengths of the file just collected are rather milliseconds or samples."""
-        lengths = np.array(self._stated[self._files[-1][0] :])
-        is_very_long = np.nansum(lengths) > VERY_LONG * len(lengths)
-        if is_very_long and self.unit == "seconds" and not self.options.unit:
-            self.note("these are very long for seconds; --unit names another unit")
-
-    def finder_for(self, path: Path) -> Finder:
-        """What finds the audio that a file names."""
-        folder = Path(os.path.abspath(path if path.is_dir() else path.parent))
-        # Kaldi, Lhotse and WeNet start at the recipe's folder, which is above the manifest's.
-        folders = (str(folder), os.getcwd(), *map(str, folder.parents[:3]))
-        root = self.options.audio_root
-        root = None if root is None else os.path.abspath(root)
-        return Finder(folders, root, self.options.allow_commands)
-
     def finish(self) -> None:
-        """Measure what has no stated length, and settle the unit."""
-        options = self.options
+        """End the collecting. A length that the audio has to give is NaN."""
         if self._stated:
             self.lengths, self._stated = np.array(self._stated), array("d")
-        if options.audio_root is not None and self.has_audio:
+        if self.options.audio_root is not None and self.has_audio:
             self._keep_namesakes_apart()
-        if options.from_audio:
-            if not self.has_audio:
-                raise CorpusError(f"{self.name}: --from-audio needs audio, and this names none")
-            self.lengths[:] = math.nan
-        if self.has_audio and (missing := np.flatnonzero(np.isnan(self.lengths)).tolist()):
-            self._measure(missing)
+
+    def settle_ids(self) -> None:
+        """Replace names that turn out to be no ids by positions."""
         if self.ids and self._are_no_ids(self.ids):
             self.ids = self.ids_start_at = None
             self.note("names repeat or are missing, so the ids are positions; --id-column chooses")
-        if self.unit == UNSTATED and options.unit:
-            self.unit = self.option("unit")
-        elif options.unit == self.unit:
-            self.used.add("unit")
-        if self.unit == "milliseconds" or (self.unit != "seconds" and options.per_second):
-            per_second = 1000 if self.unit == "milliseconds" else self.option("per_second")
-            self.column += f" ({per_second:g} {self.unit} a second)"
-            self.lengths, self.unit = self.lengths / np.float64(per_second), "seconds"
-        elif self.unit != "seconds" and self._files:
-            whole = not np.any(self.lengths % 1) and self.lengths.max(initial=0) < 2**53
-            self.lengths = self.lengths.astype(np.int64) if whole else self.lengths
-        stated = len(self.lengths) > 1 and self.column != "audio headers"
-        if stated and self.lengths.min() == self.lengths.max():
-            way = "; --from-audio measures the audio" * self.has_audio
-            self.note(f"every length is {self.lengths[0]:g}, which may be a placeholder{way}")
+
+    def saw_header(self, row: int, rate: int, channels: int) -> None:
+        """Keep what an item's audio file says of the corpus."""
+        self.most_channels = max(self.most_channels, channels)
+        if rate not in self.rates:
+            self.rates = {**self.rates, rate: row}
 
     def _keep_namesakes_apart(self) -> None:
         """Under ``audio_root`` paths are shortened, which must not make two of them one."""
@@ -207,34 +191,6 @@ class Part:
         clashes = len(set(zip(names, self.lengths.tolist(), strict=True))) - distinct
         return clashes > max(1, len(names) / 100)
 
-    def _measure(self, missing: list[int]) -> None:
-        from .headers import read_headers
-
-        if len(missing) == len(self.lengths):
-            self.column, self.unit = "audio headers", "seconds"
-        else:
-            self.note(f"{len(missing):,} of the lengths are not stated, and come from the audio")
-        spans = {i: self.audio(i) or Audio("it names none", kind="unavailable") for i in missing}
-        wholes = {i: Audio(a.path, kind=a.kind, detail=a.detail) for i, a in spans.items()}
-        wanted = list(dict.fromkeys(wholes.values()))  # segments share their recordings
-        found = read_headers(wanted, self.finder(0), Path(self.name), self.options, self.note)
-        headers = dict(zip(wanted, found, strict=True))
-        for i, audio in spans.items():
-            header = headers[wholes[i]]
-            if not isinstance(header, BadRow):
-                frames, rate, channels = header
-                self.most_channels = max(self.most_channels, channels)
-                scale = rate if audio.kind == "samples" else 1
-                rest = frames / rate / audio.speed - audio.start / scale
-                stated = math.inf if audio.duration is None else audio.duration / scale
-                self.lengths[i] = min(stated, rest)
-                if rest >= 0:
-                    continue
-                header = BadRow(f"it starts after the end of {audio.path}")
-            self.reject(self.place(i), f"{header}{self.length_advice}")
-            self.lengths[i] = 0
-            self.dropped.append(i)
-
     def id(self, i: int) -> str:
         """The id of an item, within this source."""
         return str(i + self.first_number) if self.ids is None else self.ids[i]
@@ -251,6 +207,8 @@ class Part:
         if stated is None:
             return None
         audio = self.finder(i).resolve(Audio(*stated))
+        if self.clips_are_cut or self.options.whole_files:
+            audio = audio._replace(start=0.0, duration=None)
         return audio if self.channel is None else audio._replace(channel=self.channel)
 
     def finder(self, i: int) -> Finder:

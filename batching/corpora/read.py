@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from itertools import chain
@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .channels import choose_channel
 from .corpus import Corpus, amount, full_id
 from .errors import CorpusError, listed, shown
 from .formats import FORMATS, profile, time_marks, unread
 from .options import UNSTATED, Options, flag
 from .part import Part
+from .settle import settle
 from .source import Source
 
 _FOR_SOME_FORMATS = (
@@ -38,32 +38,37 @@ def read_corpus(
     'seconds'
 
     A source is a file, a folder, ``-`` for standard input, or a built-in profile (``chime4``,
-    ``librispeech``, ``ami``). Several sources make one corpus. Messages name options by their
-    flags: ``--skip-bad`` is ``skip_bad=True`` here.
+    ``librispeech``, ``ami``). Several sources make one corpus. A length comes from a named field,
+    or else from the row's one audio file; otherwise the error asks for an option. Messages name
+    options by their flags: ``--skip-bad`` is ``skip_bad=True`` here.
 
     Args:
         format: The format's name, where detection is wrong.
         column, id_column, text_column, audio_column: A table's columns for the length, the id,
             the transcript and the audio, where their names do not say. Dots lead into nested
-            fields, as in ``"meta.duration"``.
+            fields, as in ``"meta.duration"``, and ``"ph_dur.sum"`` adds up a cell's numbers.
         start_column, end_column: A table's columns for a segment's times; the length is their
             difference.
         records: The key under which a JSON document has its items, such as ``"data.segments"``.
-        unit: What the lengths count, where the source does not say. For plain text, ``"words"``
-            or ``"characters"``.
+        unit: What the lengths count; they are then not checked against the audio. For plain text,
+            ``"words"`` or ``"characters"``.
         per_second: How many samples or frames make a second; turns the lengths into seconds.
         decimal: ``"."`` or ``","``, where a table leaves it open.
         encoding: The encoding of text that is not UTF-8 or UTF-16, such as ``"cp1252"``.
-        split: Which splits or sets to read: names, or patterns such as ``"train-*"``.
-        channels: Which channel of the audio files to load, from 1; by default their mean. For
-            CHiME-4: one or more numbers, ``"all"``, or ``"1ch"`` for the 1-channel track.
+        split: Which splits or sets to read: names, or patterns such as ``"train-*"``. Loading
+            training and test audio together needs ``"*"``.
+        channels: Which channel of the audio files to load, from 1, or ``"mean"``. By default only
+            channels that are alike are averaged. For CHiME-4: one or more numbers, ``"all"``, or
+            ``"1ch"`` for the 1-channel track.
         audio_root: Where the audio is, if the paths are another machine's or hold placeholders.
             No file outside it is loaded.
         from_audio: Take lengths from audio headers even where they are stated.
+        whole_files: Ignore the rows' times, and measure and load their files whole.
         allow_commands: Run the shell commands that a ``wav.scp`` gives in place of paths.
         skip_bad: Count and leave out bad rows, repeated ids and unreadable audio.
         min_length, max_length: Leave out shorter and longer items.
-        sample_rate: The rate at which ``corpus[i]`` gives audio; by default each file's own.
+        sample_rate: The rate at which ``corpus[i]`` gives audio. Without it, all files must have
+            one rate.
         cache, workers, progress: For reading audio headers: whether to keep the results, how many
             threads, and whether to show a bar (by default, on a terminal).
 
@@ -77,7 +82,10 @@ def read_corpus(
     if chosen.format is not None and chosen.format not in FORMATS:
         raise CorpusError(f"--format must be one of {', '.join(FORMATS)}, got {chosen.format!r}")
     parts = [_read_part(os.fspath(name), chosen) for name in (source, *more_sources)]
-    choose_channel(parts, chosen)
+    # CHiME-4 has a file for each channel, and has chosen among them.
+    if chosen.channels is not None and not any("channels" in part.used for part in parts):
+        for part in parts:
+            _choose_channel(part)
     _check_together(parts, chosen)
     _drop_duplicates(parts)
     if not chosen.skip_bad:
@@ -87,20 +95,21 @@ def read_corpus(
 
 def _read_part(name: str, options: Options) -> Part:
     part = Part(name, options)
+    if not options.splits:
+        part.used.add("split")
     if not name:
         raise CorpusError("the name of a source is empty")
     if name in profile.NAMES and not os.path.exists(name):
         profile.read(name, part)
-        part.finish()
         return part
     try:
         with _rereadable(part) as path:
             source = Source(path, options, part.note)
             module = FORMATS[options.format] if options.format else _detected(source)
             module.read(source, part)
-            if options.records is not None and source.is_json and source.table().under_key:
+            if source.is_json:
                 part.used.add("records")
-            part.finish()
+            settle(part)
     except OSError as error:
         raise CorpusError(f"{error.filename or name}: {error.strerror or error}") from None
     except MemoryError:
@@ -157,6 +166,21 @@ def _why_unknown(source: Source) -> str:
         return f"the {'folder' if source.is_folder else 'file'} is empty"
     inside = dict.fromkeys(name.partition("/")[0] for name in source.files)
     return f"no audio and no corpus of a known layout; name what to read in it: {listed(inside)}"
+
+
+def _choose_channel(part: Part) -> None:
+    given = part.option("channels") if part.has_audio else "mean"
+    given = given[0] if isinstance(given, Sequence) and len(given) == 1 else given
+    if given == "mean":
+        return
+    most = part.most_channels if part.column == "audio headers" else None
+    if not str(given).isdecimal() or not 1 <= int(given) <= (most or int(given)):
+        numbers = f"from 1 to {most}" if most else "from 1"
+        raise CorpusError(
+            f"{part.name}: --channels takes mean or one channel's number, {numbers}; got {given!r}"
+        )
+    part.channel = int(given) - 1
+    part.note(f"channel {given} of each audio file is loaded")
 
 
 def _check_together(parts: list[Part], options: Options) -> None:

@@ -1,16 +1,21 @@
 """Every kind of table and manifest as one thing: numbered dicts."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from .cells import is_name, numbers_in, texts_in
 from .columns import TOKEN_LISTS, normal
+from .errors import BadRow
+from .numbers import is_number
 
 Rows = Iterator[tuple[int, Any]]  # a line number, and a record or the BadRow in its place
 _DEEPEST = 5
-_LONGEST_TUPLE = 4  # a longer list holds items, not fields
+_LONGEST_TUPLE = 4
 
 
 @dataclass
@@ -23,8 +28,7 @@ class Records:
     headed: bool = True
     fields: Sequence[str] = ()  # where the file declares them; else the first records tell
     title: str = ""  # the line above a table
-    under_key: bool = False  # whether they lie below the top of a JSON document
-    path_inside: Callable[[], list[str]] = list  # the keys that lead into each of them
+    keys: Callable[[], list[str]] = list  # what `records` could name in a JSON file
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
@@ -46,12 +50,43 @@ class Records:
         values = (record.get(name) for record in self.sample if name is not None)
         return [value for value in values if value is not None and value != ""]
 
+    def mostly(self, name: str, test: Callable[[Any], object]) -> bool:
+        """Whether more than half of a field's values pass the test."""
+        values = self.values(name)
+        return 2 * sum(bool(test(value)) for value in values) > len(values)
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether at least half of a field's values are numbers."""
+        values = self.values(name)
+        return 2 * sum(map(is_number, values)) >= len(values) > 0 or self.holds_milliseconds(name)
+
+    def holds_milliseconds(self, name: str) -> bool:
+        """Whether a field's cells name their unit, as in ``1500 ms``."""
+        return self.mostly(name, lambda cell: str(cell)[-2:] == "ms" and is_number(cell[:-2]))
+
+    def holds_fractions(self, name: str) -> bool:
+        """Whether a field has numbers that are written as only seconds are."""
+        return any(re.search("[.,:\uff0e]", str(v)) for v in filter(is_number, self.values(name)))
+
+    def holds_names(self, name: str) -> bool:
+        """Whether a field has another name in every row, as ids have."""
+        return len(set(filter(is_name, self.values(name)))) == len(self.sample)
+
+    def holds_prose(self, name: str) -> bool:
+        """Whether a field has texts of several words."""
+        with suppress(BadRow):
+            return any(" " in text for text in texts_in(self.values(name)))
+        return False
+
     def nested_fields(self) -> list[str]:
         """The paths to values inside the first record's fields, such as ``input.0.shape.0``."""
         first = self.sample[0] if self.sample else {}
         outer = (name for name in first if not TOKEN_LISTS.fullmatch(normal(name)))
-        paths = (path for name in outer for path in _leaves(first[name], [str(name)]))
-        return [".".join(path) for path in islice(paths, 50) if len(path) > 1]
+        paths = [path for name in outer for path, _ in leaves(first[name], name) if path != name]
+        # A long list, or one of several objects, holds items and not fields.
+        of_items = rf"(.*?\.)({_LONGEST_TUPLE}$|1\.)"
+        lists = tuple({found[1] for path in paths if (found := re.match(of_items, path))})
+        return [path for path in paths if not path.startswith(lists)][:50]
 
     def with_nested(self, names: Sequence[str]) -> "Records":
         """The same records, with a field for each of these paths that leads to a value."""
@@ -69,15 +104,15 @@ class Records:
         return replace(self, rows=rows, fields=[*self.names.values(), *names])
 
 
-def _leaves(value: Any, path: list[str]) -> Iterator[list[str]]:
+def leaves(value: Any, path: str, depth: int = 1) -> Iterator[tuple[str, Any]]:
+    """The plain values within a value, with their paths. Of a list, only the first few."""
     if isinstance(value, list):
-        longest = 1 if value and isinstance(value[0], dict) else _LONGEST_TUPLE
-        value = dict(enumerate(value)) if len(value) <= longest else {}
+        value = dict(enumerate(value[: _LONGEST_TUPLE + 1]))
     if not isinstance(value, dict):
-        yield path
-    elif len(path) < _DEEPEST:
-        for key, inner in value.items():
-            yield from _leaves(inner, [*path, str(key)])
+        yield path, value
+    elif depth < _DEEPEST:
+        for key in islice(value, 50):
+            yield from leaves(value[key], f"{path}.{key}", depth + 1)
 
 
 def _follow(value: Any, path: str) -> Any:
@@ -86,6 +121,8 @@ def _follow(value: Any, path: str) -> Any:
             value = value[int(key)]
         elif isinstance(value, dict):
             value = value.get(key)
+        elif key == "sum" and (numbers := numbers_in(value)):
+            value = round(sum(numbers), 9)
         else:
             return None
     return value

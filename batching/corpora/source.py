@@ -10,7 +10,6 @@ from itertools import islice
 from pathlib import Path
 
 from .columns import is_audio_name, is_media_name
-from .contents import is_evident_table
 from .delimited import read_delimited
 from .errors import CorpusError
 from .json_files import read_json
@@ -121,12 +120,7 @@ class Source:
             return read_yaml(self.text, self._note)
         surely = self.suffix in (".csv", ".tsv") or self.options.format == "table"
         surely = surely or bool(self.wanted) or self.mostly(_is_row)
-        records = read_delimited(self.text, self.wanted, surely)
-        if records or surely or self.options.unit in ("words", "characters"):
-            return records
-        return (
-            self.forced_table if self.forced_table and is_evident_table(self.forced_table) else None
-        )
+        return read_delimited(self.text, self.wanted, surely)
 
     @cached_property
     def forced_table(self) -> Records | None:
@@ -161,8 +155,8 @@ def _walk(folder: str, above: frozenset[str]) -> Iterator[str]:
 
 
 def _is_row(line: str) -> bool:
-    """Whether this is an audio file with more cells, or an id and a number."""
-    if is_audio_name(re.sub(r"[\t|,].*", "", line)) and not is_audio_name(line):
+    """Whether this is an audio file among other cells, or an id and a number."""
+    if any(map(is_audio_name, re.split(r"[\s|,;]+", line)[:12])) and re.search(r"[\s|,;]", line):
         return True
     # Tabs first, since ids and numbers may hold any of the other delimiters.
     cells = line.split("\t") if "\t" in line else _GAP.split(line, maxsplit=1)

@@ -45,9 +45,6 @@ class TextFile(_text.TextFile):
 
     error = CorpusError
 
-    def __init__(self, path: Path, encoding: str | None = None, *_: object) -> None:
-        super().__init__(path, encoding)
-
     def whole(self, limit: int = MAX_DOCUMENT) -> str:
         """All the text, however long its lines are."""
         blocks, size = [], 0

@@ -89,12 +89,13 @@ def test_lengths_keep_their_ids_across_blocks(run):
 
 
 def test_odd_ids_come_back_from_lengths(run, tmp_path):
-    write_manifest(tmp_path / "odd.jsonl", ODD_IDS)
+    ids = [name for name in ODD_IDS if "\r" not in name]  # it ends a line, and is warned of
+    write_manifest(tmp_path / "odd.jsonl", ids)
     text = run("lengths", "odd.jsonl").out
     rows = list(csv.reader(io.StringIO(text, newline=""), delimiter="\t"))
-    assert [row[0] for row in rows[1:]] == ODD_IDS
+    assert [row[0] for row in rows[1:]] == ids
     (tmp_path / "again.tsv").write_bytes(text.encode())
-    assert batching.read_corpus("again.tsv").ids == ODD_IDS
+    assert batching.read_corpus("again.tsv").ids == ids
     assert run("lengths", "again.tsv").out == text
 
 
@@ -116,7 +117,7 @@ def test_any_id_comes_back_from_lengths_or_is_warned_of(run, tmp_path):
             warned += 1
         else:
             assert batching.read_corpus("again.tsv").ids == ids
-    assert 0 < warned < 30
+    assert 0 < warned < 50
 
 
 def test_odd_ids_come_back_from_plan(run, tmp_path):

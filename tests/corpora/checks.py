@@ -38,21 +38,32 @@ def samples(path):
     return soundfile.read(path, dtype="float32")[0]
 
 
+SWITCH = r"--(?:skip-bad|from-audio|whole-files)"
+OPTION = rf"(?:{SWITCH}|--[\w-]+ (?:'[^']*'|[^\s;]+))"
+
+
 def suggestions(message):
-    """The arguments of each way forward that an error names."""
-    value = r"(?:'[^']*'|[^\s;]+)"
-    message = re.sub(r" \(no items.*|--audio-root says", "", message)
-    choice = r"(--[\w-]+) takes one of ([^;]+)"
-    for way in re.finditer(rf"{choice}|--skip-bad|--[\w-]+ {value}(?: --[\w-]+ {value})*", message):
+    """The arguments of each way forward that an error names, but for those that need a folder."""
+    message = re.sub(r" \(no items.*|--audio-root (says|DIR)[^;]*", "", message)
+    for way in re.finditer(rf"(--[\w-]+) takes one of ([^;]+)|{OPTION}(?: {OPTION})*", message):
         if way[1]:
             yield from ([way[1], name] for name in way[2].split(", "))
         else:
             yield shlex.split(way[0])
 
 
-def check_suggestions(path):
+def follow(path, way):
     parser = argparse.ArgumentParser()
     add_source_arguments(parser)
+    return read_source(parser.parse_args([str(path), *way]))
+
+
+def answers(path):
+    """The lengths that each suggestion gives."""
+    return [follow(path, way).lengths.tolist() for way in suggestions(refusal(path))]
+
+
+def check_suggestions(path):
     ways = list(suggestions(refusal(path)))
     assert ways
-    return [read_source(parser.parse_args([str(path), *way])) for way in ways]
+    return [follow(path, way) for way in ways]

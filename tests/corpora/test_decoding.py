@@ -71,7 +71,7 @@ def test_what_ffmpeg_writes_has_its_length_and_its_samples(name, container, code
     assert np.std(corpus.load_audio(0) - CHIRP) < noise
     assert np.std(corpus.load_audio(0, start=2.25, stop=2.5) - CHIRP[36000:40000]) < noise
     assert "ends at 3 s" in load_error(
-        read("m.jsonl", json_lines({"audio_filepath": name, "duration": 9}))
+        read("m.jsonl", json_lines({"audio_filepath": name, "duration": 9}), unit="seconds")
     )
 
 
@@ -127,7 +127,8 @@ def test_audio_much_shorter_than_its_manifest_says(real, stated):
     write("m.csv", f"wav,duration\na.wav,{stated}\n")
     write("m.json", json_lines({"audio_filepath": "a.wav", "duration": stated}))
     for name in ("m.csv", "m.json"):
-        assert f"a.wav: it ends at {real} s" in load_error(read_corpus(name))
+        assert f"a.wav lasts {real} s" in refusal(name)
+        assert f"a.wav: it ends at {real} s" in load_error(read_corpus(name, unit="seconds"))
         assert len(read_corpus(name, from_audio=True).load_audio(0)) == real * 8000
 
 
@@ -176,20 +177,19 @@ def test_a_command_does_not_stand_in_for_the_audio_root():
 def test_a_wav_that_is_cut_short_has_the_length_that_is_left():
     data = write_audio("a.wav", 3).read_bytes()
     assert items(read("a.wav", data[: -4 * RATE])) == {"a.wav": 1}
-    assert "ends at 1 s" in load_error(read("m.csv", "wav,duration\na.wav,3\n"))
+    assert "lasts 1 s" in refusal(write("m.csv", "wav,duration\na.wav,3\n"))
 
 
-def test_channels_are_averaged_aloud_or_chosen():
+def test_a_channel_is_chosen_by_its_number():
     stereo = samples(write_audio("c/b.wav", 1, channels=2))
     write_audio("c/a.wav", 1)
     for source in ("c", "c", write("m.csv", "wav,duration\nc/b.wav,1\n")):  # cached the second time
-        assert "2 channels, and their mean is loaded; --channels" in read_corpus(source).describe()
         for given, column in [(1, 0), ("2", 1), ([2], 1)]:
             corpus = read_corpus(source, channels=given)
             np.testing.assert_array_equal(corpus.load_audio(-1), stereo[:, column])
     assert "channel" not in read_corpus("c/a.wav").describe()
     assert "a.wav: it has no channel" in load_error(read_corpus("c", channels=2))
-    assert "more than 2" in refusal("c", channels=3)
+    assert "from 1 to 2" in refusal("c", channels=3)
     assert "from 1" in refusal("c", channels=0) and "one channel" in refusal("c", channels="all")
     assert "does not apply" in refusal(write("n.csv", "id,duration\na,1\n"), channels=1)
 

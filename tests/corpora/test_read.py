@@ -119,7 +119,7 @@ def test_several_sources():
     write("a.csv", "id,duration,text\na,1,x\n")
     write("b.jsonl", '{"id": "b", "duration_ms": 2000}\n')
     corpus = read_corpus("a.csv", "b.jsonl")
-    assert (items(corpus), corpus.texts) == ({"a": 1, "b": 2}, ["x", ""])
+    assert (items(corpus), corpus.texts) == ({"a": 1, "b": 2}, ["x", None])
     again = write("c.tsv", "id\tduration\nc\t1\na\t1\n")
     assert "c.tsv, line 3: duplicate id 'a', first at a.csv, line 2" in refusal("a.csv", again)
     assert "--per-second" in refusal("a.csv", write("d.csv", "id,samples\nd,8000\n"))
@@ -182,7 +182,7 @@ def test_a_corpus_is_a_dataset(workers):
     from batching.torch import pad_collate
 
     expected = librispeech_tree("corpus")
-    corpus = pickle.loads(pickle.dumps(read_corpus("corpus", sample_rate=8000)))
+    corpus = pickle.loads(pickle.dumps(read_corpus("corpus", split="*", sample_rate=8000)))
     sampler = batching.create("alternated", corpus.lengths, budget=4)
     loader = torch.utils.data.DataLoader(
         corpus, batch_sampler=sampler, collate_fn=pad_collate, num_workers=workers

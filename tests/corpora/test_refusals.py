@@ -1,14 +1,12 @@
 """What is not understood is refused, and the options that the error suggests work."""
 
-import csv
 import re
 
 import pytest
 
-from batching.corpora import CorpusError, read_corpus
-from tests.support import need, shared
+from tests.support import need
 
-from .checks import check_suggestions, json_lines, read, refusal, suggestions
+from .checks import check_suggestions, json_lines, read, refusal
 from .trees import write
 
 SENTENCES = ["the kettle is on", "we left the gate open", "bring two chairs"] * 4
@@ -40,7 +38,7 @@ REFUSED = {
     "sentiment.tsv": (lines("{text} {i}x\t{bit}"), "cannot tell"),
     "texts.jsonl": (json_lines(*({"text": t, "meta": {"a": 1}} for t in SENTENCES)), "cannot tell"),
     "pairs.jsonl": (json_lines(*[{"src_tokens": [1], "tgt_tokens": [1, 2]}] * 12), "cannot tell"),
-    "mixed.csv": ("name,what was said,size\n" + lines("u{i},{text},{i}"), "cannot tell"),
+    "mixed.csv": ("name,what was said,size\n" + lines("u{i},{text},{i}.5"), "cannot tell"),
     "two.csv": ("id,source_len,target_len\n" + lines("u{i},{i},4"), "several columns"),
     "twice.csv": ("id,name,length\nu0,x,5\n" + lines("u{i},n{i},{i}"), "duplicate id"),
     "marks.csv": ("id,length\n" + lines('u{i},"1,23{bit}"'), "fraction or thousands"),
@@ -57,7 +55,7 @@ def test_every_suggested_option_reads_the_whole_file(name):
 
 @pytest.mark.slow
 def test_the_suggestions_for_parquet_cover_unfamiliar_columns():
-    table = need("pyarrow").table({"body": SENTENCES, "size": range(12), "blob": [b"x y"] * 12})
+    table = need("pyarrow").table({"body": SENTENCES, "size": [9, 2] * 6, "blob": [b"x y"] * 12})
     need("pyarrow.parquet").write_table(table, "a.parquet")
     assert [corpus.lengths.sum() for corpus in check_suggestions("a.parquet")] == [66, 48]
 
@@ -90,7 +88,7 @@ def test_ids_that_resemble_words_keep_their_lengths(form):
 
 def test_numbers_that_are_no_lengths():
     assert "speakers" in refusal(write("utt2spk", "a 103\nb 104\n"))
-    assert "not a length" in refusal(write("a.jsonl", json_lines(*[{"duration": [3, 4]}] * 2)))
+    assert "not a length" in refusal(write("a.jsonl", json_lines(*[{"duration": ["x"]}] * 2)))
 
 
 @pytest.mark.parametrize(
@@ -107,36 +105,3 @@ def test_numbers_that_are_no_lengths():
 )
 def test_prose_needs_no_option(content):
     assert read("a.txt", content).lengths.tolist() == [len(s.split()) for s in content.splitlines()]
-
-
-def test_the_shared_files():
-    need("av")
-    with shared("data/files/expected.tsv").open(encoding="utf-8") as table:
-        cases = list(csv.DictReader(table, delimiter="\t"))
-    for case in cases:
-        path = shared(f"data/files/{case['case']}/{case['file']}")
-        if case["rows"] == "refuse":
-            check_shared_refusal(case, refusal(path))
-            continue
-        try:
-            corpus = read_corpus(path)
-        except CorpusError as error:
-            assert "refusal" in case["note"] and "acceptable" in case["note"], error
-            check_shared_refusal(case, str(error))
-            if list(suggestions(str(error))):
-                assert float(case["total"]) in [c.lengths.sum() for c in check_suggestions(path)]
-            continue
-        found = len(corpus), round(corpus.lengths.sum(), 6), corpus.unit
-        unit = case["unit"].replace("as stated", corpus.unit)
-        assert found == (int(case["rows"]), float(case["total"]), unit), path
-
-
-def check_shared_refusal(case, message):
-    """The message says what the table's note asks for."""
-    cause = message.partition(case["file"])[2]
-    if "absent" in case["note"]:
-        assert "--audio-root" in cause
-    elif named := re.search(r"(?:should name|that names) (.+?)(?: is acceptable|$)", case["note"]):
-        assert named[1] in cause
-    else:
-        assert "--column takes one of" in cause

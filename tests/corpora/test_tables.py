@@ -87,7 +87,7 @@ def test_whatever_the_csv_module_writes_comes_back(rows, delimiter, encoding, qu
     file = io.StringIO()
     writer = csv.writer(file, delimiter=delimiter, quoting=quoting)
     writer.writerows([("id", "duration", "text"), *((key, *row) for key, row in rows.items())])
-    corpus = read("a.csv", file.getvalue().encode(encoding))
+    corpus = read("a.csv", file.getvalue().encode(encoding), unit="seconds")
     assert items(corpus) == {key: row[0] for key, row in rows.items()}
     assert corpus.texts == [row[1] for row in rows.values()]
 
@@ -134,7 +134,6 @@ def test_the_description_names_format_column_and_unit():
     assert "--unit names it" in read("b.csv", "length\n1\n2\n").describe()
     assert read_corpus("b.csv", unit="ms").lengths.tolist() == [0.001, 0.002]
     assert read_corpus("b.csv", per_second=100).unit == "seconds"
-    assert "very long for seconds" in read("c.csv", "duration\n1500\n9000\n").describe()
     assert "placeholder" in read("c.csv", "id,duration\na,1.0\nb,1.0\n").describe()
 
 

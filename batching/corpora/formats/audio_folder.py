@@ -1,8 +1,9 @@
 """Any folder of audio files, a list of their paths, or a single one."""
 
+import os
 import re
 
-from .. import contents
+from ..audio import Audio, finder_for
 from ..columns import is_media_name
 from ..errors import listed
 from ..part import Item, Part
@@ -17,8 +18,19 @@ def detect(source: Source) -> bool:
         return source.is_media
     if source.wanted:
         return False
-    paths = source.mostly(lambda line: is_media_name(line) and not re.search("[\t,;|]", line))
-    return paths and is_media_name(source.head[0])
+    if not source.mostly(_is_path) or not is_media_name(source.head[0]):
+        return False
+    # `spk1 a.wav` is a row of a table, unless a file has that name.
+    if not source.mostly(re.compile(r"[^ /\\]+ ").match):
+        return True
+    finder = finder_for(source.path, source.options)
+    return source.mostly(lambda line: os.path.isfile(finder.resolve(Audio(line)).path))
+
+
+def _is_path(line: str) -> bool:
+    *before, _ = line.split()
+    has_other_cells = re.search("[\t,;|]", line) or any(map(is_media_name, before))
+    return is_media_name(line) and not has_other_cells
 
 
 def read(source: Source, part: Part) -> None:
@@ -26,9 +38,6 @@ def read(source: Source, part: Part) -> None:
     part.ids_start_at = str(source.path if source.is_folder else source.path.parent)
     if source.is_text:
         part.format = "list of audio files"
-        table = source.forced_table  # as of `1.5 a.wav`, which may also be a file's name
-        if table and (numeric := contents.numeric_columns(table)):
-            part.length_advice = f"; without it, {contents.ways_to_read(table, numeric)}"
         part.collect(source.path, source.text.lines(), lambda line: _item(line.strip(), ""))
         return
     part.format = "audio folder" if source.is_folder else "audio file"
@@ -36,9 +45,12 @@ def read(source: Source, part: Part) -> None:
     names = (source.audio_files or source.videos) if source.is_folder else [source.path.name]
     if others := sorted(set(source.files) - set(names)):
         part.note(f"other files, not read: {listed(others, 3)}")
-    if part.options.split is not None:
-        chosen = part.choose_splits(name.split("/")[0] for name in names if "/" in name)
-        names = [name for name in names if name.split("/")[0] in chosen]
+    splits = list(dict.fromkeys(name.partition("/")[0] for name in names if "/" in name))
+    if part.options.splits:
+        chosen = part.choose_splits(splits)
+        names = [name for name in names if name.partition("/")[0] in chosen]
+    elif part.options.split is None:
+        part.unchosen_splits = splits
     top = f"{folder.absolute()}/"
     part.collect(source.path, ((0, name) for name in names), lambda name: _item(name, top))
 

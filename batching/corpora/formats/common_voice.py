@@ -32,10 +32,15 @@ def read(source: Source, part: Part) -> None:
         raise CorpusError(f"{source.path}: no Common Voice table, such as validated.tsv")
     if source.is_folder:
         chosen = part.choose_splits(files, "validated" if "validated" in files else None)
+        filled = [name for name, file in files.items() if file.table().sample]
+        if filled and not set(filled) & set(chosen):
+            ways = "; ".join(f"--split {name} reads {name}.tsv" for name in filled)
+            raise CorpusError(f"{files[chosen[0]].path}: no items; {ways}")
         files = {name: files[name] for name in chosen}
     times = source.child("clip_durations.tsv", "times.txt")
     durations = _durations(times, part) if times else {}
-    for file in files.values():
+    for split, file in files.items():
+        part.split = split
         _read_table(file, part, durations)
     part.format = "Common Voice"
     if times and not part.column:
@@ -46,15 +51,15 @@ def _read_table(file: Source, part: Part, durations: dict[str, float]) -> None:
     table = Table(file, part)
     table.audio = table.audio or table.records.find("path", "audio_file")
     folder = "audios" if file.has("audio_file") else "clips"
-    speaker = table.records.find("client_id") or ""
 
     def adjust(row: Row, item: Item) -> Item:
         name = ntpath.basename(row[table.audio or "path"])
         key = item[0] if part.options.id_column else name.rpartition(".")[0] or name
         length = durations.get(name) if item[1] is None else item[1]
-        return key, length, item[2], (f"{folder}/{name}",), {"speaker": row.get(speaker, "")}
+        return key, length, item[2], (f"{folder}/{name}",), item[4]
 
     table.collect(adjust)
+    part.length_advice = ""  # its other numbers are votes
     part.ids_start_at = None  # the stems are true ids, the same in every table
 
 

@@ -45,7 +45,7 @@ def detect(source: Source) -> bool:
 
     # Under any other name, the words must be no ids, and the other columns no lengths.
     words = [word for sentence in sentences for word in _words(sentence)]
-    if 4 * sum(bool(re.search(r"[\d/\\|]", word)) for word in words) > len(words):
+    if 4 * sum(bool(re.search(r"[\d/\\|]|\.\w{3}", word)) for word in words) > len(words):
         return False
     usual = [cells for cells in rows if len(cells) == len(rows[0])]
     if 10 * len(usual) < 9 * len(rows):
@@ -56,20 +56,14 @@ def detect(source: Source) -> bool:
     others = list(zip(*usual, strict=True))[1 + is_numbered :]
     if not is_numbered and any(is_number(cells[-1]) and not _are_few(cells) for cells in others):
         return False
-    if len(sentences) > 2 and any(map(_are_few, others)):
-        return True
-    in_capitals = "".join(words).isupper()  # then so are words that look like tags
-    return any(_are_tags(cells) and (not in_capitals or "O" in cells) for cells in others)
+    has_tags = any(re.match("[BIESLU]-", cell) for cells in others for cell in cells)
+    return len(sentences) > 2 or has_tags
 
 
 def _are_few(cells: tuple[str, ...]) -> bool:
     """Whether a column holds a few classes, by name or by a small number."""
     has_lengths = any(is_number(cell) and len(cell) > 2 for cell in set(cells))
     return 3 * len(set(cells)) <= len(cells) and not has_lengths
-
-
-def _are_tags(cells: tuple[str, ...]) -> bool:
-    return 2 * sum(bool(_TAG.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def read(source: Source, part: Part) -> None:
@@ -109,7 +103,8 @@ def _is_numbered(sentence: Sentence) -> bool:
     """Whether the first column counts the words."""
     rows = [cells for _, cells in sentence if not _NOT_WHOLE.fullmatch(cells[0])][:2]
     numbers = [cells[0] for cells in rows]
-    return numbers in (["0"], ["1"], ["0", "1"], ["1", "2"]) and len(rows[0]) > 2
+    # A sentence of one word may be a number with its tag.
+    return numbers in (["0"], ["1"], ["0", "1"], ["1", "2"]) and len(rows[0]) > 3 - len(numbers)
 
 
 def _words(sentence: Sentence) -> list[str]:

@@ -4,26 +4,26 @@ from ..columns import is_audio_name
 from ..errors import BadRow
 from ..numbers import is_number
 from ..part import Item, Part
+from ..questions import ways_to_read
 from ..source import Source
-
-_MOST_SPEAKERS = 10_000  # larger numbers count samples
 
 
 def detect(source: Source) -> bool:
-    """A name and texts on each line. With a header or a column of lengths, it is a table."""
+    """A name and texts on each line. With a header or a named column, it is a table."""
     file = source.child("metadata.csv") if source.is_folder else source
     if file is None or not file.mostly(lambda line: "|" in line):
         return False
+    if file.wanted:
+        return False
     if file.name == "metadata.csv" and not file.mostly(lambda s: is_number(s.split("|")[-1])):
         return not file.has_header
-    return not file.wanted and _is_entry(file.head[0]) and file.mostly(_is_entry)
+    return _is_entry(file.head[0]) and file.mostly(_is_entry)
 
 
 def _is_entry(line: str) -> bool:
     path, *cells = (cell.strip() for cell in line.split("|"))
-    numbers = list(filter(is_number, cells))
-    speakers = all(number.isdecimal() and int(number) < _MOST_SPEAKERS for number in numbers)
-    return is_audio_name(path) and speakers and len(numbers) < len(cells)
+    has_text = not all(map(is_number, cells))
+    return is_audio_name(path) and has_text and not any(map(is_audio_name, cells))
 
 
 def read(source: Source, part: Part) -> None:
@@ -31,6 +31,8 @@ def read(source: Source, part: Part) -> None:
     file = (source.child("metadata.csv") if source.is_folder else None) or source
     is_ljspeech = file.name == "metadata.csv" or part.options.format == "ljspeech"
     part.format = "LJSpeech" if is_ljspeech else "list of audio files and texts"
+    if file.forced_table and (ways := ways_to_read(file.forced_table)):
+        part.length_advice = f"; without it, {'; '.join(ways)}"
 
     def convert(line: str) -> Item:
         key, *cells = (cell.strip() for cell in line.split("|"))
@@ -40,8 +42,8 @@ def read(source: Source, part: Part) -> None:
         if is_ljspeech:  # its last text is the normalised one
             path = path if "/" in path else f"wavs/{path}"
             return key, None, cells[-1] or cells[0], (path,), None
-        # A speaker's number may follow the text.
-        text = next((cell for cell in reversed(cells) if not cell.isdecimal()), cells[-1])
+        # A speaker's number or a length may follow the text.
+        text = next((cell for cell in reversed(cells) if not is_number(cell)), cells[-1])
         return key, None, text, (path,), None
 
     part.collect(file.path, file.text.lines(), convert)

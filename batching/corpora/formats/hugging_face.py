@@ -48,9 +48,10 @@ def read(source: Source, part: Part) -> None:
         if split in splits:
             file = source.at(top / name) if source.is_folder else source
             part.format = "Hugging Face audio folder" if _is_metadata(file) else "Parquet"
+            part.split = split
             table = Table(file, part)
             table.start = None if _is_metadata(file) else table.start  # its files are the clips
-            _collect(table, posixpath.dirname(name) if _is_metadata(file) else "", split)
+            _collect(table, posixpath.dirname(name) if _is_metadata(file) else "")
             if table.records.sample:
                 layouts.add((part.column, table.id, table.audio is None))
             if len(layouts) > 1:
@@ -63,13 +64,11 @@ def read(source: Source, part: Part) -> None:
             part.note(f"audio files that no row of the metadata names: {unlisted:,}")
 
 
-def _collect(table: Table, folder: str, split: str) -> None:
-    labels = {"split": split} if split else None
-
+def _collect(table: Table, folder: str) -> None:
     def adjust(row: Row, item: Item) -> Item:
         key = item[0]
         if table.id is None and table.audio and key and key is not NAMELESS:
             key = posixpath.join(folder, key)
-        return key, item[1], item[2], item[3], labels
+        return key, *item[1:]
 
     table.collect(adjust)

@@ -54,6 +54,7 @@ def read(source: Source, part: Part) -> None:
     data = _Directory(home, part, kind)
     count = counter(main.path, part) if kind == "text" else None
     mark = part.options.decimal or decimal_mark(line.split()[-1] for line in main.head)
+    has_texts = source.is_folder and source.child("text") is not None
 
     def length(key: str, rest: str) -> float | None:
         if kind in ("segments", "wav.scp"):
@@ -69,6 +70,8 @@ def read(source: Source, part: Part) -> None:
                 f"{main.path}: its numbers are byte offsets into archives, not lengths; "
                 "name utt2dur or utt2num_frames, which feat-to-len writes"
             )
+        if has_texts and key not in data.tables["text"]:
+            raise BadRow(f"the file text has no line for {shown(key)}")
         speaker = data.tables["utt2spk"].get(key)
         labels = {"speaker": speaker} if speaker else None
         return key, length(key, rest), data.tables["text"].get(key), data.audio(key), labels
@@ -78,9 +81,18 @@ def read(source: Source, part: Part) -> None:
         shift = source.child("frame_shift")
         step = shift.head[0] if shift and shift.head else "0.01"
         part.note(f"frames are {step} s apart; --per-second gives seconds")
-    others = data.tables["segments"] or data.tables["wav.scp"] or data.tables["text"]
-    if source.is_folder and (absent := sorted(others.keys() - set(part.ids or ()))):
-        part.note(f"utterances without a length in {kind}: {len(absent):,} ({listed(absent, 3)})")
+    if source.is_folder:
+        _reject_unlisted(main, data.tables, part)
+
+
+def _reject_unlisted(main: Source, tables: dict[str, dict[str, str]], part: Part) -> None:
+    """Count the utterances that the other files have, as after an update that missed ``main``."""
+    keys = {key_and_rest(line)[0] for _, line in main.text.lines()}
+    for name in ("segments" if tables["segments"] else "wav.scp", "text"):
+        way = "" if name == "text" else f"; --column {name} takes all lengths from that file"
+        for key in [key for key in tables[name] if key not in keys]:
+            part.reject(str(main.path), f"it lacks {shown(key)}, which {name} has{way}")
+            keys.add(key)
 
 
 def _main_file(source: Source, part: Part) -> tuple[str, Source]:

@@ -52,11 +52,13 @@ def read(source: Source, part: Part) -> None:
         raise CorpusError(f"{source.path}: no Lhotse cuts, supervisions or recordings")
     kind = found[0][0]
     part.format, part.column = f"Lhotse {kind}", "'duration'"
+    part.absent_text = "" if kind == "cuts" else None  # a cut may hold no speech
     splits = part.choose_splits(split for _, split, _ in found) if source.is_folder else [""]
-    files = [file for _, split, file in found if split in splits]
+    files = [(split, file) for _, split, file in found if split in splits]
     if source.is_folder:
-        part.note(f"read only {listed((file.path.name for file in files), 4)}")
-    for file in files:
+        part.note(f"read only {listed((file.path.name for _, file in files), 4)}")
+    for split, file in files:
+        part.split = split
         if kind == "supervisions":
             convert = partial(Supervision.item, recordings=_recordings_beside(file))
             part.collect(file.path, typed_rows(file.table(), file.text, Supervision), convert)

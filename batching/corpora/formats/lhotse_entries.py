@@ -29,6 +29,7 @@ class _Transform(Struct, gc=False):
 class _Said(Struct, gc=False):
     start: float = 0.0
     text: str | None = None
+    speaker: Any = None
 
 
 class _Sound(Struct, gc=False):
@@ -36,14 +37,16 @@ class _Sound(Struct, gc=False):
     transforms: tuple[_Transform, ...] | None = None
 
     def audio(self, start: float, duration: float | None, channel: Any) -> tuple[Any, ...]:
-        """Of several channels, the first."""
-        channel = channel[0] if type(channel) is list else channel
+        """The channel that is named, or all of one file. Of several files, the first."""
+        first = channel[0] if type(channel) is list else channel
         for source in self.sources:
-            if channel in source.channels:
-                index = source.channels.index(channel)
+            if first in source.channels:
+                index: int | None = source.channels.index(first)
                 break
         else:
             source, index = self.sources[0], 0
+        if len(source.channels) > 1 and channel in (None, list(source.channels)):
+            index = None
         kind, speed = source.type, 1.0
         for transform in self.transforms or ():
             if transform.name == "Speed":
@@ -77,12 +80,13 @@ class Supervision(Struct, gc=False):
     duration: float
     channel: int | list[int] = 0
     text: str | None = None
+    speaker: Any = None
 
     def item(self, recordings: dict[str, Recording]) -> Item:
         """It has audio if its recording is known."""
         recording = recordings.get(str(self.recording_id))
         audio = recording.audio(self.start, self.duration, self.channel) if recording else None
-        return self.id, self.duration, self.text, audio, None
+        return self.id, self.duration, self.text, audio, _labels(self.speaker)
 
 
 class _Track(Struct, gc=False):
@@ -109,7 +113,8 @@ class Cut(Struct, gc=False):
             return self.id, self._length(), self._text(), audio, None
         sound = self.recording
         place = None if sound is None else sound.audio(self.start, self.duration, self.channel)
-        return self.id, self.duration, self._text(), place, None
+        speaker = self.supervisions[0].speaker if self.supervisions else None
+        return self.id, self.duration, self._text(), place, _labels(speaker)
 
     def _heard(self) -> list[_Track]:
         tracks = sorted(self.tracks or (), key=lambda track: track.offset)
@@ -128,6 +133,10 @@ class Cut(Struct, gc=False):
             return said[0].text
         texts = [one.text for one in sorted(said, key=lambda one: one.start)]
         return " ".join(filter(None, texts + [t.cut._text() for t in self._heard()])) or None
+
+
+def _labels(speaker: Any) -> dict[str, str] | None:
+    return None if speaker is None else {"speaker": str(speaker)}
 
 
 def _unavailable(reason: str) -> tuple[Any, ...]:

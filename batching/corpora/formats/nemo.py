@@ -19,11 +19,13 @@ def read(source: Source, part: Part) -> None:
     """The id is the path, with ``@offset`` for a part of a file."""
     part.format, part.column = "NeMo", "'duration'"
     part.ids_start_at = str(source.path.parent)
-    marked = unread = 0
-    measured = part.options.from_audio
+    part.seconds_by_custom = True
+    marked = 0
+    # NeMo loads only the stated length, which hides a wrong one unless the user vouches for it.
+    crops = part.options.unit == "seconds" and not part.options.from_audio
 
     def convert(row: dict[str, Any]) -> Item | None:
-        nonlocal marked, unread
+        nonlocal marked
         if row.get("_skipme"):
             marked += 1
             return None
@@ -36,15 +38,12 @@ def read(source: Source, part: Part) -> None:
             file = source.path.parent / row["text_filepath"]
             if os.path.isfile(file):
                 text = " ".join(source.at(file).text.whole().split())
-            unread += text is None
+            part.has_text = True  # so that a missing file is a missing text
         if row.get("offset") is None:
-            return path, duration, text, (path, 0.0, None if measured else duration), None
+            return path, duration, text, (path, 0.0, duration if crops else None), None
         offset = to_length(row["offset"])
         return f"{path}@{offset:.10g}", duration, text, (path, offset, duration), None
 
     part.collect(source.path, source.table().rows(), convert)
-    part.doubt_seconds()
     if marked:
         part.note(f"rows left out because they are marked _skipme: {marked:,}")
-    if unread:
-        part.note(f"rows without text, because their text_filepath is absent: {unread:,}")

@@ -1,13 +1,16 @@
 """SpeechBrain's CSV, and its JSON object keyed by id."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
+from ..columns import is_audio_name
 from ..errors import BadRow
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
 from .table import Table
-from .table_roles import Row, is_audio
+from .table_lengths import Lengths
+from .table_roles import Row, locate
 
 _RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000)
 
@@ -18,7 +21,7 @@ def detect(source: Source) -> bool:
     if records is None or not source.has("id"):
         return False
     if records.kind == "JSON" and source.start.startswith("{"):
-        audible = any(is_audio(value) for row in records.sample for value in row.values())
+        audible = any(is_audio_name(locate(v)[0]) for row in records.sample for v in row.values())
         return audible and records.find("duration", "length") is not None
     if records.delimiter is None or not source.has("duration"):
         return False
@@ -48,12 +51,12 @@ def read(source: Source, part: Part) -> None:
     chunked = in_samples and not part.options.column and _disagree(table, span)
 
     def adjust(row: Row, item: Item) -> Item:
-        key, length, text, audio, _ = item
+        key, length, text, audio, labels = item
         if not in_samples:
             return item
         if samples := span(row):
             length = samples[1] if chunked else length
-            return key, length, text, audio and (audio[0], *samples, None, "samples"), None
+            return key, length, text, audio and (audio[0], *samples, None, "samples"), labels
         if chunked:
             raise BadRow("it has no start and stop, unlike the other rows")
         return item
@@ -67,15 +70,9 @@ def read(source: Source, part: Part) -> None:
 
 def _disagree(table: Table, span: Callable[[Row], tuple[float, float] | None]) -> bool:
     """Whether many rows have a duration that no usual rate reconciles with their samples."""
-    length, rows, odd = table.lengths(), 0, 0
-    for _, row in table.records.rows():
-        try:
-            if isinstance(row, dict) and (samples := span(row)):
-                seconds = length(row) or 0
-                odd += all(abs(samples[1] / rate - seconds) > 0.02 for rate in _RATES)
-            rows += 1
-        except (BadRow, KeyError, TypeError, AttributeError):
-            continue  # collecting reports it
-        if rows == 1000:
-            break
-    return 10 * odd > rows
+    length, gaps = Lengths(table).choose(), []
+    for row in table.records.sample:
+        with suppress(BadRow, KeyError, TypeError, AttributeError):  # collecting reports it
+            if samples := span(row):
+                gaps.append(min(abs(samples[1] / rate - (length(row) or 0)) for rate in _RATES))
+    return 10 * sum(gap > 0.02 for gap in gaps) > len(table.records.sample)

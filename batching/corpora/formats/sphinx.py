@@ -43,7 +43,8 @@ def read(source: Source, part: Part) -> None:
     chosen = part.choose_splits(splits)
     for each, split in zip(lists, splits, strict=True):
         if split in chosen:
-            _read_split(each, split, part)
+            part.split = split
+            _read_split(each, part)
 
 
 def _file_lists(source: Source) -> list[Source]:
@@ -58,19 +59,18 @@ def _file_lists(source: Source) -> list[Source]:
     return [] if source.suffix != ".fileids" and source.mostly(_TRANSCRIPT.fullmatch) else [source]
 
 
-def _count_words(script: Source, part: Part, split: str | None = None) -> None:
+def _count_words(script: Source, part: Part) -> None:
     """A transcription by itself, which needs no audio."""
     part.column = "the transcripts"
     count = counter(script.path, part)
-    labels = {"split": split} if split else None
     rows = ((line, (key, text)) for key, (line, text) in _transcripts(script, part).items())
-    part.collect(script.path, rows, lambda row: (row[0], count(row[1]), row[1], None, labels))
+    part.collect(script.path, rows, lambda row: (row[0], count(row[1]), row[1], None, None))
 
 
-def _read_split(file: Source, split: str, part: Part) -> None:
+def _read_split(file: Source, part: Part) -> None:
     script = file.child(f"{file.stem}.transcription")
     if script and part.options.unit in COUNTERS:
-        _count_words(script, part, split)
+        _count_words(script, part)
         return
     transcripts = _transcripts(script, part) if script else {}
     unused = dict(transcripts)
@@ -97,7 +97,7 @@ def _read_split(file: Source, split: str, part: Part) -> None:
                 f"this Sphinx list names {shown(name)}, but {folders[0]} has no such WAV, FLAC or "
                 "SPHERE file; --audio-root says where the audio is"
             )
-        labels = {"split": split, "speaker": posixpath.basename(speaker)}
+        labels = {"speaker": posixpath.basename(speaker)}
         return stated or key, None, transcripts[stated][1] if stated else None, (path,), labels
 
     part.collect(file.path, file.text.lines(), convert)

@@ -3,17 +3,18 @@
 import math
 import shlex
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import Any
 
-from .. import contents
+from .. import columns
+from ..cells import is_name
 from ..errors import shown
-from ..numbers import is_number
 from ..part import NAMELESS, POSITION, Item, Part
 from ..source import Source
 from .table_lengths import Lengths
 from .table_roles import Roles, Row, locate
 
-_UNPLACED = ("a segment needs its times in seconds", 0.0, None, None, "unavailable")
+_UNPLACED = ("a segment needs seconds, which --per-second gives", 0.0, None, None, "unavailable")
 _TOTALS = {"Total", "TOTAL", "total", "Sum", "SUM", "sum", "Grand Total", "Total:"}
 
 
@@ -25,26 +26,39 @@ def detect(source: Source) -> bool:
 def read(source: Source, part: Part) -> None:
     """Without an id column, the id is the audio's path, the first column, or the position."""
     table = Table(source, part)
-    part.format = table.records.kind + " table" * (table.records.delimiter is not None)
+    kind = table.records.kind
+    part.format = kind if table.records.delimiter is None else f"{kind} table"
     part.ids_may_be_counters = not part.options.id_column
     if table.records.title and not table.records.headed:
         part.note(f"taken for a title: {shown(table.records.title)}")
-    table.collect()
+    column, patterns = table.records.find("split"), part.options.splits or ["*"]
+    is_chosen: dict[str, bool] = {}
+
+    def if_chosen(row: Row, item: Item) -> Item | None:
+        split = str(row.get(column or ""))
+        if split not in is_chosen:
+            is_chosen[split] = any(fnmatchcase(split, pattern) for pattern in patterns)
+        return item if is_chosen[split] else None
+
+    table.collect(if_chosen if column else None)
+    if is_chosen:
+        part.choose_splits(is_chosen)
 
 
 class Table(Roles):
     """A file's rows as items. Formats that are tables adjust the roles, then ``collect``."""
 
-    def lengths(self) -> Callable[[Row], float | None]:
-        """What gives a row's length. It also tells the part the column and the unit."""
-        return Lengths(self).choose()
-
     def collect(self, adjust: Callable[[Row, Item], Item | None] | None = None) -> None:
         """Add every row. A format's ``adjust`` has the last word on each."""
-        part, length, start = self.part, self.lengths(), self._starts()
+        part, length, start = self.part, Lengths(self).choose(), self._starts()
         text, audio, name_of = self.text, self.audio, self._names()
         measured = part.options.from_audio and audio and not start
+        steps = self._steps_a_second()
         first, total = self.records.fields[0] if self.records.delimiter else None, 0.0
+        labelled = [(key, self.records.find(*names)) for key, names in columns.LABELS.items()]
+        labelled = [(key, name) for key, name in labelled if name]
+        if audio and self.audio_question:
+            part.audio_question, part.likeliest_audio = self.audio_question, audio
 
         def convert(row: Row) -> Item | None:
             nonlocal total
@@ -53,49 +67,51 @@ class Table(Roles):
                 part.note(f"the row {row[first]!r} is the sum of those above it, and no item")
                 return None
             total += size or 0
+            labels = {key: str(row[name]) for key, name in labelled if row.get(name) is not None}
             name, place = locate(row.get(audio)) if audio else (None, None)
             if place and start:
-                name, place = f"{name}@{start(row):.10g}", (place[0], start(row), size)
-                if self.start_in_milliseconds:
-                    place = (place[0], start(row) / 1000, (size or 0) / 1000)
-                elif part.unit != "seconds":
-                    place = _UNPLACED
-            item = name_of(row, name), size, row.get(text) if text else None, place, None
+                at = start(row)
+                name = f"{name}@{at:.10g}"
+                place = (place[0], at / steps, (size or 0) / steps) if steps else _UNPLACED
+            item: Item = name_of(row, name), size, row.get(text) if text else None, place, labels
             return item if adjust is None else adjust(row, item)
 
         part.collect(self.path, self.records.rows(), convert)
-        part.doubt_seconds()
+
+    def _steps_a_second(self) -> float | None:
+        """For placing a segment, whose start and length must then have one unit."""
+        unit, options = self.part.unit, self.part.options
+        if unit == "seconds":
+            return 1
+        if options.unit or " minus " in self.part.column:
+            return 1000 if unit == "milliseconds" else options.per_second
+        return None
 
     def _names(self) -> Callable[[Row, str | None], Any]:
         """What gives the id, from a row and the name of its audio."""
         if key := self.id:
             others = (name for name in self.records.names.values() if name != key)
-            if other := next(filter(self._holds_distinct_names, others), None):
+            if other := next(filter(self.records.holds_names, others), None):
                 self.part.id_advice = f"; --id-column {shlex.quote(other)} may tell them apart"
             return lambda row, audio: row[key]
         if self.audio is not None:
             self.part.ids_start_at = str(self.path.parent)
-            if self.records.kind != "Parquet":
+            is_one_of_several = self.audio_question or self.part.options.audio_column
+            if self.records.kind != "Parquet" and not is_one_of_several and "." not in self.audio:
                 return lambda row, audio: audio
-            self.part.ids_are_a_guess = True  # embedded audio has a base name at best
+            # Embedded audio has a base name at best, and one of a row's files may be in many rows.
+            self.part.ids_are_a_guess = True
             return lambda row, audio: audio or NAMELESS
         first = next(iter(self.records.names.values()), "")
         values = self.records.values(first)
-        if first == self.text or not values or not all(map(_is_name, values)):
+        if first == self.text or not values or not all(map(is_name, values)):
             return lambda row, audio: POSITION
         self.part.ids_are_a_guess = True
         return lambda row, audio: row.get(first) or NAMELESS
 
-    def _holds_distinct_names(self, name: str) -> bool:
-        return len(set(filter(_is_name, self.records.values(name)))) == len(self.records.sample)
-
     def _starts(self) -> Callable[[Row], float] | None:
         name = self.start
-        if name is None or not contents.holds_numbers(self.records, name):
+        if name is None or self.part.options.whole_files or not self.records.holds_numbers(name):
             return None
         start = self.numbers(name)
         return lambda row: 0.0 if row.get(name) in (None, "") else start(row)
-
-
-def _is_name(value: object) -> bool:
-    return isinstance(value, str) and len(value) < 200 and not is_number(value)

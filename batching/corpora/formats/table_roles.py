@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable
+from itertools import combinations
+from shlex import quote
 from typing import Any, NamedTuple
 
-from .. import columns, contents
+from .. import columns
 from ..errors import CorpusError, listed
 from ..numbers import decimal_mark, is_number, to_length
 from ..options import UNSTATED
 from ..part import Part
+from ..records import Records, leaves
 from ..source import Source
 
 Row = dict[str, Any]
@@ -33,8 +36,10 @@ class Roles:
         self.records = source.table().with_nested(source.wanted)
         self.usual_length, self.usual_unit = self.records.find(*length), unit
         self.text = self.named("text_column") or self.first(columns.TEXTS, _is_text)
-        audio = (*columns.AUDIO, *self.records.names)
-        self.audio = self.named("audio_column") or self.first(audio, is_audio)
+        self.audio = self.named("audio_column")
+        self.audio_question = ""  # where the rows name several files
+        if self.audio is None:
+            self.choose_audio(columns.is_audio_name)
         self.id = self.named("id_column") or self.records.find(*columns.IDS)
         # Audio in a struct is the clip itself, whatever it was once cut from.
         is_clip = any(isinstance(cell, dict) for cell in self.records.values(self.audio))
@@ -44,25 +49,33 @@ class Roles:
             starts.insert(columns.normal(span.end) != "offset", columns.normal(span.start))
         usual_start = None if is_clip else self.records.find(*starts)
         self.start = self.named("start_column") or usual_start
-        self.start_in_milliseconds = False
-        if self.records.delimiter == " " and not self.records.headed and self.audio:
-            last = self.records.fields[-1]
-            self.text = self.text or (last if contents.holds_prose(self.records, last) else None)
+        if self.audio and not self.records.headed:  # as in wav2letter's lists: id, path, ..., text
+            first, last = self.records.fields[0], self.records.fields[-1]
+            if self.text is None and last != self.audio and self.records.holds_prose(last):
+                self.text = last
+            if first != self.audio and self.records.holds_names(first):
+                self.id = self.id or first
+
+    def choose_audio(self, is_name: Callable[[Any], bool]) -> None:
+        """Take the field with such files. Of several, the one with the best known name."""
+        found = _audio_fields(self.records, is_name)
+        self.audio = next(iter(found), None)
+        self.records = self.records.with_nested(list(found)[:1])
+        if len(found) > 1:
+            ways = "; ".join(f"--audio-column {quote(n)} ({found[n][0][1:]})" for n in [*found][:6])
+            several = "two" if len(found) == 2 else "several"
+            self.audio_question = f"{self.path}: a row names {several} audio files; {ways}"
 
     def _named_span(self) -> Span | None:
         """The start and the end that the user or the header names."""
-        if end := self.named("end_column"):
-            return self.span_of(self.named("start_column") or "", end)
         names = self.records.names
-        found = columns.span_columns(names)
-        return Span(names[found[0]], names[found[1]], found[2]) if found else None
-
-    def span_of(self, start: str, end: str) -> Span:
-        """Columns of any name as a span."""
-        names = [columns.normal(start), columns.normal(end)]
-        familiar = columns.span_columns(names)
-        unit = familiar[2] if familiar else columns.unit_in(names[1])
-        by_values = "seconds" if contents.holds_fractions(self.records, end) else UNSTATED
+        if not (end := self.named("end_column")):
+            found = columns.span_columns(names)
+            return Span(names[found[0]], names[found[1]], found[2]) if found else None
+        start = self.named("start_column") or ""
+        familiar = columns.span_columns([columns.normal(start), columns.normal(end)])
+        unit = familiar[2] if familiar else columns.unit_in(columns.normal(end))
+        by_values = "seconds" if self.records.holds_fractions(end) else UNSTATED
         return Span(start, end, unit or by_values)
 
     def named(self, option: str) -> str | None:
@@ -84,13 +97,13 @@ class Roles:
 
     def numbers(self, name: str, unit: str = "seconds") -> Callable[[Row], float]:
         """What reads a column's numbers, under the decimal mark that its values show."""
-        if contents.holds_milliseconds(self.records, name):
+        if self.records.holds_milliseconds(name):
             decimal = self.part.options.decimal
             return lambda row: to_length(str(row[name]).removesuffix("ms").strip(), decimal)
         values = self.records.values(name)
         mark = self.part.options.decimal or decimal_mark(values)
         if mark is None and self.records.delimiter is not None:
-            doubtful = next((value for value in values if _DOUBTFUL.fullmatch(value)), None)
+            doubtful = next((v for v in values if type(v) is str and _DOUBTFUL.fullmatch(v)), None)
             mark = doubtful and self._mark_by_custom(name, unit, doubtful)
         return lambda row: to_length(row[name], mark)
 
@@ -124,6 +137,26 @@ def locate(value: Any) -> tuple[str | None, tuple[Any, ...] | None]:
     return (value, (value,)) if value else (None, None)
 
 
+def _audio_fields(records: Records, is_name: Callable[[Any], bool]) -> dict[str, list[str]]:
+    """The first files of each field that names any, nested or not, with known names first."""
+    known = filter(None, map(records.find, columns.AUDIO))
+    found: dict[str, list[str]] = {}
+    for column in dict.fromkeys([*known, *records.names.values()]):
+        for cell in records.values(column):
+            if isinstance(cell, dict) and "place" in cell:  # inside a Parquet file
+                return {column: []}
+            is_one_file = isinstance(cell, dict) and locate(cell)[0]
+            for field, value in leaves(locate(cell)[0] if is_one_file else cell, column):
+                if is_name(value):
+                    found.setdefault(field, []).append("/" + value.replace("\\", "/"))
+
+    # A file's name may stand beside its path.
+    for (_, firsts), (second, seconds) in combinations([*found.items()][:20], 2):
+        if all(a.endswith(b) or b.endswith(a) for a, b in zip(firsts, seconds, strict=False)):
+            found.pop(second, None)
+    return found
+
+
 def _look_like_thousands(values: list[str]) -> bool:
     """Whether the only numbers of three digits have no point, as in 3.120, 960 and 1.733."""
     hundreds = [value for value in values if re.fullmatch(r"\d{3}(\.\d+)?", value)]
@@ -132,9 +165,3 @@ def _look_like_thousands(values: list[str]) -> bool:
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str | list) and not is_number(value)
-
-
-def is_audio(value: object) -> bool:
-    """Whether a cell names or holds audio."""
-    embedded = isinstance(value, dict) and "place" in value
-    return embedded or columns.is_audio_name(locate(value)[0])

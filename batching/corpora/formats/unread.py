@@ -3,12 +3,21 @@
 import re
 from collections import Counter
 
-from .. import contents
+from .. import questions
 from ..errors import CorpusError
 from ..source import Source
 from .word_lines import marks_its_sentences
 
 _NO_WORD = re.compile(r"[\d_=/\\{}]|[a-z][.,;:(][a-z]")
+# By what most lines look like.
+_NO_PROSE = {
+    r"\S+": "names, or text without spaces; --unit characters measures each line",
+    r"\d+\s+\d+\s+\D.*": "labels with times; --format htk takes those in 100 ns, "
+    "--format timit in samples",
+    r"\S+ \S+ \d+\.\d+ \d+\.\d+": "segments; --format kaldi reads each as an id, a recording, "
+    "a start and an end",
+    r".* \(\S*\d\S*\)": "texts, each followed by its id; --format sphinx counts their words",
+}
 _PRONOUNCED = re.compile(r"\S{3,}( +[A-Za-z\xc0-\u03ff]{1,2}\d?)+")  # Latin or IPA symbols
 # By how the text begins.
 _REFUSALS = {
@@ -36,26 +45,17 @@ def why_not_prose(source: Source) -> str | None:
     """What the text seems to be instead, and the options that read it as that."""
     rows = [line.split() for line in source.head]
     table = source.forced_table
-    if table and table.delimiter == " " and 2 * len(table.sample) < len(rows):
-        table = None  # most lines do not fit it
-    numeric = contents.numeric_columns(table) if table and len(table.names) > 1 else []
-    by_number = contents.ways_to_read(table, numeric) if table and numeric else ""
-    if _is_in_groups(source, rows):
-        ways = "--format conll counts the lines between empty ones"
-        return f"words in groups; {ways}; {by_number or '--unit characters measures each line'}"
-    if table and numeric and table.delimiter != " ":
-        return f"a table of unfamiliar columns; {contents.ways_to_read(table)}"
+    has_numbers = table and any(map(table.holds_numbers, table.names.values()))
+    if table and has_numbers and len(table.names) > 1 and table.delimiter != " ":
+        return f"a table of unfamiliar columns; {questions.ask(table)}"
     if source.mostly(lambda line: "\t" in line or line.count("|") > line.count(" | ")):
         cells = re.split(r"[\t|]", max(source.head, key=len))
         column = 1 + cells.index(max(cells, key=lambda cell: cell.count(" ")))
         return f"a table without a header; --column {column} --unit words counts its text"
-    if source.mostly(lambda line: len(line.split()) == 1):
-        return "names, or text without spaces; --unit characters measures each line"
-    if source.mostly(re.compile(r"\d+\s+\d+\s+\D").match):
-        ways = "--format htk takes those in 100 ns, --format timit in samples"
-        return f"labels with times; {ways}; {by_number}".rstrip("; ")
-    if source.mostly(re.compile(r"\S+ \S+ \d+\.\d+ \d+\.\d+$").match):
-        return "segments; --format kaldi reads each as an id, a recording, a start and an end"
+    ways = questions.ways_to_read(table) if table and 2 * len(table.sample) >= len(rows) else []
+    for pattern, what in _NO_PROSE.items():
+        if source.mostly(re.compile(pattern).fullmatch):
+            return "; ".join([what, *ways])
     if len(rows) > 2 and source.mostly(_PRONOUNCED.fullmatch):
         return "words with their phones or tags"
     # In prose no place in the line always holds a number or a path, and lines differ in length.
@@ -63,22 +63,10 @@ def why_not_prose(source: Source) -> str | None:
     fixed = [i for i, count in places.items() if count > max(1, 0.8 * len(rows))]
     if fixed == [0] and len({row[0] for row in rows}) == len(rows):
         return "ids, each followed by a text; --format kaldi counts the words after the id"
-    if source.mostly(re.compile(r".* \(\S*\d\S*\)$").match):
-        return "texts, each followed by its id; --format sphinx counts the words before the id"
-    widths = Counter(map(len, rows))
-    if fixed or max(widths.values()) > max(8, 0.9 * len(rows)):
-        way = by_number or "a header that names one `duration` makes it a table"
+    if fixed or max(Counter(map(len, rows)).values()) > max(8, 0.9 * len(rows)):
+        way = "; ".join(ways) or "a header that names one `duration` makes it a table"
         return f"columns of an unknown format; {way}"
     words = [word for row in rows for word in row if re.search(r"\w", word)]
     if 3 * sum(bool(_NO_WORD.search(word)) for word in words) >= len(words):
         return "numbers, markup or code"
     return None
-
-
-def _is_in_groups(source: Source, rows: list[list[str]]) -> bool:
-    """Whether empty lines part groups of lines that each have a word and as many tags."""
-    groups = re.split(r"\n\s*\n", source.start.strip(), maxsplit=len(rows))
-    # The words may be numbered.
-    words = sum(not _NO_WORD.search(row[-1] if row[0].isdecimal() else row[0]) for row in rows)
-    is_even = len(set(map(len, rows))) == 1 and len(rows) > 8
-    return len(groups) > 2 and is_even and 2 * words > len(rows)

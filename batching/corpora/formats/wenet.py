@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._text import MAX_LINE
-from ..audio import Audio
+from ..audio import Audio, finder_for
 from ..columns import is_audio_name
 from ..errors import BadRow, CorpusError
 from ..numbers import between, to_length
@@ -20,6 +20,8 @@ def detect(source: Source) -> bool:
     if source.is_folder:
         return (file := source.child("data.list")) is not None and detect(file)
     if source.is_json:
+        if source.options.unit not in (None, "seconds"):
+            return False  # then it is just a table
         return not source.wanted and any({"key", "wav"} <= set(r) for r in source.table().sample)
     return source.mostly(lambda line: unpacked_name(line).endswith(".tar"))
 
@@ -29,9 +31,10 @@ def read(source: Source, part: Part) -> None:
     file = (source.child("data.list") if source.is_folder else None) or source
     part.format, part.column = "WeNet", "the stated times"
     if file.is_json:
+        part.seconds_by_custom = not source.is_folder
         part.collect(file.path, file.table().rows(), _item)
         return
-    part.format, finder = "WeNet shards", part.finder_for(file.path)
+    part.format, finder = "WeNet shards", finder_for(file.path, part.options)
     encoding = part.options.encoding or "utf-8-sig"
     rows = (
         (number, item)

@@ -48,7 +48,7 @@ def test_chime4_one_channel_track_from_its_folder_or_its_lists():
     assert len(read_corpus(AUDIO / "isolated_1ch_track")) == 4
     copy = samples(AUDIO / "isolated_1ch_track/dt05_caf_real/F01_050C0101_CAF.wav")
     for _ in range(2):
-        corpus = read_corpus("c", channels="1ch")
+        corpus = read_corpus("c", channels="1ch", split="*")
         assert corpus.labels["channel"] == list("55551345")
         np.testing.assert_array_equal(corpus.load_audio(5), copy)
         shutil.rmtree(AUDIO / "isolated_1ch_track", ignore_errors=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from batching.corpora import read_corpus
-from tests.corpora.checks import items, read, refusal
+from tests.corpora.checks import answers, items, refusal
 from tests.corpora.trees import write, write_audio
 
 
@@ -19,6 +19,6 @@ def test_lengths_come_from_the_audio_and_never_from_a_speakers_number(form):
 
 @pytest.mark.parametrize("form", ["{}|{}", "{}|{}|good day", "{}|good day|{}"])
 @pytest.mark.parametrize("lengths", [[1.5, 2.25], [16000, 48000]])
-def test_a_stated_length_needs_no_audio(form, lengths):
+def test_a_named_column_needs_no_audio(form, lengths):
     content = "".join(form.format(f"{i}.wav", size) + "\n" for i, size in enumerate(lengths))
-    assert read("list.txt", content).lengths.tolist() == lengths
+    assert answers(write("list.txt", content)) == [lengths]

@@ -12,15 +12,14 @@ from ..trees import write, write_audio
 
 def test_files_are_joined_by_key():
     write("d/utt2dur", "007 1.5 \nNA\t2\n"), write("d/utt2num_frames", "NA 198\n007 148\n")
-    write("d/text.gz", gzip.compress(b"NA\n007 good  day \nlost word\n"))
+    write("d/text.gz", gzip.compress(b"NA\n007 good  day \n"))
     write("d/split2/1/utt2dur", "007 1.5\n"), write("d/frame_shift", "0.02\n")
     corpus = read_corpus("d")
     assert (items(corpus), corpus.texts) == ({"007": 1.5, "NA": 2}, ["good  day", ""])
-    assert "without a length in utt2dur: 1 (lost)" in corpus.describe()
     for frames in (read_corpus("d", unit="frames"), read_corpus("d/utt2num_frames")):
         assert (items(frames), frames.unit) == ({"NA": 198, "007": 148}, "frames")
         assert "0.02 s apart" in frames.describe()
-    assert items(read_corpus("d/text.gz")) == {"NA": 0, "007": 2, "lost": 1}
+    assert items(read_corpus("d/text.gz")) == {"NA": 0, "007": 2}
 
 
 @pytest.mark.parametrize(
@@ -38,7 +37,7 @@ def test_segments():
     write("data/d/segments", "a r 0.1 0.4 1\nb r 1.5 -1\n")
     for path in ("data/d", "data/d/segments", "data/d/wav.scp"):
         assert items(read_corpus(path)) == {"a": 0.3, "b": 0.5}
-    corpus = read_corpus("data/d")
+    corpus = read_corpus("data/d", channels="mean")
     np.testing.assert_array_equal(corpus.load_audio(0), whole[1600:6400, 1])
     np.testing.assert_allclose(corpus.load_audio(1), whole[24000:].mean(axis=1))
     os.remove("audio/r 1.wav"), write("data/d/reco2dur", "r 2\n")

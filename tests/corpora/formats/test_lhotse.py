@@ -22,7 +22,7 @@ def made():
         [
             segment("s1", "007", 1.0, 0.5, 0, "two"),
             segment("s0", "007", 0.25, 0.5, 0, "one"),
-            segment("s2", "NO", 1.0, 1.25, 1, "three"),
+            segment("s2", "NO", 1.0, 1.25, 1, "three", speaker="bo"),
         ]
     )
     cuts = lhotse.CutSet.from_manifests(recordings, supervisions).to_eager()
@@ -43,6 +43,7 @@ def test_every_kind_in_every_container(made, suffix):
         assert items(corpus) == durations(manifest) and f"Lhotse {kind}" in corpus.describe()
     corpus = read_corpus(".", split="train")
     assert (items(corpus), corpus.texts) == (durations(made["cuts"]), ["one two", "three"])
+    assert corpus.labels == {"split": ["train", "train"], "speaker": ["", "bo"]}
     np.testing.assert_array_equal(
         read_corpus(f"x_supervisions_train.{suffix}").load_audio(2),
         made["recordings"]["NO"].load_audio(1, offset=1.0, duration=1.25)[0],

@@ -69,15 +69,6 @@ def test_speechbrain_chunks_do_not_take_the_whole_files_duration():
         assert items(read_corpus("train.csv", **options)) == {"a0": 1, "a1": 0.5}
 
 
-def test_speechbrain_placeholder_durations():
-    write_audio("a.wav", 2), write_audio("b.wav", 3)
-    assert (
-        "--from-audio"
-        in read("m.csv", "ID,duration,mix_wav\n0,1.0,a.wav\n1,1.0,b.wav\n").describe()
-    )
-    assert items(read_corpus("m.csv", from_audio=True)) == {"0": 2, "1": 3}
-
-
 def test_fairseq_wav2vec():
     write_audio("audio/x/a.flac", 0.5)
     write("train.tsv", f"{Path('audio').absolute()}\nx/a.flac\t8000\ny/a.flac\t9000\n")

@@ -12,7 +12,7 @@ from tests.support import need, shared
 @pytest.mark.parametrize("suffix", [".wav", ".flac", ".sph"])
 def test_lengths_texts_and_audio(suffix):
     expected = sphinx_tree("an4", suffix=suffix)
-    corpus = read_corpus("an4")
+    corpus = read_corpus("an4", split="*")
     assert items(corpus) == pytest.approx({key: each[0] for key, each in expected.items()})
     assert corpus.texts == [expected[key][1] for key in corpus.ids]
     assert corpus.labels["speaker"] == [key.split("-")[1] for key in corpus.ids]

@@ -13,7 +13,7 @@ FILES = {
     "bare.vert": VERTICAL,
     "whole.vert": f'<doc id="a">\n{VERTICAL}</doc>\n',
     "empty-line.csv": TABLE.format(""),
-    "titled.csv": "Tagged in May\n\n" + TABLE.format("").replace("tag\n", "tag,comment,\n"),
+    "titled.csv": "Tagged in May\n\n" + TABLE.format("").replace("tag\n", "tag,\n"),
     "empty-row.csv": TABLE.format(","),
     "named-once.csv": 'Sentence #,Word,Tag\nSentence: 1,We,O\n,,\n,sat,O\n,",",O\n'
     "Sentence: 2,#,O\n,nine,O\n",
