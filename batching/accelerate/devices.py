@@ -29,7 +29,7 @@ def join(accelerator: Any) -> tuple[int, int]:
 def accumulation(accelerator: Any) -> int:
     """The number of batches on each rank in an optimiser step."""
     configured = deepspeed_config(accelerator).get("gradient_accumulation_steps")
-    if isinstance(configured, int):  # it replaces the accelerator's once the model is prepared
+    if isinstance(configured, int):  # DeepSpeed's value wins once the model is prepared
         return configured
     return accelerator.gradient_accumulation_steps
 

@@ -32,29 +32,29 @@ class AcceleratorHooks(TorchHooks):
         return self._ranks[1] < self._accelerator.num_processes
 
     def accumulation(self) -> int:
-        """The accelerator's, or DeepSpeed's."""
+        """The accelerator's gradient accumulation, or DeepSpeed's."""
         return accumulation(self._accelerator)
 
-    def restored(self, feed: BaseLoader, state: Mapping[str, Any]) -> None:
+    def restored(self, loader: BaseLoader, state: Mapping[str, Any]) -> None:
         """Note the count of batches by which Accelerate is to find the steps."""
-        self._restored_step = (feed.epoch, feed.state_dict()["consumed"])
-        if hasattr(feed, "sampler") and not feed.sampler.upcoming():
-            self._restored_step = (feed.epoch, 0)  # the state's epoch is over
+        self._restored_step = (loader.epoch, loader.state_dict()["consumed"])
+        if hasattr(loader, "sampler") and not loader.sampler.upcoming():
+            self._restored_step = (loader.epoch, 0)  # the state's epoch is over
 
-    def begin_pass(self, feed: BaseLoader) -> None:
-        """Set that count, and tell a dataset its epoch, as a prepared ``DataLoader`` does."""
-        # What it has restored is from a run whose accumulation or processes may have been others.
-        if self._restored_step and feed.accumulate > 1:
+    def begin_pass(self, loader: BaseLoader) -> None:
+        """Set Accelerate's count, and tell a dataset its epoch, as a prepared loader does."""
+        # Accelerate's restored count may be for another accumulation or other processes.
+        if self._restored_step and loader.accumulate > 1:
             epoch, done = self._restored_step
-            set_batches_done(self._accelerator, done if epoch == feed.epoch else 0)
+            set_batches_done(self._accelerator, done if epoch == loader.epoch else 0)
         self._restored_step = None
-        if hasattr(feed, "sampler") and hasattr(feed.dataset, "set_epoch"):
-            feed.dataset.set_epoch(feed.epoch)
+        if hasattr(loader, "sampler") and hasattr(loader.dataset, "set_epoch"):
+            loader.dataset.set_epoch(loader.epoch)
 
-    def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
-        """Move each batch to the device, and end the accumulation with the last."""
+    def deliver(self, loader: BaseLoader, records: BatchRecords) -> BatchRecords:
+        """Move each batch to the device, and end the accumulation with the last batch."""
         with PreparedLoader(self._accelerator) as prepared:
-            for record in turns:
+            for record in records:
                 if isinstance(record, BatchRecord):
                     prepared.note(record.ends_epoch)
                     record.batch = self._on_device(record.batch)
@@ -62,7 +62,7 @@ class AcceleratorHooks(TorchHooks):
 
     def _on_device(self, batch: Any) -> Any:
         accelerator = self._accelerator
-        if accelerator.distributed_type == "XLA":  # which runs a step only when it is told to
+        if accelerator.distributed_type == "XLA":  # XLA runs a step only when told to
             import_module("torch_xla.core.xla_model").mark_step()
         if not accelerator.device_placement:
             return batch

@@ -32,7 +32,7 @@ def set_batches_done(accelerator: Any, count: int) -> None:
 
 
 def forget_preparation(model: Any) -> bool:
-    """Let ``prepare`` wrap a model that it would pass over as done; say if it was such a one."""
+    """Let ``prepare`` wrap a model that it would pass over as done; say whether it was prepared."""
     was_prepared = getattr(model, "_is_accelerate_prepared", False)
     if was_prepared:
         model._is_accelerate_prepared = False

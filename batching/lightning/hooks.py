@@ -14,7 +14,7 @@ from .weights import WeightedBackward
 
 
 class LightningHooks(WeightingHooks):
-    """Subclasses keep the position, since Lightning counts otherwise where there is no length.
+    """The base for samplers and streams. Lightning counts differently without a length.
 
     Attributes:
         package: ``lightning.pytorch`` or ``pytorch_lightning``: the same code, but other classes.
@@ -72,14 +72,14 @@ class LightningHooks(WeightingHooks):
         return None if seed is None else int(seed)
 
     def accumulation(self) -> int | None:
-        """That of this epoch, unless the module steps its optimisers itself."""
+        """This epoch's gradient accumulation; ``None`` under manual optimisation."""
         module = self.trainer.lightning_module
         if not (self.trains and getattr(module, "automatic_optimization", False)):
             return None
         schedule = self.accumulation_schedule
         if schedule is None:
             return self.trainer.accumulate_grad_batches
-        # The schedule tells the trainer only after that has asked for len() or a first batch.
+        # The trainer asks for len() and a first batch before the schedule has updated it.
         epoch = self.trainer.fit_loop.epoch_progress.current.processed
         return schedule.get_accumulate_grad_batches(epoch)
 
@@ -89,10 +89,10 @@ class LightningHooks(WeightingHooks):
             self.trainer.accumulate_grad_batches = self.accumulation()
 
     def counts_batches(self) -> bool:
-        """A training loop's count is its position."""
+        """Lightning's count of training batches is its position in the epoch."""
         return self.trains
 
-    def begin_pass(self, feed: BaseLoader) -> None:
+    def begin_pass(self, loader: BaseLoader) -> None:
         """Get the trainer ready for batches of any size."""
         if not self.is_running:
             return
@@ -106,16 +106,16 @@ class LightningHooks(WeightingHooks):
                 "weights, or over one stream that mixes the sources"
             )
         if self.trains:
-            self.trainer.strategy.backward = WeightedBackward(self.trainer, feed)
+            self.trainer.strategy.backward = WeightedBackward(self.trainer, loader)
 
-    def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
-        """Log the meter with an epoch's last batch, as Lightning does not ask beyond that."""
+    def deliver(self, loader: BaseLoader, records: BatchRecords) -> BatchRecords:
+        """Log the meter with an epoch's last batch, as Lightning asks for no further batch."""
         if self.trains and not self.trainer.lightning_module.automatic_optimization:
-            turns = self.checked_for_losses(feed, turns)
-        for record in turns:
+            records = self.checked_for_losses(loader, records)
+        for record in records:
             if isinstance(record, BatchRecord) and self.trains and self.is_last(record):
                 for logger in self.trainer.loggers:
-                    logger.log_metrics(feed.meter.as_dict(), step=self.trainer.global_step)
+                    logger.log_metrics(loader.meter.as_dict(), step=self.trainer.global_step)
             yield record
 
     def is_last(self, record: BatchRecord) -> bool:

@@ -13,17 +13,17 @@ def logged_metrics(trainer: Any) -> list[Any]:
 
 
 def is_restoring(trainer: Any) -> bool:
-    """Whether it holds a checkpoint that it has not finished loading."""
+    """Whether the trainer holds a checkpoint that it has not finished loading."""
     return bool(trainer._checkpoint_connector._loaded_checkpoint)
 
 
 def forget_training_loader(trainer: Any) -> None:
-    """Make it set its training loader up again, and restore that from the checkpoint."""
+    """Make the trainer set its training loader up again, and restore it from the checkpoint."""
     trainer.fit_loop._combined_loader = None
 
 
 def set_epoch_length(trainer: Any, loader: Any) -> None:
-    """Have it read ``len(loader)`` again. It fixes an epoch's length before it restores a state."""
+    """Read ``len(loader)`` again: Lightning fixes an epoch's length before it restores a state."""
     if trainer.train_dataloader is not loader:
         return
     limit = trainer.limit_train_batches
@@ -32,19 +32,19 @@ def set_epoch_length(trainer: Any, loader: Any) -> None:
 
 
 def count_as_fetched(trainer: Any, batches: int) -> None:
-    """Add to the count by which its fetcher finds an epoch's last training batch."""
+    """Add to the count by which Lightning's fetcher finds an epoch's last training batch."""
     trainer.fit_loop._data_fetcher.fetched += batches
 
 
 def running_loop(trainer: Any) -> Any:
-    """Its loop for training, validation, testing or prediction."""
+    """The trainer's loop for training, validation, testing or prediction."""
     return trainer._active_loop
 
 
 def batches_drawn_ahead(loop: Any) -> int:
     """How many batches a loop holds that it has not begun on."""
     fetcher = loop._data_fetcher
-    return len(getattr(fetcher, "batches", ()))  # one that hands the module an iterator has none
+    return len(getattr(fetcher, "batches", ()))  # the fetcher for dataloader_iter has none
 
 
 def index_recorder(package: str) -> Any:

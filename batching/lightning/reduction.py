@@ -34,6 +34,6 @@ class _ExactMeans:
 def keep_means_exact(trainer: Any) -> None:
     """Give the trainer's strategy the exact ``reduce``, unless it has a replacement already."""
     exact = vars(trainer.strategy).setdefault("reduce", _ExactMeans(trainer.strategy))
-    for metric in private.logged_metrics(trainer):  # each keeps the one it was first logged with
+    for metric in private.logged_metrics(trainer):  # a metric keeps its first reduce function
         if exact == (sync := metric.meta.sync).fn:
             metric.meta.sync = replace(sync, fn=exact)

@@ -17,10 +17,10 @@ class SamplerHooks(LightningHooks):
 
     def __init__(self, trainer: Any, loss_reduction: str | None) -> None:
         super().__init__(trainer, loss_reduction)
-        self._restored: dict[str, Any] | None = None  # until its pass begins
+        self._restored: dict[str, Any] | None = None  # a loaded state, until its pass begins
         self._lag = 0  # Lightning skips an epoch's number after some kinds of checkpoint
         self._first: int | None = None  # the trainer's batch number at the start of the pass
-        self._length: int | None = None  # that of the latest pass
+        self._length: int | None = None  # the epoch's length in the latest pass
 
     def may_be_uneven(self, batches: int) -> bool:
         """Plain DDP does not communicate in evaluation; strategies that shard the model do."""
@@ -47,54 +47,54 @@ class SamplerHooks(LightningHooks):
             )
 
     def trained(self) -> int | None:
-        """By the trainer's count, which an exception leaves before the batch that raised it."""
+        """The batches that Lightning has finished; a batch that raised is not among them."""
         return None if self._first is None else self.progress.current.processed - self._first
 
     def saved(self) -> dict[str, Any] | None:
         """A loaded state, until its pass begins. Lightning's ``set_epoch`` may move the sampler."""
         return self._restored
 
-    def restored(self, feed: Any, state: Mapping[str, Any]) -> None:
+    def restored(self, loader: Any, state: Mapping[str, Any]) -> None:
         """Make the trainer's count of batches fit the position."""
         self._first = None
         self._restored = None
-        position = feed.state_dict()
+        position = loader.state_dict()
         self._restored = position
         counts = self.progress.current
         if self.counts_a_saved_batch_as_lost:
             counts.completed = counts.processed
-        private.set_epoch_length(self.trainer, feed)  # a state's seed may have changed len()
+        private.set_epoch_length(self.trainer, loader)  # a state's seed may have changed len()
         if position["consumed"] or position["earlier"]:
             # The rest may have been batched anew, and Lightning ends the epoch by its count.
-            self._count_up_to(len(feed) - len(feed.sampler.upcoming()))
+            self._count_up_to(len(loader) - len(loader.sampler.upcoming()))
         saved_on_last_batch = self.progress.is_last_batch and counts.completed < counts.processed
         if self._reload_if_scheduled() and saved_on_last_batch:
-            # Lightning will tell that the epoch was over by the length of the next one.
+            # Lightning will tell that the epoch was over by the next epoch's length.
             following = self.accumulation_schedule.get_accumulate_grad_batches(state["epoch"] + 1)
-            self._count_up_to(max(counts.processed, next_length(feed.sampler, following)))
+            self._count_up_to(max(counts.processed, next_length(loader.sampler, following)))
 
-    def begin_pass(self, feed: Any) -> None:
+    def begin_pass(self, loader: Any) -> None:
         """Move the sampler to where the trainer stands."""
-        super().begin_pass(feed)
+        super().begin_pass(loader)
         if self.is_running and self.trains:
             self.apply_schedule()
-            self._follow_trainer(feed.sampler)
-            self._check_length(feed.sampler)
+            self._follow_trainer(loader.sampler)
+            self._check_length(loader.sampler)
 
-    def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
+    def deliver(self, loader: Any, records: BatchRecords) -> BatchRecords:
         """Also give a prediction writer its ``batch_indices``."""
-        turns = super().deliver(feed, turns)
+        records = super().deliver(loader, records)
         if not self.trainer.predicting:
-            yield from turns
+            yield from records
             return
-        feed.batch_sampler = private.index_recorder(self.package)
-        for record in turns:
+        loader.batch_sampler = private.index_recorder(self.package)
+        for record in records:
             if isinstance(record, BatchRecord):
-                feed.batch_sampler.seen_batch_indices.append(record.indices)
+                loader.batch_sampler.seen_batch_indices.append(record.indices)
             yield record
 
     def is_last(self, record: BatchRecord) -> bool:
-        """By the trainer's count, since it may limit the batches."""
+        """Whether Lightning's count ends here, which ``limit_train_batches`` may bring forward."""
         return self.progress.current.ready + 1 == self.trainer.num_training_batches
 
     def _count_up_to(self, processed: int) -> None:

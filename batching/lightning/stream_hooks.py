@@ -15,8 +15,8 @@ from .hooks import LightningHooks
 class StreamHooks(LightningHooks):
     """Follows a trainer that knows no length.
 
-    Lightning then draws one batch ahead, and the first of them before it has finished restoring
-    its own counters.
+    Lightning then draws one batch ahead, and draws the first batch before it has finished
+    restoring its own counters.
     """
 
     draws_ahead = True
@@ -24,17 +24,17 @@ class StreamHooks(LightningHooks):
     def __init__(self, trainer: Any, loss_reduction: str | None) -> None:
         super().__init__(trainer, loss_reduction)
         self._trains = False
-        self._loop: Any = None  # the trainer's, while it draws from this loader
+        self._loop: Any = None  # the trainer's loop, while it draws from this loader
         self._first = 0  # the batches trained on before the pass
         self._reached = 0  # the batches drawn in the epoch
 
     @property
     def trains(self) -> bool:
-        """As at the pass's start, since a checkpoint may be saved during validation."""
+        """Whether the pass began in training; a checkpoint may be saved during validation."""
         return self._trains
 
     def ranks(self) -> tuple[int, int] | None:
-        """The trainer's once it runs, and until then the launcher's."""
+        """The trainer's ranks once it runs, and until then the launcher's ranks."""
         return super().ranks() or find_ranks(self.group)
 
     def is_ready(self) -> bool:
@@ -47,21 +47,21 @@ class StreamHooks(LightningHooks):
         private.forget_training_loader(trainer)
         return False
 
-    def begin_pass(self, feed: BaseLoader) -> None:
+    def begin_pass(self, loader: BaseLoader) -> None:
         """Select the trainer's epoch."""
         self._trains = self.is_running and self.trainer.training
         self._loop = private.running_loop(self.trainer) if self.is_running else None
-        super().begin_pass(feed)
+        super().begin_pass(loader)
         if self._trains:
             # On a resume, current_epoch has yet to count the epoch that the checkpoint ended.
-            feed.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+            loader.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
             self._first = self.progress.total.processed
-            self._reached = feed.state_dict()["consumed"]
+            self._reached = loader.state_dict()["consumed"]
 
-    def deliver(self, feed: BaseLoader, turns: BatchRecords) -> BatchRecords:
+    def deliver(self, loader: BaseLoader, records: BatchRecords) -> BatchRecords:
         """Log the meter, and let go of the trainer's loop at the end."""
-        yield from super().deliver(feed, self._counted(turns))
-        self._loop = None  # whatever it holds now is another loader's
+        yield from super().deliver(loader, self._counted(records))
+        self._loop = None  # the loop's next batches are another loader's
 
     def is_last(self, record: BatchRecord) -> bool:
         """At the stream's end, or at ``limit_train_batches``."""
@@ -72,10 +72,10 @@ class StreamHooks(LightningHooks):
         return private.batches_drawn_ahead(self._loop) if self._loop else 0
 
     def trained(self) -> int | None:
-        """By the trainer's count."""
+        """The batches of this pass that Lightning has finished."""
         return self.progress.total.processed - self._first if self._trains else None
 
-    def restored(self, feed: BaseLoader, state: Mapping[str, Any]) -> None:
+    def restored(self, loader: BaseLoader, state: Mapping[str, Any]) -> None:
         """Without a length, Lightning cannot tell whether a checkpoint's epoch was over.
 
         It would spend an epoch's number on an empty pass, or end an epoch that ``max_steps`` had
@@ -101,8 +101,8 @@ class StreamHooks(LightningHooks):
             count.processed = count.completed = epoch
             count.ready = count.started = epoch + bool(consumed)
 
-    def _counted(self, turns: BatchRecords) -> BatchRecords:
-        for record in turns:
+    def _counted(self, records: BatchRecords) -> BatchRecords:
+        for record in records:
             self._reached += 1
             yield record
-            self.apply_schedule()  # the first batch is drawn while the schedule still refuses that
+            self.apply_schedule()  # not before the first batch, when Lightning would refuse it

@@ -96,7 +96,7 @@ def _check_for_misplaced(dataset: Any, options: dict[str, Any]) -> None:
 
 
 def _take_sampler(dataset: Any, options: dict[str, Any]) -> BatchSampler:
-    """The sampler that the options give or describe. Its options are taken out of them."""
+    """The sampler that the options give or describe. Its entries are removed from ``options``."""
     given: BatchSampler | Callable[..., BatchSampler] = options.pop("batch_sampler")
     if not isinstance(given, BatchSampler):
         return given(_lengths_of(dataset, options.pop("length_key", "duration")))

@@ -25,13 +25,13 @@ class EvaluationHooks(TorchHooks):
     latest_share: float | None = None
 
     def ranks(self) -> None:
-        """None, which leaves them to the sampler."""
+        """No ranks, so the sampler keeps its own."""
 
-    def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
+    def deliver(self, loader: Any, records: BatchRecords) -> BatchRecords:
         """Count the items."""
         items = 0
         try:
-            for record in turns:
+            for record in records:
                 if isinstance(record, BatchRecord):
                     items += record.size
                     self.latest_share = record.size / max(1, items)
@@ -45,7 +45,7 @@ class TrainingHooks(WeightingHooks):
     """Follows a ``Brain``'s epochs, and stands for the position in its checkpoints.
 
     Attributes:
-        loader: The one that it hosts.
+        loader: The training loader.
     """
 
     needs_whole_steps = True  # a Brain throws away the gradients of an epoch's unfinished step
@@ -54,7 +54,7 @@ class TrainingHooks(WeightingHooks):
     def __init__(self, brain: Any, loss_reduction: str | None) -> None:
         super().__init__(loss_reduction)
         self._brain = brain
-        self._epoch: int | None = None  # the sampler's number for the one that is starting
+        self._epoch: int | None = None  # the sampler's number for the starting epoch
         self._counts_from = 1
         self._recovered: dict[str, Any] | None = None  # until its first batch is trained on
         self._first: int | None = None  # during a pass, the brain's count of batches at its start
@@ -74,18 +74,18 @@ class TrainingHooks(WeightingHooks):
         return self._brain.grad_accumulation_factor
 
     def counts_batches(self) -> bool:
-        """Its count is its position."""
+        """The brain's count of batches is its position in the epoch."""
         return True
 
-    def begin_pass(self, feed: Any) -> None:
-        """Go to the start of the brain's epoch, or to a checkpoint's position in that."""
+    def begin_pass(self, loader: Any) -> None:
+        """Go to the start of the brain's epoch, or to a checkpoint's position in that epoch."""
         state = self._recovered
         epoch = self._epoch
         if epoch is None:  # a look at a batch, or a loop of the user's own
-            epoch = state["epoch"] if state else feed.epoch
+            epoch = state["epoch"] if state else loader.epoch
         self._epoch = None
         if state and state["epoch"] == epoch:
-            feed.load_state_dict(state)
+            loader.load_state_dict(state)
             self._brain.step = self._in_whole_steps(self._brain.step)
             return
         if state and (state["consumed"] or state["earlier"]):
@@ -94,13 +94,13 @@ class TrainingHooks(WeightingHooks):
                 f"but epoch {epoch + self._counts_from} is starting, so items would be lost or "
                 "repeated: give fit and the checkpointer the same EpochCounter"
             )
-        feed.sampler.seek(epoch, 0)
+        loader.sampler.seek(epoch, 0)
         self._brain.step = 0  # a checkpoint may have left another count
 
-    def deliver(self, feed: Any, turns: BatchRecords) -> BatchRecords:
+    def deliver(self, loader: Any, records: BatchRecords) -> BatchRecords:
         """Note where the brain's count begins. After the pass it counts other batches."""
         try:
-            for record in self.checked_for_losses(feed, turns):
+            for record in self.checked_for_losses(loader, records):
                 if self._first is None:
                     self._first = self._brain.step
                 yield record
@@ -117,7 +117,7 @@ class TrainingHooks(WeightingHooks):
         loss.register_hook(lambda gradient: gradient * self.loss_factor(self.loader, is_mean))
 
     def trained(self) -> int | None:
-        """Up to the latest optimiser step, since no checkpoint holds the gradients after it."""
+        """The batches up to the latest optimiser step; no checkpoint holds later gradients."""
         if self._first is None:
             return None
         return self._in_whole_steps(self._brain.step) - self._first

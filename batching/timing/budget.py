@@ -24,7 +24,7 @@ class FoundBudget:
     Attributes:
         budget: The largest budget that was tried and fits, in the unit of the lengths.
         peak: The bytes that its worst batches took.
-        too_large: The smallest that does not fit; ``None`` if the largest possible batch fits.
+        too_large: The smallest budget that does not fit; ``None`` if every batch fits.
     """
 
     budget: float

@@ -120,8 +120,8 @@ def predict_epoch(
         world_size: The number of ranks. A sampler of ours, or its plan, supplies its own.
         all_reduce: The gradient and the network; without it, exchanging is free.
         accumulate: The number of batches that a rank computes between two exchanges. By default
-            that of our sampler, and otherwise 1.
-        budget: A `Budget` that says how batches are padded. By default that of our sampler.
+            our sampler's accumulation, and otherwise 1.
+        budget: A `Budget` that says how batches are padded. By default our sampler's budget.
 
     >>> model = CostModel(per_padded=1)
     >>> predict_epoch(model, [1, 3], [[0], [1]], world_size=2).stragglers
