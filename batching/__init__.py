@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._moved import register_aliases as _register_aliases
 from ._version import __version__ as __version__
+from .migrations.moved_names import register_aliases as _register_aliases
 
 if TYPE_CHECKING:
     from .core.cost import Budget as Budget

@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 # A module may import its own package, and those on the lines above its own.
 LAYERS = [
-    ["_version", "_files", "_moved", "_text"],
+    ["_version", "_files", "migrations", "_text"],
     ["core"],
     ["pieces", "strategies"],
     ["collate", "corpora", "cache", "stream", "windows"],

@@ -9,18 +9,18 @@ import numpy as np
 from .arrays import Indices, columns
 from .batches import Batches
 from .checks import warn_user
+from .corrections import REST_DROPS_ITEMS, REST_WITHIN_LEN
+from .deal import deal
 from .epoch import Epoch
 from .errors import UnevenRanks
 from .fewest import fewest_batches, sorted_batches
 from .items import Items
-from .methods import EXACT_PAIRS, REST_DROPS_ITEMS, REST_WITHIN_LEN
 from .options import DataOptions, HardwareOptions
 from .plan import Plan
 from .quotas import Quotas
 from .random import RandomSource
 from .scheduler import Schedule, Scheduler
 from .selection import EMPTY, Selection
-from .shard import deal
 
 _ORDER, _DROP, _ARRANGE = range(3)  # the random streams of an epoch; 3 and up are the pieces'
 _REDRAWS = 24  # the orders that an epoch may try before it takes the fallback
@@ -44,7 +44,6 @@ class BatchesFirst(Scheduler):
 
     def __init__(self, data: DataOptions, hardware: HardwareOptions, selection: Selection) -> None:
         super().__init__(data, hardware, selection)
-        self.needs_accumulation = hardware.steps.spread
         self._warned = False
         self._first_epoch: Batches | None = None  # kept, where counting has already made it
         self._fallback_epoch: int | None = None  # a trial whose order of the slots fits the count
@@ -54,7 +53,6 @@ class BatchesFirst(Scheduler):
         self._groups_at_once = data.strategy.takes_groups(self._slots)
         self._groups = self._split(self._slots)
         self.strategies = {group: data.strategy.fit(items) for group, items in self._groups.items()}
-        self._note_exact_pairs()
 
         self._quotas = Quotas(selection, hardware.step_batches) if data.drop_last else None
         if self._quotas:
@@ -94,7 +92,7 @@ class BatchesFirst(Scheduler):
 
         items = self.selection.items.with_ids(np.sort(left.indices))
         overflows = self._quotas and len(sorted_batches(items)) > self.count
-        if self._quotas and overflows and epoch.rules.take(REST_DROPS_ITEMS):
+        if self._quotas and overflows and epoch.planner >= REST_DROPS_ITEMS:
             random = self._random(epoch.number, _DROP, epoch.restart)
             items = self._quotas.choose(items, self.count, random)
         if items.apart.strict:  # a rest may hold short batches, which makes separating easier
@@ -166,7 +164,7 @@ class BatchesFirst(Scheduler):
         return len(counts) == 1 or min(counts) < max(counts)
 
     def _margin(self, count: int, trial: Batches) -> int:
-        """The batches to add to ``count``; no more than halving makes without any of one item."""
+        """The batches to add: at most as many as splitting can without a batch of one item."""
         wanted = -(-count // self.data.strategy.spare)
         possible = int(np.maximum(trial.plan.sizes // 2 - 1, 0).sum())
         return min(wanted, possible)
@@ -186,17 +184,11 @@ class BatchesFirst(Scheduler):
             room += len(self.data.strategy.fit(items).batches(items, random))
         slots.apart.check_room(slots, self._whole_steps(room), "batches")
 
-    def _note_exact_pairs(self) -> None:
-        drawable = self.selection.drawable
-        has_sums = drawable.cost.sums(drawable.lengths[:1])
-        if has_sums and any(limit.allows_more_pairs for limit in drawable.cutter.sums):
-            drawable.rules.note(EXACT_PAIRS)
-
     def _too_few_items(self, items: int, fewest: int, which: str) -> str:
         return (
             f"no plan gives every rank the same number of batches: the {items:,} items {which} "
             f"need {fewest:,} batches or more, and world_size={self.hardware.world_size} with "
-            f"accumulate={self.hardware.steps.accumulate} makes that "
+            f"accumulate={self.hardware.accumulate} makes that "
             f"{self._whole_steps(fewest):,}, more than there are items"
         )
 
@@ -226,7 +218,7 @@ class BatchesFirst(Scheduler):
         most = min(self.count, len(items) - len(items) % self.hardware.step_batches)
         batches = None if epoch.is_sorted else self._draw(self._split(items), epoch, most)
         batches = batches or fewest_batches(items, most)
-        if len(batches) <= self.count or not epoch.rules.take(REST_WITHIN_LEN):
+        if len(batches) <= self.count or epoch.planner < REST_WITHIN_LEN:
             return batches
 
         # Sorting is not the tightest order for packed rows or separated labels.
@@ -288,11 +280,10 @@ class BatchesFirst(Scheduler):
 
         random = self._random(epoch.number, _ARRANGE, epoch.restart)
         order = self._arrange(batches, epoch, random)
-        steps = self.hardware.steps
-        if epoch.is_sorted:  # neighbours cost alike already
-            steps = replace(steps, spread=False, balance=False)
-        plan = batches.plan.in_steps(self.hardware.world_size, steps.accumulate, items.cost)
-        return Schedule(plan, deal(plan, order, lengths, steps, random, epoch), self.hardware)
+        plan = batches.plan.in_steps(self.hardware.world_size, self.hardware.accumulate, items.cost)
+        if not epoch.is_sorted:  # in a sorted epoch, neighbours cost alike already
+            order = deal(plan, order, lengths, self.hardware, random)
+        return Schedule(plan, order, self.hardware)
 
     def _arrange(self, batches: Batches, epoch: Epoch, random: RandomSource) -> Indices | None:
         """The order of the batches over the epoch, unless they stand in it."""

@@ -7,28 +7,27 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .by_group import ByGroup
-from .checks import check_count
+from .checks import NotGiven, check_count
+from .corrections import PLANNER
 from .cost import Cost
 from .curve import sort_key
 from .errors import UnevenRanks
 from .items import Items
-from .methods import METHOD, Rules
 from .options import DataOptions, HardwareOptions, features_of
 from .pairs import check_pairs
 from .scheduler import Scheduler
 from .selection import Selection
-from .steps import Steps
 
 _Change = tuple[str, DataOptions, HardwareOptions]  # what to tell the user, and the options then
 _FACTORS = (2, 4, 16)  # by which a limit is raised on trial
 
 
 def build(
-    kind: type[Scheduler], data: DataOptions, hardware: HardwareOptions, method: int = METHOD
+    kind: type[Scheduler], data: DataOptions, hardware: HardwareOptions, planner: int = PLANNER
 ) -> Scheduler:
     """A scheduler of this kind; or one that runs several, where the options need that."""
     try:
-        return _build(kind, data, hardware, method)
+        return _build(kind, data, hardware, planner)
     except UnevenRanks as error:
         cause = error.cause
     remedies = [_first_that_builds(kind, changes) for changes in _changes(data, hardware)]
@@ -37,40 +36,33 @@ def build(
 
 
 def _build(
-    kind: type[Scheduler], data: DataOptions, hardware: HardwareOptions, method: int
+    kind: type[Scheduler], data: DataOptions, hardware: HardwareOptions, planner: int
 ) -> Scheduler:
     check_pairs(features_of(data, hardware))
-    rules = Rules(method)
-    selection = _select(data, hardware.cost, rules)
-    scheduler = _scheduler_for(kind, data, hardware, selection)
-    scheduler.method = rules.oldest
-    return scheduler
-
-
-def _scheduler_for(
-    kind: type[Scheduler], data: DataOptions, hardware: HardwareOptions, selection: Selection
-) -> Scheduler:
+    hardware = replace(hardware, spread=bool(hardware.spread))
+    selection = _select(data, hardware.cost, planner)
     for piece in data.pieces:
         own = piece.scheduler(data, hardware, selection)
         if own is not None:
             return own
-    if hardware.steps.same_group:
+    if hardware.same_group:
         return ByGroup(data, hardware, selection, kind)
     return kind(data, hardware, selection)
 
 
-def _select(data: DataOptions, cost: Cost, rules: Rules) -> Selection:
+def _select(data: DataOptions, cost: Cost, planner: int) -> Selection:
     """The items of each epoch, under the strategy's cost, once every piece has been applied."""
-    selection = _apply_pieces(data, cost, rules)
+    selection = _apply_pieces(data, cost, planner)
     own_cost = data.strategy.cost_for(selection.drawable)
     if own_cost is not cost:  # fixed shapes or packed rows, which follow from the items
-        selection = _apply_pieces(data, own_cost, rules)
+        selection = _apply_pieces(data, own_cost, planner)
     own_cost.check_fit(selection.drawable.lengths, selection.drawable.ids)
     return selection
 
 
-def _apply_pieces(data: DataOptions, cost: Cost, rules: Rules) -> Selection:
-    selection = Selection(Items(data.lengths, sort_key(data.lengths), cost, data.drop_last, rules))
+def _apply_pieces(data: DataOptions, cost: Cost, planner: int) -> Selection:
+    items = Items(data.lengths, sort_key(data.lengths), cost, data.drop_last, planner)
+    selection = Selection(items)
     for piece in data.pieces:
         for name, values in piece.per_item().items():
             check_count(name, values, len(data.lengths))
@@ -89,7 +81,7 @@ def _first_that_builds(kind: type[Scheduler], changes: list[_Change]) -> str | N
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                _build(kind, data, hardware, METHOD)
+                _build(kind, data, hardware, PLANNER)
         except ValueError:
             continue
         return advice
@@ -108,9 +100,8 @@ def _changes(data: DataOptions, hardware: HardwareOptions) -> Iterator[list[_Cha
     larger = [_larger(hardware.cost, factor) for factor in _FACTORS]
     yield [(text, data, replace(hardware, cost=cost)) for text, cost in larger if text]
 
-    if hardware.steps.accumulate > 1:
-        steps = replace(hardware.steps, accumulate=Steps.accumulate)
-        yield [("accumulate=None", data, replace(hardware, steps=steps))]
+    if hardware.accumulate > 1:
+        yield [("accumulate=None", data, replace(hardware, accumulate=NotGiven(1)))]
 
     fewer = [ranks for ranks in (hardware.world_size // 2, 1) if 0 < ranks < hardware.world_size]
     yield [(f"world_size={ranks}", data, replace(hardware, world_size=ranks)) for ranks in fewer]

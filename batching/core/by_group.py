@@ -31,14 +31,14 @@ class ByGroup(InParts[Scheduler]):
     ) -> None:
         super().__init__(data, hardware, selection)
         self.keeps_steps = kind.keeps_steps
-        steps = replace(hardware.steps, same_group=False)
-        self._make_parts(kind, replace(hardware, steps=steps))
+        in_a_group = replace(hardware, same_group=False)
+        self._make_parts(kind, in_a_group)
 
         # Where each group has found the least accumulation that it needs, all take the largest.
-        found = {int(part.hardware.steps.accumulate) for part in self._parts.values()}
+        found = {int(part.hardware.accumulate) for part in self._parts.values()}
         if len(found) > 1:
-            self._make_parts(kind, replace(hardware, steps=replace(steps, accumulate=max(found))))
-        self.hardware = replace(hardware, steps=replace(hardware.steps, accumulate=max(found)))
+            self._make_parts(kind, replace(in_a_group, accumulate=max(found)))
+        self.hardware = replace(hardware, accumulate=max(found))
         self.count = sum(part.count for part in self._parts.values())
 
     def epoch(self, epoch: Epoch) -> Schedule:

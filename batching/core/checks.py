@@ -21,10 +21,21 @@ class NotGiven(int):
     """Marks an option's default as not given by the user, so that an adapter may set it."""
 
 
+def is_given(value: Any) -> bool:
+    """Whether an option was set, and not left to its default."""
+    return value is not None and not isinstance(value, NotGiven)
+
+
+def changed_fields(options: Any) -> dict[str, Any]:
+    """The fields of a dataclass that differ from their defaults."""
+    values = ((field, getattr(options, field.name)) for field in fields(options))
+    return {field.name: value for field, value in values if value != field.default}
+
+
 def short_repr(options: Any) -> str:
     """A dataclass as the call that builds it, without the options that have their defaults."""
-    given = (f.name for f in fields(options) if getattr(options, f.name) != f.default)
-    return f"{type(options).__name__}({', '.join(f'{n}={getattr(options, n)!r}' for n in given)})"
+    arguments = (f"{name}={value!r}" for name, value in changed_fields(options).items())
+    return f"{type(options).__name__}({', '.join(arguments)})"
 
 
 def warn_user(message: str) -> None:

@@ -110,11 +110,6 @@ class SumLimit:
             if (exact + np.append(exact, np.inf)[refused] <= self.limit).any():
                 self._exact = np.ldexp(costs, scale)
 
-    @property
-    def allows_more_pairs(self) -> bool:
-        """Whether some pair fits by its exact sum, but not by its units."""
-        return self._exact is not None
-
     def sizes_from(self, order: Indices) -> Indices:
         """For each position in ``order``, the most items that fit from there on; at least one."""
         units = self.units.take(order)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .methods import Rules
-
 
 @dataclass(frozen=True)
 class Epoch:
@@ -14,13 +12,13 @@ class Epoch:
     Attributes:
         number: Counted from 0.
         is_sorted: Whether it goes from short to long.
-        rules: The planning method, for forks that concern only some epochs.
+        planner: The planner's version.
         restart: How often the hardware has changed in this epoch.
         is_trial: Whether it is planned at construction, where a problem can still be refused.
     """
 
     number: int
     is_sorted: bool
-    rules: Rules
+    planner: int
     restart: int = 0
     is_trial: bool = False

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .build import build
 from .cost import Cost
 from .items import Items
-from .options import DataOptions, HardwareOptions, features_of
+from .options import DataOptions, HardwareOptions, as_keywords, features_of
 from .plan import Plan
+from .position import Position
 from .sampler import BatchSampler
-from .state import Position, Stretch
 
 
 def options(sampler: BatchSampler) -> tuple[DataOptions, HardwareOptions, int]:
     """Its options and its rank as they were given. A default is a `NotGiven`."""
     return sampler._data, sampler._hardware, sampler._rank
+
+
+def keywords(sampler: BatchSampler) -> dict[str, Any]:
+    """The options that it was given, as the keywords of `BatchSampler`."""
+    return as_keywords(*options(sampler))
 
 
 def features(sampler: BatchSampler) -> set[str]:
@@ -45,7 +52,7 @@ def items_at(sampler: BatchSampler, indices: list[int]) -> Items:
 
 def needs_accumulation(sampler: BatchSampler) -> bool:
     """Whether its batches are wrong under another accumulation than they were planned for."""
-    return sampler._scheduler.needs_accumulation
+    return bool(sampler._hardware.spread) or sampler._scheduler.needs_accumulation
 
 
 def position(sampler: BatchSampler) -> Position:
@@ -63,9 +70,9 @@ def whole_stretch(sampler: BatchSampler) -> Plan:
     return sampler._schedule(sampler._next).plan()
 
 
-def buffer_plan(sampler: BatchSampler, method: int) -> Plan:
-    """Its first epoch, under this planning method."""
-    return sampler._schedule(Position(0, method=method)).plan(0, sampler.rank)
+def buffer_plan(sampler: BatchSampler, planner: int) -> Plan:
+    """Its first epoch, under this version of the planner."""
+    return sampler._schedule(Position(0, planner=planner)).plan(0, sampler.rank)
 
 
 def assign(sampler: BatchSampler, hardware: HardwareOptions, rank: int) -> None:
@@ -75,7 +82,7 @@ def assign(sampler: BatchSampler, hardware: HardwareOptions, rank: int) -> None:
     """
     scheduler = build(sampler._scheduler_type, sampler._data, hardware)
     old = sampler._next
-    stretches = [*old.earlier, Stretch(sampler._scheduler.hardware, old.consumed, old.method)]
+    stretches = [*old.earlier, old.present(sampler._scheduler.hardware)]
     sampler._hardware = hardware
     sampler._rank = rank
     sampler._scheduler = scheduler

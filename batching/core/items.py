@@ -10,10 +10,10 @@ import numpy as np
 
 from .arrays import Floats, Indices, columns, sort_by, total
 from .batches import Batches
+from .corrections import EXACT_PAIRS
 from .cost import Cost
 from .cut import Cutter
 from .epoch import Epoch
-from .methods import EXACT_PAIRS, Rules
 from .plan import Plan
 from .random import RandomSource
 
@@ -76,7 +76,7 @@ class Items:
         key: What to sort by: the length itself, or a place on a path through the columns.
         cost: What a batch may hold.
         drop_last: Whether batches must be full, even across a bucket's edge.
-        rules: The planning method to follow.
+        planner: The planner's version.
         ids: Each item's index in the corpus, unless that is its position.
         groups: The group that each item must stay in, if there are any. A slot that items of
             several groups can take has a negative number, so that it joins no real group.
@@ -87,7 +87,7 @@ class Items:
     key: Floats
     cost: Cost
     drop_last: bool
-    rules: Rules
+    planner: int
     ids: Indices | None = None
     groups: Indices | None = None
     apart: Separation = TOGETHER
@@ -146,7 +146,7 @@ class Items:
     @cached_property
     def cutter(self) -> Cutter:
         """The cost, applied to these items."""
-        return Cutter(self.cost, self.lengths, exact_pairs=self.rules.allows(EXACT_PAIRS))
+        return Cutter(self.cost, self.lengths, exact_pairs=self.planner >= EXACT_PAIRS)
 
     @cached_property
     def by_first_column(self) -> Items:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import pairs
 from .arrays import Floats, columns
-from .checks import NotGiven, as_lengths, check_bool, check_int
+from .checks import NotGiven, as_lengths, check_bool, check_int, is_given
 from .cost import Budget, Cost
 from .selection import Piece
 from .steps import Steps
@@ -77,20 +77,41 @@ class HardwareOptions:
 
     cost: Cost
     world_size: int
-    steps: Steps
+    accumulate: int
+    balance: bool
+    spread: bool | None
+    same_group: bool
 
     @classmethod
     def of(
-        cls, lengths: Floats, batch_size: Any, budget: Any, world_size: int, using: Iterable[Any]
+        cls, lengths: Floats, batch_size: Any, budget: Any, world_size: int, steps: Steps
     ) -> HardwareOptions:
-        """Check what a user gave, or what a state holds."""
+        """Check what a user gave. From here on, nothing needs `Steps`."""
         cost = Cost.of(batch_size, budget, len(columns(lengths)))
-        return cls(cost, check_int("world_size", world_size), steps_in(using))
+        world_size = check_int("world_size", world_size)
+        accumulate = steps.accumulate or NotGiven(1)
+        return cls(cost, world_size, accumulate, steps.balance, steps.spread, steps.same_group)
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any], lengths: Floats) -> HardwareOptions:
+        """Check what `to_json` stored."""
+        steps = Steps(saved["balance"], saved["accumulate"], saved["spread"], saved["same_group"])
+        return cls.of(lengths, saved["batch_size"], saved["budget"], saved["world_size"], steps)
+
+    def to_json(self) -> dict[str, Any]:
+        """All options as plain values."""
+        return self.cost.to_json() | {
+            "world_size": int(self.world_size),
+            "accumulate": int(self.accumulate),
+            "balance": self.balance,
+            "spread": self.spread,
+            "same_group": self.same_group,
+        }
 
     @property
     def step_batches(self) -> int:
         """The number of batches in an optimiser step, over all ranks."""
-        return self.world_size * self.steps.accumulate
+        return self.world_size * self.accumulate
 
 
 def features_of(data: DataOptions, hardware: HardwareOptions) -> set[str]:
@@ -102,9 +123,9 @@ def features_of(data: DataOptions, hardware: HardwareOptions) -> set[str]:
         # `StepBatchSampler` fills steps instead of batches, which no budget hinders.
         pairs.DROP_LAST: data.drop_last and pairs.BATCHES_FIRST in features,
         pairs.NO_GROUPS: pairs.GROUPS not in features,
-        pairs.SAME_GROUP: hardware.steps.same_group,
-        pairs.SPREAD: hardware.steps.spread,
-        pairs.UNBALANCED: not hardware.steps.balance,
+        pairs.SAME_GROUP: hardware.same_group,
+        pairs.SPREAD: bool(hardware.spread),
+        pairs.UNBALANCED: not hardware.balance,
         pairs.BUDGET: bool(budgets),
         pairs.NO_BUDGET: not budgets,
         pairs.NO_LIMIT: not budgets and not hardware.cost.batch_size,
@@ -141,53 +162,37 @@ def steps_in(pieces: Iterable[Piece | Steps]) -> Steps:
     return next((piece for piece in pieces if isinstance(piece, Steps)), Steps())
 
 
-def with_steps(pieces: Sequence[Piece | Steps], **changes: Any) -> list[Piece | Steps]:
-    """These pieces, with some options of their `Steps` changed."""
-    others = (piece for piece in pieces if not isinstance(piece, Steps))
-    return [*others, replace(steps_in(pieces), **changes)]
-
-
-def with_keywords(
-    pieces: list[Piece | Steps], accumulate: int | None, spread: bool | None
-) -> list[Piece | Steps]:
-    """These pieces, with a sampler's keywords moved into their `Steps`."""
-    steps = steps_in(pieces)
+def merged_steps(steps: Steps, accumulate: int | None, spread: bool | None) -> Steps:
+    """``steps`` with a sampler's two keywords of the same names."""
     if accumulate is not None:
-        if not isinstance(steps.accumulate, NotGiven):
+        if is_given(steps.accumulate):
             raise ValueError("give accumulate to the sampler or to Steps, not both")
-        pieces = with_steps(pieces, accumulate=accumulate)
+        steps = replace(steps, accumulate=accumulate)
     if spread is not None:
         if steps.spread and not check_bool("spread", spread):
             raise ValueError("give spread to the sampler or to Steps, not both")
-        pieces = with_steps(pieces, spread=spread)
-    return pieces
+        steps = replace(steps, spread=spread)
+    return steps
 
 
 def as_keywords(data: DataOptions, hardware: HardwareOptions, rank: int) -> dict[str, Any]:
-    """The `Options` that build the same sampler again."""
+    """The `Options` that were given, which build the same sampler again."""
     using: tuple[Piece | Steps, ...] = data.pieces
-    if hardware.steps != Steps() or not isinstance(hardware.steps.accumulate, NotGiven):
-        using += (hardware.steps,)
-    return {
+    steps = Steps(balance=hardware.balance, same_group=hardware.same_group)
+    if steps != Steps():
+        using += (steps,)
+    keywords = {
         "batch_size": hardware.cost.batch_size,
         "budget": _as_given(hardware.cost.budgets),
-        "seed": data.seed,
-        "drop_last": data.drop_last,
+        "seed": int(data.seed) if data.seed else data.seed,  # a trainer's seed counts as given
+        "drop_last": data.drop_last or None,
         "rank": rank,
         "world_size": hardware.world_size,
-        "using": using,
+        "accumulate": hardware.accumulate,
+        "spread": hardware.spread,
+        "using": using or None,
     }
-
-
-def changed_keywords(keywords: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """What `as_keywords` gave, with the ``changes`` of `BatchSampler.replace`."""
-    old = steps_in(keywords["using"])
-    using = check_pieces(changes.get("using", keywords["using"]))
-    if not any(isinstance(piece, Steps) for piece in using):
-        using.append(Steps(accumulate=old.accumulate, spread=old.spread))
-    for name in {"accumulate", "spread"} & changes.keys():  # the keyword takes over
-        using = with_steps(using, **{name: getattr(Steps, name)})
-    return keywords | changes | {"using": using}
+    return {name: value for name, value in keywords.items() if is_given(value)}
 
 
 def _as_given(budgets: tuple[Budget | None, ...]) -> Budgets:

@@ -2,44 +2,47 @@
 
 from __future__ import annotations
 
-import copy
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
+from ..migrations import sampler_pickles
 from . import state as states
 from .arrays import Floats
 from .batches_first import BatchesFirst
 from .build import build
-from .checks import NotGiven, as_counts, check_int
-from .compat import upgrade
+from .checks import NotGiven, as_counts, changed_fields, check_int
 from .guard import check_caller
 from .options import (
     Budgets,
     DataOptions,
     HardwareOptions,
     as_keywords,
-    changed_keywords,
     check_pieces,
-    with_keywords,
+    merged_steps,
+    steps_in,
 )
 from .options import Options as Options
 from .plan import Plan
+from .position import Position, replay
 from .scheduler import Schedule, Scheduler
 from .selection import Piece
-from .skew_warning import warn_if_steps_hold_one_length
-from .state import Position
+from .spread.warning import warn_if_steps_hold_one_length
 from .steps import Steps
 from .strategy import Strategy, as_spec
 
 Self = TypeVar("Self", bound="BatchSampler")
 _ZERO = NotGiven(0)
 _ONE = NotGiven(1)
-_PICKLE_VERSION = 3  # it has the layout of 2, but its positions may name planning method 3
+_PICKLE_VERSION = 4
+_OUR_ATTRIBUTES = {
+    *("_data", "_hardware", "_rank", "_next", "_pass", "_previous"),
+    *("_planned", "_skew_checked", "_scheduler", "_identity"),
+}
 
 
 @dataclass
@@ -47,6 +50,13 @@ class _Pass:
     start: Position
     drawn: int = 0
     finished: bool = False
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], data: DataOptions) -> _Pass:
+        return cls(**saved | {"start": states.load_position(saved["start"], data)})
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"start": states.save_position(self.start)}
 
     def after(self, batches: int) -> Position:
         return replace(self.start, consumed=self.start.consumed + batches)
@@ -76,7 +86,7 @@ class BatchSampler:
     """
 
     _scheduler_type: ClassVar[type[Scheduler]] = BatchesFirst
-    _skew_checked = False  # for samplers that were pickled without it
+    _strategy_type: ClassVar[type[Strategy] | None] = None  # of a built-in sampler
 
     def __init__(
         self,
@@ -94,22 +104,42 @@ class BatchSampler:
         spread: bool | None = None,
         using: Iterable[Piece | Steps] = (),
     ) -> None:
-        using = with_keywords(check_pieces(using), accumulate, spread)
-        self._data = DataOptions.of(lengths, strategy, seed, drop_last, using)
-        self._hardware = HardwareOptions.of(self.lengths, batch_size, budget, world_size, using)
-        self._rank = check_int("rank", rank, 0)
-        if rank >= world_size:
-            raise ValueError(f"rank must be below world_size={world_size}, got {rank}")
-        self._next = Position(0)
-        self._pass: _Pass | None = None  # the latest, until another is selected
-        self._previous: _Pass | None = None
-        self._planned: tuple[Position, Schedule] | None = None
-        self._skew_checked = False
+        self._set_up(
+            lengths,
+            strategy,
+            batch_size=batch_size,
+            budget=budget,
+            seed=seed,
+            drop_last=drop_last,
+            rank=rank,
+            world_size=world_size,
+            accumulate=accumulate,
+            spread=spread,
+            using=using,
+        )
         if self.left_out and rank == 0:  # builds the scheduler, so that bad options fail here
             import logging
 
             message = "%s of %s items are left out of every epoch"
             logging.getLogger("batching").warning(message, self.left_out, len(self.lengths))
+
+    def _set_up(self, lengths: Any, strategy: Strategy, **given: Any) -> None:
+        """Check and store the arguments. Nothing is planned yet, so unpickling is quick."""
+        options = _DEFAULTS | given
+        using = check_pieces(options["using"])
+        steps = merged_steps(steps_in(using), options["accumulate"], options["spread"])
+        self._data = DataOptions.of(lengths, strategy, options["seed"], options["drop_last"], using)
+        self._hardware = HardwareOptions.of(
+            self.lengths, options["batch_size"], options["budget"], options["world_size"], steps
+        )
+        self._rank = check_int("rank", options["rank"], 0)
+        if self.rank >= self.world_size:
+            raise ValueError(f"rank must be below world_size={self.world_size}, got {self.rank}")
+        self._next = Position(0)
+        self._pass: _Pass | None = None  # the latest, until another is selected
+        self._previous: _Pass | None = None
+        self._planned: tuple[Position, Schedule] | None = None
+        self._skew_checked = False
 
     @property
     def lengths(self) -> Floats:
@@ -129,7 +159,7 @@ class BatchSampler:
     @property
     def accumulate(self) -> int:
         """The number of batches on each rank in an optimiser step (gradient accumulation)."""
-        return int(self._scheduler.hardware.steps.accumulate)
+        return int(self._scheduler.hardware.accumulate)
 
     @property
     def epoch(self) -> int:
@@ -139,9 +169,10 @@ class BatchSampler:
     @property
     def spec(self) -> str:
         """The strategy and its `Steps` as `create` takes them, with defaults from the data."""
-        steps = asdict(self._hardware.steps)
-        given = {name: value for name, value in steps.items() if value != getattr(Steps, name)}
-        return as_spec(self._scheduler.spec, given)
+        hardware = self._hardware
+        accumulate = hardware.accumulate if hardware.accumulate > 1 else None
+        steps = Steps(hardware.balance, accumulate, hardware.spread, hardware.same_group)
+        return as_spec(self._scheduler.spec, changed_fields(steps))
 
     @property
     def left_out(self) -> int:
@@ -157,7 +188,7 @@ class BatchSampler:
         check_caller(sys._getframe(1), self._hardware.world_size, self if wrapped else None)
         plan = self.upcoming()
         self._check_skew()
-        current = _Pass(replace(self._next, method=self._schedule(self._next).method))
+        current = _Pass(self._next)
         self._pass = self._previous = current
         self._next = Position(self.epoch + 1)
         self._planned = None
@@ -232,16 +263,19 @@ class BatchSampler:
 
         New pieces in ``using`` keep ``accumulate`` and ``spread``, unless a `Steps` is among them.
         """
+        keywords = as_keywords(self._data, self._hardware, self._rank)
+        if "using" in options:
+            options["using"] = check_pieces(options["using"])
+            if any(isinstance(piece, Steps) for piece in options["using"]):
+                keywords |= {"accumulate": None, "spread": None}
         other = object.__new__(type(self))
-        vars(other).update(self._lasting())  # a subclass's own attributes
-        options = changed_keywords(as_keywords(self._data, self._hardware, self._rank), options)
-        BatchSampler.__init__(other, self.lengths, self._data.strategy, **options)
+        vars(other).update(self._subclass_attributes())
+        BatchSampler.__init__(other, self.lengths, self._data.strategy, **keywords | options)
         return other
 
     def __repr__(self) -> str:
-        defaults = BatchSampler.__init__.__kwdefaults__ or {}
         shared = as_keywords(self._data, self._hardware, self._rank).items()
-        options = self._data.strategy.options() | {k: v for k, v in shared if v != defaults[k]}
+        options = self._data.strategy.options() | {k: v for k, v in shared if v != _DEFAULTS[k]}
         arguments = "".join(f", {key}={value!r}" for key, value in options.items())
         return f"{type(self).__name__}(lengths{arguments})"
 
@@ -262,20 +296,39 @@ class BatchSampler:
             raise AttributeError(f"{name} is fixed at construction: build another sampler")
 
     def __getstate__(self) -> dict[str, Any]:
-        # Plans are large and follow from the rest. A copy must not share the running pass.
-        passes = {key: copy.copy(vars(self)[key]) for key in ("_pass", "_previous")}
-        return self._lasting() | passes | {"_planned": None, "_version": _PICKLE_VERSION}
+        # The arguments and the position as plain values, so that a pickle names no private class.
+        strategy: Any = self._data.strategy
+        if type(strategy) is self._strategy_type:
+            strategy = changed_fields(strategy)
+        stored = {
+            "lengths": self.lengths,
+            "strategy": strategy,
+            "options": as_keywords(self._data, self._hardware, self._rank),
+            "next": states.save_position(self._next),
+            "pass": self._pass and self._pass.to_json(),
+            "previous": self._previous and self._previous.to_json(),
+        }
+        return self._subclass_attributes() | {"_version": _PICKLE_VERSION, "_sampler": stored}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        version = attributes.setdefault("_version", 1)
+        version = attributes.pop("_version", 1)
         if version > _PICKLE_VERSION:
             raise ValueError("a newer release pickled this sampler: upgrade sequence-batching")
-        if version == 1:
-            upgrade(attributes)
+        if version < _PICKLE_VERSION:
+            attributes["_sampler"] = sampler_pickles.upgrade(attributes, version)
+        stored = attributes.pop("_sampler")
         vars(self).update(attributes)
 
-    def _lasting(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_scheduler", "_identity")}
+        strategy = stored["strategy"]
+        if self._strategy_type and isinstance(strategy, dict):
+            strategy = self._strategy_type(**strategy)
+        self._set_up(stored["lengths"], strategy, **stored["options"])
+        self._next = states.load_position(stored["next"], self._data)
+        self._pass = stored["pass"] and _Pass.from_json(stored["pass"], self._data)
+        self._previous = stored["previous"] and _Pass.from_json(stored["previous"], self._data)
+
+    def _subclass_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _OUR_ATTRIBUTES}
 
     @cached_property
     def _scheduler(self) -> Scheduler:
@@ -287,9 +340,9 @@ class BatchSampler:
 
     def _check_skew(self) -> None:
         """Look once, on the first rank, at the steps of a pass that is meant for training."""
-        if self._skew_checked or self.world_size == 1 or self.rank or self._hardware.steps.spread:
+        if self._skew_checked or self.world_size == 1 or self.rank or self._hardware.spread:
             return
-        opens_sorted = self._scheduler.describe(self.epoch, self._next.method).is_sorted
+        opens_sorted = self._scheduler.describe(self.epoch).is_sorted
         if not (opens_sorted or self._data.strategy.for_evaluation):
             self._skew_checked = True
             warn_if_steps_hold_one_length(self._schedule(self._next), self.lengths)
@@ -312,10 +365,7 @@ class BatchSampler:
         return latest.after(int(consumed))
 
     def _move(self, position: Position) -> None:
-        schedule = self._schedule(position)
-        schedule.plan(position.consumed, self.rank)  # an impossible position fails here
-        position = replace(position, method=schedule.method)
-        self._planned = replace(position, consumed=0), schedule
+        self._schedule(position).plan(position.consumed, self.rank)  # refuses an impossible one
         self._next = position
         self._pass = self._previous = None
 
@@ -323,5 +373,11 @@ class BatchSampler:
         start = replace(position, consumed=0)
         if not self._planned or self._planned[0] != start:
             self._planned = None  # frees its memory first
-            self._planned = start, states.replay(start, self._scheduler, self._scheduler_type)
+            if start == Position(start.epoch):
+                self._planned = start, self._scheduler.schedule(start.epoch)
+            else:  # the epoch began under other options, or under an older planner
+                self._planned = start, replay(start, self._scheduler, self._scheduler_type)
         return self._planned[1]
+
+
+_DEFAULTS: dict[str, Any] = BatchSampler.__init__.__kwdefaults__ or {}

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import Indices
+from .corrections import LABELS_SHARED_OUT
 from .epoch import Epoch
 from .items import Items
-from .methods import FIRST_METHOD, LABELS_SHARED_OUT, SPREAD_IN_TIME, Rules
 from .options import DataOptions, HardwareOptions
 from .plan import Plan
 from .random import RandomSource
 from .selection import EMPTY, Selection
-from .spread_in_time import BANDS, order_in_time
+from .spread import spread_over_time
 
-_IN_TIME = 6  # the random stream; the lower ones are the schedulers' and the pieces'
+_OVER_TIME = 6  # the random stream; the lower ones are the schedulers' and the pieces'
 _CHECKED_EPOCHS = 16  # where the items vary, construction looks for room in this many epochs
 
 
@@ -28,13 +28,11 @@ class Schedule:
         batches: In any order, with the cost that prices them.
         order: Their numbers, step by step and rank by rank, unless they stand in that order.
         hardware: What they were planned for.
-        method: The oldest planning method that gives them. `state.replay` fills it in.
     """
 
     batches: Plan
     order: Indices | None
     hardware: HardwareOptions
-    method: int = FIRST_METHOD
 
     def plan(self, consumed: int = 0, rank: int | None = None) -> Plan:
         """What is left after ``consumed`` batches on each rank: for one rank, or for all."""
@@ -48,7 +46,7 @@ class Schedule:
 
     def _part(self, which: slice, ranks: int) -> Plan:
         plan = self.batches[which] if self.order is None else self.batches.take(self.order[which])
-        return plan.in_steps(ranks, self.hardware.steps.accumulate)
+        return plan.in_steps(ranks, self.hardware.accumulate)
 
 
 class Scheduler:
@@ -58,13 +56,11 @@ class Scheduler:
         selection: The items of each epoch, after the pieces.
         strategies: The strategy of each group, with what it derived from the data.
         count: The number of batches in an epoch, over all ranks.
-        method: The oldest planning method that builds the same scheduler. `build` fills it in.
         needs_accumulation: Whether the batches are wrong under another accumulation.
         keeps_steps: Whether a resume on other hardware goes on with the same optimiser steps.
     """
 
     count: int
-    method: int
     needs_accumulation = False
     keeps_steps = False
 
@@ -80,39 +76,33 @@ class Scheduler:
         specs = {strategy.spec for strategy in self.strategies.values()}
         return specs.pop() if len(specs) == 1 else self.data.strategy.spec
 
-    def describe(self, number: int, method: int, restart: int = 0) -> Epoch:
-        """The epoch with this number, to be planned under this method."""
+    def describe(self, number: int, restart: int = 0) -> Epoch:
+        """The epoch with this number."""
         is_sorted = any(number < piece.sorted_epochs for piece in self.data.pieces)
-        return Epoch(number, is_sorted, Rules(method), restart)
+        return Epoch(number, is_sorted, self.selection.items.planner, restart)
+
+    def schedule(self, number: int, left: Plan | None = None, restart: int = 0) -> Schedule:
+        """An epoch in its final order: the whole, or the items ``left`` at a ``restart``."""
+        epoch = self.describe(number, restart)
+        schedule = self.epoch(epoch) if left is None else self.rest(epoch, left)
+        if not self.hardware.spread or epoch.is_sorted or self.keeps_steps:
+            return schedule
+        plan = schedule.batches.in_steps(self.hardware.world_size, self.hardware.accumulate)
+        random = self._random(number, _OVER_TIME, restart)
+        order = spread_over_time(plan, schedule.order, self.data.lengths, random, epoch.planner)
+        return replace(schedule, order=order)
 
     def epoch(self, epoch: Epoch) -> Schedule:
-        """The whole of an epoch."""
+        """The whole of an epoch, before `schedule` spreads it over time."""
         raise NotImplementedError
 
     def rest(self, epoch: Epoch, left: Plan) -> Schedule:
         """New batches for the items ``left`` in an epoch that resumes on other hardware."""
         raise NotImplementedError
 
-    def spread_in_time(self, schedule: Schedule, epoch: Epoch) -> Schedule:
-        """Under ``spread``, steps too small for all lengths in an order that evens them out.
-
-        It applies to the whole of what `epoch` or `rest` gave, once any parts have been joined.
-        """
-        hardware = schedule.hardware
-        wanted = hardware.steps.spread and hardware.step_batches < BANDS
-        if not wanted or epoch.is_sorted or self.keeps_steps:
-            return schedule
-        if not epoch.rules.take(SPREAD_IN_TIME):
-            return schedule
-        plan = schedule.batches.in_steps(hardware.world_size, hardware.steps.accumulate)
-        order = np.arange(len(plan)) if schedule.order is None else schedule.order
-        random = self._random(epoch.number, _IN_TIME, epoch.restart)
-        return replace(schedule, order=order_in_time(plan, self.data.lengths, order, random))
-
     def _trial(self, number: int) -> Epoch:
         """An epoch to plan during construction."""
-        rules = self.selection.items.rules  # a fork that it takes counts for the scheduler
-        return replace(self.describe(number, rules.method), rules=rules, is_trial=True)
+        return replace(self.describe(number), is_trial=True)
 
     def _random(self, number: int, *stream: int) -> RandomSource:
         return RandomSource(self.data.seed, *stream, number)
@@ -128,22 +118,20 @@ class Scheduler:
         """The selection's draw, unless this epoch must trade items with others of its cycle."""
         selection = self.selection
         apart = selection.items.apart
-        if selection.cycle == 1 or not apart.strict:
+        if selection.cycle == 1 or not apart.strict or epoch.planner < LABELS_SHARED_OUT:
             return selection.draw(epoch.number)
         column = epoch.number % selection.cycle
         first = epoch.number - column
         draws = np.stack([selection.draw(first + n) for n in range(selection.cycle)], axis=1)
         traded = apart.share_out(draws, room)
-        if traded is not None and epoch.rules.take(LABELS_SHARED_OUT):
-            return traded[:, column]
-        return draws[:, column]
+        return (draws if traded is None else traded)[:, column]
 
     def _check_room_ahead(self, room: int, of: str) -> None:
         """Refuse items that vary, if one of the first epochs has more than can be separated."""
         varies = self.selection.varies or self.data.drop_last
         if not varies or not self.selection.items.apart.strict:
             return
-        if not self.selection.items.rules.allows(LABELS_SHARED_OUT):
+        if self.selection.items.planner < LABELS_SHARED_OUT:
             return  # an older state needs only its own epoch, which has worked
         for number in range(_CHECKED_EPOCHS):
             items = self._items_of(self._trial(number), room)

@@ -144,7 +144,7 @@ class Rotation(Selection):
         self.items = source.items
         self.drawable = source.drawable if source.varies else self.items.take(np.unique(candidates))
 
-        # A slot is like its last candidate, and in each column as long as the longest.
+        # A slot takes its longest candidate's group and sort key, and each column's maximum.
         last = source.slots.take(candidates[self._starts + sizes - 1])
         longest = np.maximum.reduceat(source.slots.lengths[candidates], self._starts)
         self.slots = replace(

@@ -1,74 +1,21 @@
-"""Where a run stands, the saved form of that, and the batches that are left from there."""
+"""A sampler's position as JSON values, and the checks on loading them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from .build import build
+from ..migrations import sampler_states
 from .checks import check_int, digest
+from .corrections import PLANNER
 from .errors import Refusal, differences
-from .methods import FIRST_METHOD, METHOD
 from .options import DataOptions, HardwareOptions
-from .scheduler import Schedule, Scheduler
-from .steps import Steps
+from .position import Position as Position
+from .position import Stretch
+from .scheduler import Scheduler
 
-FORMAT = 1
-_SWITCHES = {"spread": False, "same_group": False}  # a state holds these only where they are on
-
-
-class Stretch(NamedTuple):
-    """A part of an epoch that ran on the same hardware, under one planning method."""
-
-    hardware: HardwareOptions
-    consumed: int  # batches on each rank
-    method: int = FIRST_METHOD
-
-
-@dataclass(frozen=True)
-class Position:
-    """A point in an epoch.
-
-    Attributes:
-        epoch: Its number.
-        consumed: The batches that each rank has trained on with the present hardware options.
-        earlier: The epoch's stretches before those options last changed.
-        method: The planning method of the present stretch.
-    """
-
-    epoch: int
-    consumed: int = 0
-    earlier: tuple[Stretch, ...] = ()
-    method: int = METHOD
-
-    @classmethod
-    def after(cls, epoch: int, stretches: Sequence[Stretch], here: HardwareOptions) -> Position:
-        """The point after ``stretches``, as a sampler with the options ``here`` sees it."""
-        done = tuple(stretch for stretch in stretches if stretch.consumed)
-        if done and done[-1].hardware == here:
-            return cls(epoch, done[-1].consumed, done[:-1], done[-1].method)
-        return cls(epoch, 0, done)
-
-
-def replay(position: Position, present: Scheduler, kind: type[Scheduler]) -> Schedule:
-    """The batches of the present stretch, which hold the items that earlier ones have left."""
-    # A scheduler serves every method from the oldest that would have built it alike.
-    built = {(present.hardware, method): present for method in range(present.method, METHOD + 1)}
-
-    left = None
-    stretches = [*position.earlier, Stretch(present.hardware, 0, position.method)]
-    for restart, (hardware, consumed, method) in enumerate(stretches):
-        if (hardware, method) not in built:
-            built[hardware, method] = build(kind, present.data, hardware, method)
-        scheduler = built[hardware, method]
-        epoch = scheduler.describe(position.epoch, method, restart)
-        schedule = scheduler.epoch(epoch) if left is None else scheduler.rest(epoch, left)
-        schedule = scheduler.spread_in_time(schedule, epoch)
-        if restart < len(position.earlier):
-            left = schedule.plan(consumed)
-    return replace(schedule, method=max(scheduler.method, epoch.rules.oldest))
+FORMAT = 2
 
 
 def identify(data: DataOptions) -> dict[str, Any]:
@@ -85,22 +32,12 @@ def identify(data: DataOptions) -> dict[str, Any]:
 
 def save(identity: dict[str, Any], position: Position, scheduler: Scheduler) -> dict[str, Any]:
     """A position as JSON values."""
-    method = position.method
-    if not position.earlier and not position.consumed:  # no batch is planned yet
-        method = min(method, scheduler.method)
-    earlier = []
-    for stretch in position.earlier:
-        earlier.append({**_to_json(stretch.hardware), "consumed": stretch.consumed})
-        if stretch.method != method:
-            earlier[-1]["planner"] = stretch.method
     return {
         "version": FORMAT,
-        "planner": method,
         **deepcopy(identity),
-        **_to_json(scheduler.hardware),
         "epoch": position.epoch,
-        "consumed": position.consumed,
-        "earlier": earlier,
+        **_save_stretch(position.present(scheduler.hardware)),
+        "earlier": [_save_stretch(stretch) for stretch in position.earlier],
     }
 
 
@@ -111,28 +48,48 @@ def load(
     if not isinstance(state, Mapping):
         raise TypeError(f"a sampler state is a dict from state_dict(), got {type(state).__name__}")
     try:
-        earlier = state["earlier"]
-        if not isinstance(earlier, list):
-            raise TypeError(f"the state's earlier must be a list, got {earlier!r}")
-        shared = {key: state[key] for key in ("version", "planner")}
-        parts = [{**shared, **part} for part in [*earlier, state]]
-        _check_versions(parts)
+        if not isinstance(state["earlier"], list):
+            raise TypeError(f"the state's earlier must be a list, got {state['earlier']!r}")
+        check_version("version", state["version"], FORMAT)
+        state = sampler_states.upgrade(state, identity)
+        parts = [*state["earlier"], state]
+        for part in parts:
+            check_version("planner", part["planner"], PLANNER)
         _check_agreement(state, identity, scheduler, new_limits)
-        stretches = [_stretch(part, scheduler.data) for part in parts]
+        stretches = [_load_stretch(part, scheduler.data) for part in parts]
         epoch = check_int("the state's epoch", state["epoch"], 0)
     except KeyError as error:
         raise ValueError(f"not a whole sampler state: it lacks {error}") from None
     return Position.after(epoch, stretches, scheduler.hardware)
 
 
-def _check_versions(parts: list[dict[str, Any]]) -> None:
-    for key, newest in ("version", FORMAT), ("planner", METHOD):
-        for part in parts:
-            if part[key] not in range(1, newest + 1):
-                raise Refusal(
-                    f"the state has {key} {part[key]!r} and this release knows up to {newest}",
-                    "upgrade sequence-batching",
-                )
+def save_position(position: Position) -> dict[str, Any]:
+    """A position as a sampler's pickle holds it. It needs no scheduler, unlike `save`."""
+    return vars(position) | {"earlier": [_save_stretch(stretch) for stretch in position.earlier]}
+
+
+def load_position(saved: dict[str, Any], data: DataOptions) -> Position:
+    """The position that `save_position` stored."""
+    earlier = tuple(_load_stretch(part, data) for part in saved["earlier"])
+    return Position(**saved | {"earlier": earlier})
+
+
+def _save_stretch(stretch: Stretch) -> dict[str, Any]:
+    return stretch.hardware.to_json() | {"consumed": stretch.consumed, "planner": stretch.planner}
+
+
+def _load_stretch(saved: Mapping[str, Any], data: DataOptions) -> Stretch:
+    consumed = check_int("the state's consumed", saved["consumed"], 0)
+    return Stretch(HardwareOptions.from_json(saved, data.lengths), consumed, saved["planner"])
+
+
+def check_version(key: str, version: Any, newest: int) -> None:
+    """Refuse a state that a newer release wrote."""
+    if version not in range(1, newest + 1):
+        raise Refusal(
+            f"the state has {key} {version!r} and this release knows up to {newest}",
+            "upgrade sequence-batching",
+        )
 
 
 def _check_agreement(
@@ -140,42 +97,23 @@ def _check_agreement(
 ) -> None:
     hardware = scheduler.hardware
     fixed = dict(identity)
-    if "options" not in state:  # the oldest states do not hold the options of a custom order
-        fixed.pop("options", None)
     # StepBatchSampler's steps do not depend on `accumulate`, so it may differ on resuming.
     # `same_group` changes them, so it must match.
     if scheduler.keeps_steps:
-        fixed["same_group"] = hardware.steps.same_group
+        fixed["same_group"] = hardware.same_group
 
     limits = {}
     if not new_limits:
         limits = hardware.cost.to_json()
         # Accumulation usually changes along with the number of ranks.
         if state["world_size"] == hardware.world_size and not scheduler.keeps_steps:
-            limits = _SWITCHES | _to_json(hardware)
+            limits = hardware.to_json()
 
-    state = {**_SWITCHES, **state}
     saved = {key: state[key] for key in fixed | limits}
     sides = differences(saved, fixed | limits, "saved {}", "here {}")
-    if sides:
-        only_limits = all(saved[key] == value for key, value in fixed.items())
-        advice = "to finish the epoch under the new limits, pass new_limits=True"
-        raise Refusal(f"the state comes from a different sampler ({sides})", advice * only_limits)
-
-
-def _to_json(hardware: HardwareOptions) -> dict[str, Any]:
-    steps = {"balance": hardware.steps.balance, "accumulate": int(hardware.steps.accumulate)}
-    steps |= {name: True for name in _SWITCHES if getattr(hardware.steps, name)}
-    return {**hardware.cost.to_json(), "world_size": int(hardware.world_size), **steps}
-
-
-def _stretch(saved: Mapping[str, Any], data: DataOptions) -> Stretch:
-    steps = Steps(
-        saved["balance"], saved["accumulate"], **{k: saved.get(k, False) for k in _SWITCHES}
-    )
-    hardware = HardwareOptions.of(
-        data.lengths, saved["batch_size"], saved["budget"], saved["world_size"], [steps]
-    )
-    return Stretch(
-        hardware, check_int("the state's consumed", saved["consumed"], 0), saved["planner"]
-    )
+    if not sides:
+        return
+    cause = f"the state comes from a different sampler ({sides})"
+    if any(saved[key] != value for key, value in fixed.items()):
+        raise Refusal(cause)
+    raise Refusal(cause, "to finish the epoch under the new limits, pass new_limits=True")

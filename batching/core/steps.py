@@ -3,45 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from .checks import NotGiven, check_bool, check_int, short_repr
-
-_ONE = NotGiven(1)
-
-if TYPE_CHECKING:
-    _Count = int
-else:
-    _Count = Any  # Hydra reads the annotations, and takes no subclass of int for an int
+from .checks import check_bool, check_int, short_repr
 
 
 @dataclass(frozen=True)
 class Steps:
     """How any strategy's batches form optimiser steps. Pass it in ``using=[...]``.
 
-    ``accumulate`` and ``spread`` are also keywords of every sampler. For steps with a fixed number
-    of items, whatever the hardware, see `StepBatchSampler`.
+    For steps with a fixed number of items, whatever the hardware, see `StepBatchSampler`.
 
     Args:
         balance: Give the ranks batches of like cost in each step, so that none waits. Without
             it they take turns, and a step's lengths are more varied.
-        accumulate: Make ``len()`` a multiple of this, for gradient accumulation.
-        spread: Keep the strategy's batches, but order them anew in each epoch, so that every
-            optimiser step has all lengths. Where a step has too few batches for that, as on one
-            device, any few steps in a row have them.
+        accumulate: The same as the keyword of `BatchSampler`.
+        spread: The same as the keyword of `BatchSampler`.
         same_group: Take all batches of a step from one of the `Groups`, for models with a head
             for each language or task.
     """
 
     balance: bool = True
-    accumulate: _Count = _ONE
-    spread: bool = False
+    accumulate: int | None = None
+    spread: bool | None = None
     same_group: bool = False
 
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
         checked = vars(self)
-        for name in "balance", "spread", "same_group":
+        for name in "balance", "same_group":
             checked[name] = check_bool(name, checked[name])
-        checked["accumulate"] = check_int("accumulate", self.accumulate)
+        if self.accumulate is not None:
+            checked["accumulate"] = check_int("accumulate", self.accumulate)
+        if self.spread is not None:
+            checked["spread"] = check_bool("spread", self.spread)

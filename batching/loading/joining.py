@@ -9,7 +9,6 @@ from weakref import WeakSet
 from ..core import internal
 from ..core.checks import NotGiven
 from ..core.sampler import BatchSampler
-from ..core.steps import Steps
 
 # The samplers whose accumulation came from a trainer, and so may change with that one's. A trainer
 # may build a new loader on the same sampler for each epoch.
@@ -35,12 +34,12 @@ def join(
     """
     _, hardware, old_rank = internal.options(sampler)
     rank, world_size = _ranks_for(old_rank, hardware.world_size, ranks)
-    steps = _steps_for(sampler, hardware.steps, accumulate, may_change, whole_steps)
-    if (rank, world_size) == (old_rank, hardware.world_size) and steps is hardware.steps:
-        return
-    internal.assign(sampler, replace(hardware, world_size=world_size, steps=steps), rank)
-    if steps is not hardware.steps:
+    if accumulate and _follows(sampler, accumulate, may_change, whole_steps):
+        hardware = replace(hardware, world_size=world_size, accumulate=accumulate)
+        internal.assign(sampler, hardware, rank)
         _FOLLOWERS.add(sampler)
+    elif (rank, world_size) != (old_rank, hardware.world_size):
+        internal.assign(sampler, replace(hardware, world_size=world_size), rank)
 
 
 def next_length(sampler: BatchSampler, accumulate: int | None) -> int:
@@ -52,8 +51,7 @@ def next_length(sampler: BatchSampler, accumulate: int | None) -> int:
         return len(sampler)
     _, hardware, rank = internal.options(sampler)
     other = copy.copy(sampler)
-    steps = replace(hardware.steps, accumulate=accumulate)
-    internal.assign(other, replace(hardware, steps=steps), rank)
+    internal.assign(other, replace(hardware, accumulate=accumulate), rank)
     return len(other)
 
 
@@ -70,20 +68,17 @@ def _ranks_for(rank: int, world_size: int, ranks: tuple[int, int] | None) -> tup
     return ranks
 
 
-def _steps_for(
-    sampler: BatchSampler, steps: Steps, accumulate: int | None, may_change: bool, whole_steps: bool
-) -> Steps:
-    if not accumulate:
-        return steps
-    if isinstance(steps.accumulate, NotGiven):
+def _follows(sampler: BatchSampler, accumulate: int, may_change: bool, whole_steps: bool) -> bool:
+    """Whether the sampler is to take over the trainer's accumulation now."""
+    own = internal.options(sampler)[1].accumulate
+    if isinstance(own, NotGiven):
         # Other samplers keep the batches of their seed, and their last step may be short.
-        needs_it = internal.needs_accumulation(sampler) or (whole_steps and accumulate > 1)
-        return replace(steps, accumulate=accumulate) if needs_it else steps
-    if accumulate == steps.accumulate:
-        return steps
+        return internal.needs_accumulation(sampler) or (whole_steps and accumulate > 1)
+    if accumulate == own:
+        return False
     if sampler in _FOLLOWERS:
-        return replace(steps, accumulate=accumulate) if may_change else steps
+        return may_change
     raise ValueError(
-        f"the sampler plans for accumulate={steps.accumulate}, but the trainer accumulates "
+        f"the sampler plans for accumulate={own}, but the trainer accumulates "
         f"{accumulate} batch(es): make them equal, or leave it out of the sampler"
     )

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..core.arrays import Floats, Indices, blocks, offsets_of, ranks_in_runs
 from ..core.items import Items
-from ..core.methods import FAIR_MIX
 from ..core.random import RandomSource
 from ..core.selection import EMPTY, Selection
 from .apart.labels import Copies
@@ -53,11 +52,9 @@ class FairDraw(Selection):
         self._even, self._strides = _strides(beyond_passes.astype(np.int64), self._sizes)
         self._phases = (random.uniform(len(draws)) * self._sizes).astype(np.int64)
 
-        # A mix that draws each item once or never is the same under every planning method.
-        if beyond_passes.any() or self._passes.max() > 1:
-            items.rules.note(FAIR_MIX)
-            if not items.apart.active:
-                items = replace(items, apart=Copies())
+        may_repeat = beyond_passes.any() or self._passes.max() > 1
+        if may_repeat and not items.apart.active:
+            items = replace(items, apart=Copies())
         self.items = self.drawable = items
         if not draws.all():
             self.drawable = items.take(np.flatnonzero(draws[sources]))

@@ -11,6 +11,7 @@ from ..core import pairs
 from ..core.arrays import Indices, columns, sort_rows_by
 from ..core.batches_first import BatchesFirst
 from ..core.checks import check_int
+from ..core.deal import price_class
 from ..core.epoch import Epoch
 from ..core.errors import Refusal
 from ..core.options import DataOptions, HardwareOptions
@@ -19,7 +20,6 @@ from ..core.plan import Plan
 from ..core.random import RandomSource
 from ..core.scheduler import Schedule
 from ..core.selection import Piece, Selection
-from ..core.shard import price_class
 
 _STREAM = 5
 
@@ -84,7 +84,6 @@ class ByMachine(InParts[BatchesFirst]):
                 "give every machine the same number of ranks",
             )
         self._machines = machines
-        self.needs_accumulation = hardware.steps.spread
         own_ranks = hardware.world_size // machines
         self._make_parts(BatchesFirst, replace(hardware, world_size=own_ranks))
         if len(self._parts) < machines:
@@ -122,12 +121,12 @@ class ByMachine(InParts[BatchesFirst]):
     def _side_by_side(self, schedules: list[Schedule], epoch: Epoch) -> Schedule:
         """Steps in the first machine's order, each with the others' steps of like price."""
         plan = joined(schedules)
-        rounds = self.hardware.steps.accumulate
+        rounds = self.hardware.accumulate
         own_ranks = self.hardware.world_size // self._machines
         # The axes: machine, step, round, rank.
         order = np.arange(len(plan)).reshape(self._machines, -1, rounds, own_ranks)
 
-        if self.hardware.steps.balance and not epoch.is_sorted:
+        if self.hardware.balance and not epoch.is_sorted:
             longest = plan.reduce(np.maximum, columns(self.data.lengths)[0])
             prices = plan.cost.prices(self.data.lengths, plan, longest=longest)
             slowest = prices[order].cumsum(axis=2)[:, :, -1].max(axis=2)

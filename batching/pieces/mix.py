@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Indices, columns, total
 from ..core.checks import as_labels, as_lengths, check_number, digest, label_digest, warn_user
+from ..core.corrections import FAIR_MIX
 from ..core.errors import Refusal
-from ..core.methods import FAIR_MIX
 from ..core.random import RandomSource
 from ..core.selection import Piece, Rotation, Selection
 from .fair import FairDraw
@@ -107,7 +107,7 @@ class Mix(Piece):
             raise ValueError("Mix must come before any piece whose items change with the epoch")
         items = selection.items
         codes = items.look_up(self._codes)
-        if not items.rules.allows(FAIR_MIX):
+        if items.planner < FAIR_MIX:
             return self._unfair_draw(selection, codes, seed)
 
         counts = sizes = np.bincount(codes, minlength=len(self._names))
@@ -122,7 +122,7 @@ class Mix(Piece):
         return FairDraw(items, codes, draws, RandomSource(seed, _STREAM))
 
     def _unfair_draw(self, selection: Selection, codes: Indices, seed: int) -> Selection:
-        """The draw of planning method 1, which favours some items."""
+        """The draw of planner 1, which favours some items."""
         sources = [np.flatnonzero(codes == code) for code in range(len(self._names))]
         lengths = columns(selection.items.lengths)[0]
         sizes = np.array([total(lengths[s]) if self._by == "length" else len(s) for s in sources])

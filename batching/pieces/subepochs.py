@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.arrays import Indices
 from ..core.checks import check_int
+from ..core.corrections import SMALL_GROUPS_WHOLE
 from ..core.errors import Refusal
-from ..core.methods import SMALL_GROUPS_WHOLE
 from ..core.random import RandomSource
 from ..core.selection import Piece, Rotation, Selection
 
@@ -49,7 +49,7 @@ class SubEpochs(Piece):
         """One slot for every ``parts`` neighbours in length, which take it in turn."""
         parts = self._parts
         groups = selection.sorted_by_group(np.arange(len(selection.slots)))
-        if _mostly_small(groups, parts) and selection.items.rules.take(SMALL_GROUPS_WHOLE):
+        if _mostly_small(groups, parts) and selection.items.planner >= SMALL_GROUPS_WHOLE:
             slots = _with_small_groups_whole(selection, groups, parts)
         else:
             slots = _of_neighbours(groups, parts)

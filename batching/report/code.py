@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core import internal
-from ..core.options import as_keywords
 from ..core.sampler import BatchSampler
 from ..core.steps import Steps
 from ..strategies.registry import SAMPLERS, parse
@@ -19,20 +18,19 @@ def code_for(spec: str, sampler: BatchSampler, own_options: Mapping[str, Any]) -
 
     ``own_options`` are those of the strategy that the sampler was built with other values of.
     """
-    data, hardware, rank = internal.options(sampler)
-    shared = as_keywords(data, hardware, rank)
-    keywords = {name: shared[name] for name in ("batch_size", "budget", "seed", "drop_last")}
-    steps = hardware.steps
+    data, hardware, _ = internal.options(sampler)
+    given = internal.keywords(sampler)
+    keywords = {name: given.get(name) for name in ("batch_size", "budget", "seed", "drop_last")}
     pieces: list[Any] = list(data.pieces)
-    if steps.accumulate > 1 and _accumulates_without_ranks(sampler):
-        keywords["accumulate"] = steps.accumulate
+    if hardware.accumulate > 1 and _accumulates_without_ranks(sampler):
+        keywords["accumulate"] = hardware.accumulate
 
     name, _ = parse(spec)
     if name in SAMPLERS:
         call = f"{type(sampler).__name__}(lengths"
-        keywords["spread"] = steps.spread
-        if steps.same_group or not steps.balance:
-            pieces.append(Steps(balance=steps.balance, same_group=steps.same_group))
+        keywords["spread"] = hardware.spread
+        if hardware.same_group or not hardware.balance:
+            pieces.append(Steps(balance=hardware.balance, same_group=hardware.same_group))
         arguments = data.strategy.options() | dict(own_options)
     else:  # a registered function has no name that is valid here
         call = f"create({spec!r}, lengths"

@@ -83,6 +83,8 @@ class AlternatedBatchSampler(BatchSampler):
     [[1, 2], [3, 5], [9, 6], [4, 1]]
     """
 
+    _strategy_type = _Alternated
+
     def __init__(
         self,
         lengths: Any,

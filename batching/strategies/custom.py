@@ -37,7 +37,8 @@ class _Custom(Strategy):
         return as_spec(self.label, shuffling)
 
     def to_json(self) -> dict[str, Any]:
-        name = {"strategy": self.label + ":shuffle_batches=true" * self.shuffle_batches}
+        suffix = ":shuffle_batches=true" if self.shuffle_batches else ""
+        name = {"strategy": self.label + suffix}
         # The label shows only numbers and text.
         others = {k: _described(v) for k, v in _settings(self.order) if not _is_plain(v)}
         may_have = isinstance(self.order, partial) and _has_options(self.order.func)
@@ -74,6 +75,8 @@ class CustomBatchSampler(BatchSampler):
     >>> [sorted(b) for b in CustomBatchSampler([3, 9, 1, 8], short_half_first, batch_size=2)]
     [[0, 2], [1, 3]]
     """
+
+    _strategy_type = _Custom
 
     def __init__(
         self,

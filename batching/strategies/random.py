@@ -30,5 +30,7 @@ class RandomBatchSampler(BatchSampler):
     3
     """
 
+    _strategy_type = _Random
+
     def __init__(self, lengths: Any, **options: Unpack[Options]) -> None:
         super().__init__(lengths, _Random(), **options)

@@ -6,13 +6,15 @@ import inspect
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..core.checks import NotGiven
+from ..core.checks import is_given
 from ..core.errors import Refusal
-from ..core.options import Options, check_pieces, steps_in, with_steps
+from ..core.options import Options, check_pieces, steps_in
 from ..core.sampler import BatchSampler
+from ..core.steps import Steps
 from .alternated import AlternatedBatchSampler
 from .auto import AutoBatchSampler
 from .bucket import BucketBatchSampler
@@ -31,8 +33,7 @@ SAMPLERS: dict[str, type[BatchSampler]] = {
     "steps": StepBatchSampler,
     "packed": PackedBatchSampler,
 }
-_RESERVED = list(SAMPLERS)[:5]  # programs may have registered the later names for themselves
-_SWITCHES = ("balance", "spread", "same_group")  # of `Steps`
+_ONLY_IN_STEPS = ("balance", "same_group")  # samplers have no such keywords
 _ORDERS: dict[str, Callable[..., Any]] = {}
 
 
@@ -41,7 +42,7 @@ def register(name: str, order: Callable[..., Any]) -> None:
 
     The function's arguments after ``lengths`` and ``random`` become the spec's options.
     """
-    if name in _RESERVED or not re.fullmatch(r"[\w-]+", name):
+    if name in SAMPLERS or not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f"{name!r} is a built-in strategy or not a single word: pick another name")
     _ORDERS[name] = order
 
@@ -55,9 +56,9 @@ def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
     AlternatedBatchSampler(lengths, bins=2, batch_size=2)
     """
     name, settings = parse(spec)
-    if "using" in options:
-        options["using"] = check_pieces(options["using"])
-    options = _merged(spec, settings, options)
+    using = check_pieces(options.pop("using", ()))
+    steps = steps_in(using)
+    options = _merged(spec, settings, options, steps)
 
     build: Any
     if name in _ORDERS:
@@ -74,26 +75,27 @@ def create(spec: str, lengths: Any, **options: Any) -> BatchSampler:
             f"unknown strategy {name!r}", f"choose from {', '.join([*SAMPLERS, *_ORDERS])}"
         )
 
-    switches = {key: options.pop(key) for key in _SWITCHES if options.get(key) is not None}
-    if switches:
-        options["using"] = with_steps(options.get("using", ()), **switches)
+    switches = {key: options.pop(key) for key in _ONLY_IN_STEPS if options.get(key) is not None}
+    options["using"] = [piece for piece in using if piece is not steps]
+    options["using"].append(replace(steps, **switches))
     _check_names(name, options, own)
-    if name == "steps" and name not in _ORDERS and "step_size" not in options:
+    if name == "steps" and "step_size" not in options:
         raise ValueError("steps needs its step_size, as in 'steps:step_size=256'")
     return build(lengths, **options)
 
 
-def _merged(spec: str, settings: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+def _merged(
+    spec: str, settings: dict[str, Any], options: dict[str, Any], steps: Steps
+) -> dict[str, Any]:
     """The options in the text and those beside it. Those of `Steps` may be in both, if equal."""
     merged = dict(options)
-    accumulate = steps_in(options.get("using", ())).accumulate
     for key, value in settings.items():
         beside = options.get(key)
-        if beside is None and key == "accumulate" and not isinstance(accumulate, NotGiven):
-            beside = accumulate
+        if beside is None and key == "accumulate" and is_given(steps.accumulate):
+            beside = steps.accumulate
         if beside is None:
             merged[key] = value
-        elif key not in (*_SWITCHES, "accumulate") or beside != value:
+        elif key not in Steps.__annotations__ or beside != value:
             raise ValueError(f"{key} is given both in {spec!r} and beside it")
     return merged
 

@@ -46,6 +46,8 @@ class SortedBatchSampler(BatchSampler):
     [[1, 3, 0], [2, 4], [5]]
     """
 
+    _strategy_type = _Sorted
+
     def __init__(
         self,
         lengths: Any,

@@ -17,12 +17,11 @@ from ..core import internal, pairs
 from ..core.arrays import Floats
 from ..core.checks import as_lengths, check_bool, check_int
 from ..core.cost import Cost
-from ..core.methods import SPREAD_IN_TIME, Rules
 from ..core.options import Budgets
 from ..core.plan import Plan
 from ..core.random import RandomSource
 from ..core.sampler import BatchSampler
-from ..core.spread_in_time import order_in_time
+from ..core.spread import spread_over_time
 from ..core.strategy import as_spec
 from ..strategies.auto.quick import quick_plan
 from ..strategies.registry import create, parse
@@ -203,14 +202,12 @@ def _without_quick(strategy: Strategy) -> tuple[Strategy, bool]:
 
 
 def _sampler_plan(
-    build: Callable[..., BatchSampler], lengths: Floats, seed: int, method: int
+    build: Callable[..., BatchSampler], lengths: Floats, seed: int, planner: int
 ) -> Plan:
-    return internal.buffer_plan(build(lengths, seed=seed), method)
+    return internal.buffer_plan(build(lengths, seed=seed), planner)
 
 
-def _spread_plan(planner: Planner, lengths: Floats, seed: int, method: int) -> Plan:
-    """What ``planner`` gives, in the order that a sampler with ``spread`` would give it."""
-    plan = planner(lengths, seed, method)
-    if not Rules(method).allows(SPREAD_IN_TIME):
-        return plan
-    return plan.take(order_in_time(plan, lengths, np.arange(len(plan)), RandomSource(seed, 1)))
+def _spread_plan(quick: Planner, lengths: Floats, seed: int, planner: int) -> Plan:
+    plan = quick(lengths, seed, planner)
+    order = spread_over_time(plan, None, lengths, RandomSource(seed, 1), planner)
+    return plan if order is None else plan.take(order)

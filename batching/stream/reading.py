@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ..core.arrays import Floats
 from ..core.checks import warn_user
-from ..core.methods import METHOD
+from ..core.corrections import PLANNER
 from ..core.random import RandomSource
 from .batcher import Batcher, Buffer
 from .sources import Source
@@ -81,7 +81,7 @@ def read_batches(
     random.uniform(start.buffer)  # the seeds of the earlier buffers
     number, next_state, ended = start.buffer - 1, start.source, False
     warned: set[type[Warning]] = set()
-    method = start.planner or METHOD
+    method = start.planner or PLANNER
     while incoming.items:
         lengths = batcher.lengths(incoming)
         if not ended:

@@ -7,8 +7,8 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+from ..core.corrections import PLANNER
 from ..core.errors import Refusal, differences
-from ..core.methods import METHOD, UNNAMED_STREAM_METHOD
 from .reading import Position
 
 VERSION = 2  # version 1 names neither the planning method nor spread
@@ -81,10 +81,10 @@ def position_in(entry: Any, others_have_begun: bool = False) -> Position:
         raise damaged(f"finished must be true or false, got {entry['finished']!r}")
     position = Position(**copy.deepcopy(dict(entry)))
     if "planner" not in entry and (has_begun or others_have_begun):
-        return position._replace(planner=UNNAMED_STREAM_METHOD)
-    if position.planner is not None and whole_number(entry, "planner") > METHOD:
+        return position._replace(planner=2)
+    if position.planner is not None and whole_number(entry, "planner") > PLANNER:
         raise Refusal(
-            f"the state has planner {position.planner} and this release knows up to {METHOD}",
+            f"the state has planner {position.planner} and this release knows up to {PLANNER}",
             "upgrade sequence-batching",
         )
     return position

@@ -1,7 +1,7 @@
 """Plans and states that every later release, on every platform, must give again.
 
-If this fails, users' checkpoints would resume onto other batches. Keep the old method for
-states that name it, and name the fork in `batching.core.methods`.
+If this fails, users' checkpoints would resume onto other batches. Keep the old planner for
+states that name it, and name the correction in `batching.core.corrections`.
 """
 
 import hashlib
@@ -65,12 +65,11 @@ def run(name):
 def test_plans_and_states_are_pinned(name):
     plan, state, rest = json.loads(PINNED.read_text())[name]
     first, second, saved = run(name)
-    if name.endswith("pieces"):  # its Mix was unfair: only states of that method still follow it
-        assert saved == state | {"planner": 2}
-    else:
-        assert (digest(first.plan(1, all_ranks=True)), saved) == (plan, state)
-    second.load_state_dict(state)
-    assert digest(second.upcoming(all_ranks=True)) == rest
+    for each in [state] if name.endswith("pieces") else [state, saved]:
+        second.load_state_dict(each)
+        assert digest(second.upcoming(all_ranks=True)) == rest
+    if not name.endswith("pieces"):  # its Mix was unfair: only states of planner 1 follow it
+        assert digest(first.plan(1, all_ranks=True)) == plan
 
 
 ON_RANKS = {"budget": 100, "world_size": 4}

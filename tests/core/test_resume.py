@@ -1,5 +1,7 @@
 import copy
+import io
 import json
+import pickle
 from functools import partial
 
 import numpy as np
@@ -182,7 +184,23 @@ def test_a_partials_arrays_belong_to_the_state():
         other.load_state_dict(one.state_dict())
 
 
-def test_a_state_from_within_a_pass_names_the_oldest_method_that_gives_its_batches():
-    sampler = new()
-    next(iter(sampler))
-    assert sampler.state_dict()["planner"] == 1
+@every_strategy
+def test_a_pickle_names_only_public_classes_and_keeps_the_position(spec):
+    first = batching.create(spec, LENGTHS, budget=60, accumulate=4, using=[batching.SubEpochs(2)])
+    first.seek(1, 4)
+    sampler = first.replace(world_size=2)
+    sampler.load_state_dict(first.state_dict())
+    batches = iter(sampler)
+    next(batches)
+    named = []
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module.startswith("batching"):
+                named.append(name)
+            return super().find_class(module, name)
+
+    copied = Recorder(io.BytesIO(pickle.dumps(sampler))).load()
+    assert set(named) == {type(sampler).__name__, "SubEpochs"}
+    assert copied.state_dict() == sampler.state_dict()
+    assert repr(copied) == repr(sampler)

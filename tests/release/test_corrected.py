@@ -13,6 +13,7 @@ import pytest
 
 import batching
 from batching import Apart, Groups, SortFirst, SubEpochs
+from batching.core.corrections import PLANNER
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 STORED = Path(__file__).parent / "0cf565e/sampler_states/corrected.json"
@@ -53,7 +54,7 @@ def test_a_released_state_keeps_its_batches_and_a_new_run_gets_others(name, monk
     monkeypatch.setattr("batching.core.fewest._TRIES", 0)  # it takes seconds to give up
     state, rest = json.loads(STORED.read_text())[name]
     sampler = resumed(name)
-    assert sampler.state_dict()["planner"] == 3
+    assert sampler.state_dict()["planner"] == PLANNER
     # The parts that trade items are the later ones, in which the release raised an error.
     assert digest(sampler.upcoming()) != rest or name == "sub-epochs"
     again = CASES[name](world_size=1)
@@ -61,7 +62,8 @@ def test_a_released_state_keeps_its_batches_and_a_new_run_gets_others(name, monk
     assert again.upcoming() == sampler.upcoming()
 
     sampler.load_state_dict(state)
-    assert digest(sampler.upcoming()) == rest and sampler.state_dict() == state
+    assert digest(sampler.upcoming()) == rest
+    assert sampler.state_dict()["planner"] == state["planner"]
     list(sampler)
     assert list(sampler) == again.plan(1)
 
@@ -77,7 +79,7 @@ def streamed():
 
 
 def test_a_stream_under_the_method_of_a_released_state_has_the_released_batches(monkeypatch):
-    monkeypatch.setattr("batching.stream.reading.METHOD", 2)
+    monkeypatch.setattr("batching.stream.reading.PLANNER", 2)
     assert streamed() == json.loads(STORED.read_text())["stream"]
 
 

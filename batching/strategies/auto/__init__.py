@@ -11,8 +11,8 @@ import numpy as np
 from ...core.arrays import Floats, Indices
 from ...core.batches import Batches
 from ...core.checks import check_number
+from ...core.corrections import MANY_GROUPS_AT_ONCE, SWEEP_APART
 from ...core.items import Items
-from ...core.methods import MANY_GROUPS_AT_ONCE, ROUNDING_PADS, SWEEP_APART
 from ...core.options import Options, Unpack
 from ...core.plan import Plan
 from ...core.random import RandomSource
@@ -75,11 +75,9 @@ class _Auto(Strategy):
 
     def takes_groups(self, items: Items) -> bool:
         many = items.groups is not None and len(np.unique(items.groups)) > _FEW_GROUPS
-        return many and items.rules.take(MANY_GROUPS_AT_ONCE)
+        return many and items.planner >= MANY_GROUPS_AT_ONCE
 
     def fit(self, items: Items) -> Strategy:
-        if rounds_up(items):
-            items.rules.note(ROUNDING_PADS)
         items = steered(items)
         fitted = replace(self, at_once=self.takes_groups(items))
 
@@ -88,7 +86,7 @@ class _Auto(Strategy):
         if least > self._target:
             return replace(fitted, in_doubt=True)
         fitted = replace(fitted, width=calibrate(sample, fitted._cut, least, self._target))
-        if fitted._swaps_pad_too_much(items) and items.rules.take(SWEEP_APART):
+        if fitted._swaps_pad_too_much(items):
             return fitted._sweeping(items)
         return fitted
 
@@ -107,7 +105,7 @@ class _Auto(Strategy):
         return sample, padding_of(sample, sample.cut(sample.ascending))
 
     def _swaps_pad_too_much(self, items: Items) -> bool:
-        if not items.apart.strict or not items.rules.allows(SWEEP_APART):
+        if not items.apart.strict or items.planner < SWEEP_APART:
             return False
         trial = self._cut(items, self.width, RandomSource(0))
         return padding_of(items, trial) > _FAR_OFF * self._target
@@ -156,6 +154,8 @@ class AutoBatchSampler(BatchSampler):
     >>> 0.04 < measure(lengths, AutoBatchSampler(lengths, batch_size=8)).padding <= 0.05
     True
     """
+
+    _strategy_type = _Auto
 
     def __init__(
         self, lengths: Any, *, max_padding: float = DEFAULT_PADDING, **options: Unpack[Options]

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 
 from ...core.batches import Batches
+from ...core.corrections import LONGER_CALIBRATION
 from ...core.items import Items
-from ...core.methods import LONGER_CALIBRATION
 from ...core.random import RandomSource
 from .pool import between, padding_of, rescaled, widest
 
@@ -15,7 +15,7 @@ Cut = Callable[[Items, float, RandomSource], Batches]
 
 _AIM = 0.96  # of the padding allowed beyond that of sorting: few epochs then need a second draw
 _CLOSE = 0.02  # of the same: near enough to the aim to stop
-_FIRST_ATTEMPTS = 10  # those of planning method 1
+_FIRST_ATTEMPTS = 10  # all that planner 1 makes
 _ATTEMPTS = 24
 _NOISY_BELOW = 20_000  # with fewer items, a width is judged by the mean of several draws
 _MOST_DRAWS = 4
@@ -40,7 +40,7 @@ def calibrate(items: Items, cut: Cut, least: float, target: float) -> float:
     best = 0.0
     best_padding = least
     early: tuple[float, float] | None = None  # those two after the first attempts
-    attempts = _ATTEMPTS if items.rules.allows(LONGER_CALIBRATION) else _FIRST_ATTEMPTS
+    attempts = _ATTEMPTS if items.planner >= LONGER_CALIBRATION else _FIRST_ATTEMPTS
     for attempt in range(attempts):
         if attempt == _FIRST_ATTEMPTS:
             early = best, best_padding
@@ -62,5 +62,4 @@ def calibrate(items: Items, cut: Cut, least: float, target: float) -> float:
     early_width, early_padding = early
     if best_padding - early_padding <= (aim - least) / 4:
         return early_width  # as good, and the plan that a seed has always had
-    items.rules.note(LONGER_CALIBRATION)
     return best

@@ -9,16 +9,17 @@ import numpy as np
 
 from ...core.arrays import Floats, Indices, columns, sort_by, total
 from ...core.batches import Batches
+from ...core.corrections import ROUNDING_PADS
 from ...core.items import Items
-from ...core.methods import ROUNDING_PADS
 from ...core.random import RandomSource
 
-_STAY = 2  # what those that wait may pad, relative to a bucket; 1 to 4 do almost as well
+# The padding allowed for items kept for the next bucket, relative to a bucket's own.
+_CARRY_OVER_PADDING = 2  # 1 to 4 do almost as well
 
 
 def rounds_up(items: Items) -> bool:
     """Whether ``pad_to_multiple`` adds to the padding that is counted."""
-    if not items.rules.allows(ROUNDING_PADS):
+    if items.planner < ROUNDING_PADS:
         return False
     return any(
         budget.padded and budget.pad_to_multiple and (budget._rounded(column) > column).any()
@@ -68,7 +69,8 @@ def pooled(items: Items, width: float, random: RandomSource) -> Indices:
 
     def leaving(pooled: int, end: int, next_end: int) -> int:
         """How many of the pool leave, while the others wait for the bucket up to ``next_end``."""
-        staying = _STAY * allowance(next_end - 1) / (key(next_end - 1) - key(end - 1))
+        span = key(next_end - 1) - key(end - 1)
+        staying = _CARRY_OVER_PADDING * allowance(next_end - 1) / span
         free = pooled - int(min(staying, pooled))
         size = items.cutter.fixed_size
         if not size:
@@ -97,7 +99,7 @@ def padding_of(items: Items, batches: Batches) -> float:
     volumes = []
     for number, column in enumerate(columns(items.lengths)):
         longest = batches.plan.reduce(np.maximum, column)
-        if items.rules.allows(ROUNDING_PADS) and items.cost.budget(number).padded:
+        if items.planner >= ROUNDING_PADS and items.cost.budget(number).padded:
             longest = items.cost.widths(longest, number)
         volumes.append(batches.plan.sizes * longest)
     return highest_share(items, volumes)

@@ -17,7 +17,6 @@ from ...core.checks import warn_user
 from ...core.cost import Cost
 from ...core.curve import sort_key
 from ...core.items import Items
-from ...core.methods import Rules
 from ...core.options import Budgets
 from ...core.plan import Plan
 from ...core.random import RandomSource
@@ -31,12 +30,17 @@ _PARTS = 64
 
 
 def quick_plan(
-    auto: Any, batch_size: int | None, budget: Budgets, lengths: Floats, seed: int, method: int
+    auto: Any,
+    batch_size: int | None,
+    budget: Budgets,
+    lengths: Floats,
+    seed: int,
+    planner: int,
 ) -> Plan:
     """Batches in random order, within the ``max_padding`` of the strategy ``auto``."""
     cost = Cost.of(batch_size, budget, len(columns(lengths)))
     cost.check_fit(lengths)
-    items = Items(lengths, sort_key(lengths), cost, False, Rules(method))
+    items = Items(lengths, sort_key(lengths), cost, False, planner)
     random = RandomSource(seed)
     plan = _search(steered(items), auto.max_padding, random).plan
     if miss := auto.review(items, lengths, plan):

@@ -14,9 +14,9 @@ from ...core import pairs
 from ...core.arrays import Floats, total
 from ...core.batches import Batches
 from ...core.checks import as_array, check_bool, check_int, check_number
+from ...core.corrections import NO_EMPTY_SHAPE
 from ...core.cost import Cost
 from ...core.items import Items
-from ...core.methods import NO_EMPTY_SHAPE
 from ...core.options import Options, Unpack
 from ...core.random import RandomSource
 from ...core.sampler import BatchSampler
@@ -62,7 +62,7 @@ class _Bucket(Strategy):
         most_rows = np.full(len(widths), len(items))
 
         # No tensor is 0 wide, so a bucket of empty items needs a width, and rows to go with that.
-        if not widths[0] and items.rules.take(NO_EMPTY_SHAPE):
+        if not widths[0] and items.planner >= NO_EMPTY_SHAPE:
             widths[0] = _least_width(cost, rounded.key)
             if widths[0] in widths[1:]:
                 widths = widths[1:]
@@ -159,6 +159,8 @@ class BucketBatchSampler(BatchSampler):
     >>> sorted(map(sorted, BucketBatchSampler([3, 1, 9, 1, 8, 9], batch_size=4, buckets=2)))
     [[0, 1, 3], [2, 4, 5]]
     """
+
+    _strategy_type = _Bucket
 
     def __init__(
         self,

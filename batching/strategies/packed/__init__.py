@@ -97,6 +97,8 @@ class PackedBatchSampler(BatchSampler):
     [8, 8, 8]
     """
 
+    _strategy_type = _Packed
+
     def __init__(
         self,
         lengths: Any,

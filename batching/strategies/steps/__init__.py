@@ -36,6 +36,7 @@ class StepBatchSampler(BatchSampler):
     """
 
     _scheduler_type = StepsFirst
+    _strategy_type = StepStrategy
 
     def __init__(
         self,

@@ -42,11 +42,12 @@ class Accumulation:
         if not isinstance(given, NotGiven):
             self._check_filled(given)
             if given < least and not self._fits(worst, given):
+                reason = f", because {_SORTING}" if blames_sorting else ""
                 self._check_filled(least)  # or the advice would fail too
                 raise Refusal(
                     f"accumulate={given} is too small: on {self._ranks} rank(s), a step of "
                     f"{self._sizes[-1]} items needs accumulate={least} to fit the limits and any "
-                    "groups" + f", because {_SORTING}" * blames_sorting,
+                    f"groups{reason}",
                     "set that, or raise budget, batch_size or world_size",
                 )
             return given, worst
@@ -82,11 +83,11 @@ class Accumulation:
     def _worst(self, banded: bool) -> Floats:
         size = self._sizes[-1]
         if not banded:
-            return self._splitter.bounds_for(worst_step.of_any_items(self._selection.slots, size))
+            return self._splitter.bounds_for(worst_step.upper_bounds(self._selection.slots, size))
         fewest = self._selection.fewest
         if self._selection.items.drop_last:
             fewest = self._steps * size
-        lengths = worst_step.of_bands(self._selection, size, self._steps, fewest)
+        lengths = worst_step.stratified_upper_bounds(self._selection, size, self._steps, fewest)
         return self._splitter.bounds_for(lengths)
 
     def _least(self, worst: Floats) -> int:

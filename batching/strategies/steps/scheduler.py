@@ -10,10 +10,10 @@ import numpy as np
 from ...core import pairs
 from ...core.arrays import Indices, columns, offsets_of, sort_by, sort_rows_by
 from ...core.checks import NotGiven, warn_user
+from ...core.corrections import SORTED_ACROSS_GROUPS
 from ...core.epoch import Epoch
 from ...core.errors import Refusal, UnevenRanks
 from ...core.items import Items
-from ...core.methods import SORTED_ACROSS_GROUPS
 from ...core.options import DataOptions, HardwareOptions
 from ...core.plan import Plan
 from ...core.random import RandomSource
@@ -63,13 +63,13 @@ class StepsFirst(Scheduler):
         self._splitter = Splitter(data.lengths, selection, hardware)
         accumulation = Accumulation(self._splitter, selection, self._steps, sizes)
         rounds, self._worst = accumulation.settle(
-            hardware.steps.accumulate, self._strategy.stratify, self._trial(0).is_sorted
+            hardware.accumulate, self._strategy.stratify, self._trial(0).is_sorted
         )
-        self.hardware = replace(hardware, steps=replace(hardware.steps, accumulate=rounds))
+        self.hardware = replace(hardware, accumulate=rounds)
         self.count = self._steps * self.hardware.step_batches
 
         self._pointless = self.hardware.step_batches == 1
-        given = hardware.world_size, hardware.steps.accumulate
+        given = hardware.world_size, hardware.accumulate
         if not all(isinstance(option, NotGiven) for option in given):
             self._warn_if_pointless()  # otherwise a loader may still bring ranks or accumulation
 
@@ -144,7 +144,7 @@ class StepsFirst(Scheduler):
 
     def _in_batches(self, ids: Indices, sizes: Indices) -> Schedule:
         """The schedule of steps that take the next ``sizes`` of the items ``ids`` in turn."""
-        plan, order = self._splitter.split(ids, sizes, self.hardware.steps.accumulate, self._worst)
+        plan, order = self._splitter.split(ids, sizes, self.hardware.accumulate, self._worst)
         return Schedule(plan, order, self.hardware)
 
     def _warn_if_pointless(self) -> None:
@@ -159,6 +159,6 @@ class StepsFirst(Scheduler):
 def _short_to_long(items: Items, order: Indices, epoch: Epoch) -> Indices:
     """The order of a sorted epoch. A step may hold several groups, so they do not count."""
     has_groups = items.groups is not None and items.groups.min() < items.groups.max()
-    if has_groups and not epoch.rules.take(SORTED_ACROSS_GROUPS):
+    if has_groups and epoch.planner < SORTED_ACROSS_GROUPS:
         return longest_first(items, order)[::-1]
     return sort_by(columns(items.lengths)[0], order)

@@ -21,22 +21,22 @@ def longest_first(items: Items, order: Indices) -> Indices:
     return order if items.groups is None else order[items.groups[order].argsort(kind="stable")]
 
 
-def of_any_items(slots: Items, size: int) -> Floats:
-    """The worst step where a step may hold any items."""
+def upper_bounds(slots: Items, size: int) -> Floats:
+    """The bounds where a step may hold any items."""
     if slots.groups is None:
         return _lengths_in_order(slots)[:size]
     return np.full(size, columns(slots.lengths)[0].max())
 
 
-def of_bands(selection: Selection, size: int, steps: int, fewest: int) -> Floats:
-    """The worst step where each takes one item from every band, in epochs of ``fewest`` or more."""
+def stratified_upper_bounds(selection: Selection, size: int, steps: int, fewest: int) -> Floats:
+    """The bounds where a step has one item of every band, in epochs of ``fewest`` items or more."""
     slots = selection.slots
     if slots.groups is None:
         return _lengths_in_order(slots)[::steps][:size]
     if has_shared_slots(slots):
         groups = np.unique(cast(Indices, selection.drawable.groups))
         if len(groups) * np.count_nonzero(slots.groups < 0) > len(slots):  # too many to tell
-            return of_any_items(slots, size)
+            return upper_bounds(slots, size)
         slots = _shared_in_every_group(slots, groups)
     lengths = _lengths_in_order(slots)
     # Every slot that stays empty moves the later bands along, perhaps into the next group.

@@ -33,7 +33,11 @@ class Sharding:
 
     def decide(self, sharded: bool | None, workers: int, rank: int, world_size: int) -> bool:
         """Whether a reader takes all it gets. Refuses what is seen to lose or double items."""
-        splits = [self.by_worker] * (workers > 1) + [self.by_rank] * (world_size > 1)
+        splits = []
+        if workers > 1:
+            splits.append(self.by_worker)
+        if world_size > 1:
+            splits.append(self.by_rank)
         readers = f"{workers} worker(s) on {world_size} rank(s) read this stream"
         if not splits:
             return True

@@ -6,11 +6,10 @@ import numpy as np
 
 from .arrays import Floats, Indices, columns
 from .balance import take_turns
-from .epoch import Epoch
+from .options import HardwareOptions
 from .plan import Plan
 from .random import RandomSource
-from .spread import spread_order
-from .steps import Steps as Steps  # released pickles look for it here
+from .spread import spread_across_steps
 
 _IGNORED_BITS = 46  # of a float's 52 bits of mantissa; the other six tell apart about 1 %
 
@@ -19,14 +18,13 @@ def deal(
     plan: Plan,
     order: Indices | None,
     lengths: Floats,
-    steps: Steps,
+    hardware: HardwareOptions,
     random: RandomSource,
-    epoch: Epoch,
 ) -> Indices | None:
     """The batches' numbers, step by step and rank by rank. ``order`` is the strategy's."""
-    if steps.spread:
-        return spread_order(plan, order, lengths, steps.balance, random, epoch)
-    if plan.world_size == 1 or not steps.balance:
+    if hardware.spread:
+        return spread_across_steps(plan, order, lengths, hardware.balance, random)
+    if plan.world_size == 1 or not hardware.balance:
         return order
     return _balanced(plan, np.arange(len(plan)) if order is None else order, lengths, random)
 

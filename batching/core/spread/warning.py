@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .arrays import Floats, columns
-from .scheduler import Schedule
+from ..arrays import Floats, columns
+from ..scheduler import Schedule
 
 _SAMPLED_STEPS = 64
 _FEWEST_STEPS = 3

@@ -1,46 +1,40 @@
-"""The order behind ``spread=True``: every optimiser step gets batches of all lengths."""
+"""Optimiser steps that each have batches of all lengths."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .arrays import Floats, Indices, columns, sort_by, sort_rows_by, total
-from .balance import share_out, take_turns
-from .epoch import Epoch
-from .plan import Plan
-from .random import RandomSource
+from ..arrays import Floats, Indices, columns, sort_by, sort_rows_by, total
+from ..balance import share_out, take_turns
+from ..plan import Plan
+from ..random import RandomSource
 
 _SWAP_PASSES = 128
 
 
-def spread_order(
-    plan: Plan,
-    order: Indices | None,
-    lengths: Floats,
-    balance: bool,
-    random: RandomSource,
-    epoch: Epoch,
+def spread_across_steps(
+    plan: Plan, order: Indices | None, lengths: Floats, balance: bool, random: RandomSource
 ) -> Indices | None:
-    """The batches' numbers, so that each step takes one batch from each band of mean length.
-
-    ``order`` is the strategy's, and ``epoch`` has the planning method to follow.
-    """
+    """The batches' numbers, so that each step takes one batch from each band of mean length."""
     step_batches = plan.world_size * plan.accumulate
-    if step_batches == 1:
-        return order  # `spread_in_time.py` has all to do
+    if step_batches == 1:  # one batch a step: nothing to mix
+        return order
     sums = plan.reduce(np.add, columns(lengths)[0])
-    prices = plan.cost.prices(lengths, plan)
+    prices = plan.cost.prices(lengths, plan) if balance else np.zeros(len(plan))
 
     # Each row is a band, and each column will be a step.
     bands = sort_by(sums / plan.sizes, random.permutation(len(plan))).reshape(step_batches, -1)
-    # With one batch a rank, a step lasts as long as its costliest, so cheap ones go together.
-    ranks_wait = balance and plan.accumulate == 1
-    sort_rows_by(prices if ranks_wait else random.uniform(len(plan)), bands)
-    _even_out(bands, sums, plan.sizes, prices * ranks_wait, random)
+    if balance and plan.accumulate == 1:
+        # With one batch a rank, a step lasts as long as its costliest, so cheap ones go together.
+        sort_rows_by(prices, bands)
+        _even_out(bands, sums, plan.sizes, prices, random)
+    else:
+        sort_rows_by(random.uniform(len(plan)), bands)
+        _even_out(bands, sums, plan.sizes, np.zeros(len(plan)), random)
 
     # Shuffle the steps, and share each one's batches among the ranks.
     steps = bands.T[random.permutation(bands.shape[1])]
-    dealt, _ = share_out(prices[steps] * balance, plan.world_size)
+    dealt, _ = share_out(prices[steps], plan.world_size)
     return np.take_along_axis(steps, take_turns(dealt).reshape(steps.shape), axis=1).ravel()
 
 

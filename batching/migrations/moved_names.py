@@ -1,4 +1,4 @@
-"""The modules that released pickles and programs name, and where their contents are today."""
+"""The modules that released pickles name, and where their contents are today."""
 
 from __future__ import annotations
 
@@ -7,18 +7,25 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-_MOVED = {
+_PACKAGE = "batching"
+_ATTRIBUTES = (
+    "types:SimpleNamespace"  # keeps the attributes of a class that is gone
+)
+
+# A name's new home is a dotted path within the package, or ``module:name`` outside it.
+MOVED: dict[str, dict[str, str]] = {
     "_adapters": {},
     "_adapters.feed": {"Upcoming": "loading.base.Upcoming"},
-    "_adapters.meter": {"PlanMeter": "core.compat.Record"},
-    "_adapters.sizes": {"SizeCheck": "core.compat.Record", "WithSizes": "core.compat.Record"},
+    "_adapters.meter": {"PlanMeter": _ATTRIBUTES},
+    "_adapters.sizes": {"SizeCheck": _ATTRIBUTES, "WithSizes": _ATTRIBUTES},
     "core.limits": {"Budget": "core.cost.Budget", "Limits": "core.cost.Cost"},
-    "core.planner": {"Setup": "core.compat.Record", "Layout": "core.compat.Record"},
+    "core.planner": {"Setup": _ATTRIBUTES, "Layout": _ATTRIBUTES},
     "core.shapes": {
         "FixedShapes": "strategies.bucket.shapes.FixedShapes",
         "FixedWidths": "strategies.bucket.shapes.FixedWidths",
         "PackedRows": "strategies.packed.rows.PackedRows",
     },
+    "core.shard": {"Steps": "core.steps.Steps"},
     "core.steps_first": {"StepStrategy": "strategies.steps.scheduler.StepStrategy"},
     "strategies.quick": {"quick_plan": "strategies.auto.quick.quick_plan"},
 }
@@ -28,17 +35,19 @@ class _Alias(ModuleType):
     """An old module. It imports each name from its new home on first use."""
 
     def __getattr__(self, name: str) -> Any:
-        homes = _MOVED[self.__name__.removeprefix(f"{__package__}.")]
+        homes = MOVED[self.__name__.removeprefix(f"{_PACKAGE}.")]
         if name not in homes:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        module, _, attribute = homes[name].rpartition(".")
-        return getattr(import_module(f"{__package__}.{module}"), attribute)
+        from pkgutil import resolve_name  # only unpickling needs it
+
+        home = homes[name]
+        return resolve_name(home if ":" in home else f"{_PACKAGE}.{home}")
 
 
 def register_aliases() -> None:
     """Make the old modules importable."""
-    for path in _MOVED:
-        alias = _Alias(f"{__package__}.{path}")
+    for path in MOVED:
+        alias = _Alias(f"{_PACKAGE}.{path}")
         sys.modules[alias.__name__] = alias
         package, _, name = alias.__name__.rpartition(".")
         setattr(import_module(package), name, alias)

@@ -1,0 +1,95 @@
+"""An order of steps in which neighbours make up for each other's lengths.
+
+A step of few batches cannot hold all lengths. But an optimiser with momentum averages over some
+steps, so it is enough if any few in a row do.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Floats, Indices, columns, sort_by, total
+from ..corrections import SPREAD_OVER_TIME
+from ..plan import Plan
+from ..random import RandomSource
+
+# The steps are sorted into bands, which take turns in this order. Any two steps in a row then have
+# one from each half of the lengths, any four one from each quarter, and any eight all bands.
+_TURNS = np.array([0, 4, 2, 6, 1, 5, 3, 7])
+_BANDS = len(_TURNS)
+_GOLDEN_RATIO = 0.6180339887498949  # its multiples fill the unit interval most evenly
+
+# The runs of steps that are evened out. Without the longer, a band's extremes would crowd together.
+_RUNS = (_BANDS, 4 * _BANDS)
+_MOST_SWEEPS = 4
+_SMALL_CORPUS = 1_000_000  # items
+_ITEMS_PER_VISIT = 12  # of a larger corpus, sweeps visit at most one step for so many items
+
+
+def spread_over_time(
+    plan: Plan, order: Indices | None, lengths: Floats, random: RandomSource, planner: int
+) -> Indices | None:
+    """``order``, the batches' numbers step by step, with its whole steps rearranged."""
+    step_batches = plan.world_size * plan.accumulate
+    if step_batches >= _BANDS or len(plan) < 2 * step_batches or planner < SPREAD_OVER_TIME:
+        return order
+    steps = (np.arange(len(plan)) if order is None else order).reshape(-1, step_batches)
+
+    # How much more length each step holds than as many average items would.
+    sums = plan.reduce(np.add, columns(lengths)[0])
+    excess = sums - plan.sizes * (total(sums) / len(plan.indices))
+    excess = excess[steps].cumsum(axis=1)[:, -1]
+
+    # From here on, a step goes by its index in length order. Ties are broken at random.
+    by_length = sort_by(excess - excess.min(), random.permutation(len(steps)))
+    sequence = _bands_in_turn(len(steps), random)
+
+    # Steps of few items drift little as they are, and there are many of them.
+    visits = max(len(plan.indices), _SMALL_CORPUS) // _ITEMS_PER_VISIT
+    for _ in range(min(_MOST_SWEEPS, visits // len(steps))):
+        _sweep(sequence, excess[by_length], random)
+    return steps[by_length[sequence]].ravel()
+
+
+def _bands_in_turn(count: int, random: RandomSource) -> Indices:
+    """For each position in the epoch, the index of its step in length order.
+
+    The bands take turns, and each band is covered evenly.
+    """
+    first_turn = int(random.uniform(1)[0] * _BANDS)
+    bands = np.roll(_TURNS, first_turn)
+    laps = np.arange(-(-count // _BANDS))[:, None]
+    within_band = random.uniform(_BANDS) + laps * _GOLDEN_RATIO
+    within_band -= np.floor(within_band)
+
+    sequence = np.empty(count, np.int64)
+    sequence[sort_by((bands + within_band).ravel()[:count])] = np.arange(count)
+    return sequence
+
+
+def _sweep(sequence: Indices, excess: Floats, random: RandomSource) -> None:
+    """Lower the runs' squared excess, by trading steps within their bands.
+
+    Positions that lie a longest run apart share no run, and have one band. Among them, the best
+    order is plain: the more excess a position's neighbours have, the less its step should have.
+    """
+    apart = max(_RUNS)
+    margin = apart + 1
+    padded = np.zeros(len(sequence) + 2 * margin)
+    by_time = padded[margin:-margin]
+    by_time[:] = excess[sequence]
+
+    for first in random.permutation(min(apart, len(sequence))).tolist():
+        times = np.arange(first, len(sequence), apart)
+        by_time[times] = 0
+
+        # A neighbour counts once for each run that it shares with a position. That is a
+        # triangular window, which is the second difference of a twice cumulated sum.
+        sums = padded.cumsum().cumsum()
+        centres = times + margin - 1
+        around = np.zeros(len(times))
+        for run in _RUNS:
+            around += (sums[centres + run] - 2 * sums[centres] + sums[centres - run]) / run
+
+        sequence[times[(-around).argsort(kind="stable")]] = np.sort(sequence[times])
+        by_time[times] = excess[sequence[times]]
