@@ -67,6 +67,19 @@ def _swap(prices: Floats, dealt: Indices, loads: Floats) -> None:
         loads[steps, other] += amount
 
 
+def even_loads(dealt: Indices, prices: Floats) -> Indices:
+    """The same rounds, each with its costliest batch on the rank that has least in its step."""
+    count, rounds, ranks = dealt.shape
+    costliest_first = np.take_along_axis(dealt, (-prices[dealt]).argsort(kind="stable"), axis=2)
+    evened = np.empty_like(dealt)
+    loads = np.zeros((count, ranks))
+    for number in reversed(range(rounds)):  # the later rounds are the longer, and differ more
+        idlest_first = loads.argsort(kind="stable")
+        np.put_along_axis(evened[:, number], idlest_first, costliest_first[:, number], axis=1)
+        loads += prices[evened[:, number]]
+    return evened
+
+
 def take_turns(dealt: Indices) -> Indices:
     """The same steps with their ranks rotated, so that no rank always has the costliest batch."""
     count, _, ranks = dealt.shape

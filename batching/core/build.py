@@ -17,6 +17,7 @@ from .options import DataOptions, HardwareOptions, features_of
 from .pairs import check_pairs
 from .scheduler import Scheduler
 from .selection import Selection
+from .spread import choose_spread
 
 _Change = tuple[str, DataOptions, HardwareOptions]  # what to tell the user, and the options then
 _FACTORS = (2, 4, 16)  # by which a limit is raised on trial
@@ -39,7 +40,7 @@ def _build(
     kind: type[Scheduler], data: DataOptions, hardware: HardwareOptions, planner: int
 ) -> Scheduler:
     check_pairs(features_of(data, hardware))
-    hardware = replace(hardware, spread=bool(hardware.spread))
+    hardware = choose_spread(data.strategy, hardware)
     selection = _select(data, hardware.cost, planner)
     for piece in data.pieces:
         own = piece.scheduler(data, hardware, selection)

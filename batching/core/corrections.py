@@ -5,7 +5,7 @@ wrote it. Each correction is therefore a condition, such as ``if planner >= FAIR
 branch kept beside it.
 """
 
-PLANNER = 3  # the newest
+PLANNER = 4  # the newest
 
 FAIR_MIX = 2  # Mix draws every item of a source equally often
 SMALL_GROUPS_WHOLE = 2  # SubEpochs keeps groups whole that are too small to split
@@ -21,3 +21,5 @@ NO_EMPTY_SHAPE = 3  # fixed_shapes gives empty items a shape of some width
 SWEEP_APART = 3  # auto parts equal labels in one sweep where swaps would pad too much
 LABELS_SHARED_OUT = 3  # SubEpochs gives no part more items of a label than Apart can place
 SPREAD_OVER_TIME = 3  # spread orders steps of few batches so that neighbours make up for them
+
+DEFAULT_SPREAD = 4  # spread is chosen by default, so a sampler follows its trainer's accumulation

@@ -9,7 +9,7 @@ from .balance import take_turns
 from .options import HardwareOptions
 from .plan import Plan
 from .random import RandomSource
-from .spread import spread_across_steps
+from .spread import spread_across_steps, spread_rounds
 
 _IGNORED_BITS = 46  # of a float's 52 bits of mantissa; the other six tell apart about 1 %
 
@@ -22,11 +22,13 @@ def deal(
     random: RandomSource,
 ) -> Indices | None:
     """The batches' numbers, step by step and rank by rank. ``order`` is the strategy's."""
-    if hardware.spread:
+    if hardware.spread and not hardware.whole_rounds:
         return spread_across_steps(plan, order, lengths, hardware.balance, random)
-    if plan.world_size == 1 or not hardware.balance:
-        return order
-    return _balanced(plan, np.arange(len(plan)) if order is None else order, lengths, random)
+    if plan.world_size > 1 and hardware.balance:
+        order = _balanced(plan, np.arange(len(plan)) if order is None else order, lengths, random)
+    if hardware.whole_rounds:
+        return spread_rounds(plan, order, lengths, hardware.balance, random)
+    return order
 
 
 def _balanced(plan: Plan, order: Indices, lengths: Floats, random: RandomSource) -> Indices:

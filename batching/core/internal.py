@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .build import build
+from .checks import NotGiven
 from .cost import Cost
 from .items import Items
 from .options import DataOptions, HardwareOptions, as_keywords, features_of
@@ -55,6 +57,19 @@ def needs_accumulation(sampler: BatchSampler) -> bool:
     return bool(sampler._hardware.spread) or sampler._scheduler.needs_accumulation
 
 
+def spreads_better_with(sampler: BatchSampler, step_batches: int) -> bool:
+    """Whether its default order gains from knowing of steps this large, at no risk to the plan.
+
+    Whole steps take a few more batches, which there must be items for. Under ``drop_last`` they
+    would leave more items out.
+    """
+    data, hardware, _ = options(sampler)
+    if hardware.spread is not None or data.drop_last or not data.strategy.spreads(step_batches):
+        return False
+    scheduler = sampler._scheduler
+    return scheduler.count + step_batches <= scheduler.selection.fewest
+
+
 def position(sampler: BatchSampler) -> Position:
     """Where its next pass starts."""
     return sampler._next
@@ -70,9 +85,24 @@ def whole_stretch(sampler: BatchSampler) -> Plan:
     return sampler._schedule(sampler._next).plan()
 
 
-def buffer_plan(sampler: BatchSampler, planner: int) -> Plan:
-    """Its first epoch, under this version of the planner."""
-    return sampler._schedule(Position(0, planner=planner)).plan(0, sampler.rank)
+def buffer_plan(sampler: BatchSampler, planner: int, spread: bool) -> Plan:
+    """Its first epoch under this version of the planner, spread or not."""
+    kept = None
+    if spread != sampler.spread:
+        kept = replace(sampler._scheduler.hardware, spread=spread)
+    return sampler._schedule(Position(0, planner=planner, kept=kept)).plan(0, sampler.rank)
+
+
+def offer_seed(sampler: BatchSampler, seed: int) -> None:
+    """Give it a trainer's seed, unless it has its own or stands within an epoch."""
+    own = sampler._data.seed
+    has_begun = sampler._next.consumed or sampler._next.earlier
+    if not isinstance(own, NotGiven) or own == seed or has_begun:
+        return
+    sampler._data = replace(sampler._data, seed=NotGiven(seed))
+    sampler._planned = None
+    for cache in "_scheduler", "_identity":
+        vars(sampler).pop(cache, None)
 
 
 def assign(sampler: BatchSampler, hardware: HardwareOptions, rank: int) -> None:
@@ -87,4 +117,4 @@ def assign(sampler: BatchSampler, hardware: HardwareOptions, rank: int) -> None:
     sampler._rank = rank
     sampler._scheduler = scheduler
     sampler._planned = None
-    sampler._move(Position.after(old.epoch, stretches, scheduler.hardware))
+    sampler._move(Position.after(old.epoch, stretches, hardware, scheduler.hardware))

@@ -73,7 +73,12 @@ class DataOptions:
 
 @dataclass(frozen=True)
 class HardwareOptions:
-    """Options that follow from the GPUs at hand, and so may change when a run resumes."""
+    """Options that follow from the GPUs at hand, and so may change when a run resumes.
+
+    Attributes:
+        spread: ``None`` as a sampler holds its default. A scheduler's is true or false.
+        whole_rounds: Whether ``spread`` moves whole rounds, so that their batches stay alike.
+    """
 
     cost: Cost
     world_size: int
@@ -81,6 +86,7 @@ class HardwareOptions:
     balance: bool
     spread: bool | None
     same_group: bool
+    whole_rounds: bool = False
 
     @classmethod
     def of(
@@ -96,7 +102,8 @@ class HardwareOptions:
     def from_json(cls, saved: Mapping[str, Any], lengths: Floats) -> HardwareOptions:
         """Check what `to_json` stored."""
         steps = Steps(saved["balance"], saved["accumulate"], saved["spread"], saved["same_group"])
-        return cls.of(lengths, saved["batch_size"], saved["budget"], saved["world_size"], steps)
+        options = cls.of(lengths, saved["batch_size"], saved["budget"], saved["world_size"], steps)
+        return replace(options, whole_rounds=check_bool("whole_rounds", saved["whole_rounds"]))
 
     def to_json(self) -> dict[str, Any]:
         """All options as plain values."""
@@ -106,6 +113,7 @@ class HardwareOptions:
             "balance": self.balance,
             "spread": self.spread,
             "same_group": self.same_group,
+            "whole_rounds": self.whole_rounds,
         }
 
     @property

@@ -71,7 +71,7 @@ REFUSED = [
     ),
     Pair(FIXED_SHAPES, COLUMNS, _SHAPES_NEED, "give the lengths of the field to be padded"),
     Pair(FIXED_SHAPES, UNPADDED, _SHAPES_NEED, "use PackedBatchSampler, whose shape is fixed too"),
-    Pair(LOCAL, STEPS, _OWN_BATCHES, "use AutoBatchSampler with spread=True"),
+    Pair(LOCAL, STEPS, _OWN_BATCHES, "use AutoBatchSampler"),
     Pair(LOCAL, SAME_GROUP, _OWN_BATCHES, "leave out same_group"),
     Pair(SAME_GROUP, NO_GROUPS, "it needs Groups to tell the groups", "add Groups(labels)"),
     Pair(

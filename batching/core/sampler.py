@@ -80,7 +80,9 @@ class BatchSampler:
         accumulate: The number of batches on each rank in an optimiser step (gradient
             accumulation). ``len()`` becomes a multiple of it.
         spread: Order the batches so that every step, or any few in a row, have all lengths. It
-            costs no padding, and wins back accuracy that grouping by length loses.
+            costs no padding, and wins back accuracy that grouping by length loses. By default it
+            is on wherever the batches are shuffled, as by ``auto`` and ``bucket``, and for
+            ``alternated`` on several ranks or with accumulation.
         using: Pieces for rarer needs: `Steps`, `Keep`, `Mix`, `SubEpochs`, `Groups`,
             `Apart`, `SortFirst`, `Local`.
     """
@@ -162,6 +164,15 @@ class BatchSampler:
         return int(self._scheduler.hardware.accumulate)
 
     @property
+    def spread(self) -> bool:
+        """Whether the batches are spread over the lengths, as given or as chosen by default."""
+        return bool(vars(self).get("spread", self._scheduler.hardware.spread))
+
+    @spread.setter
+    def spread(self, value: bool) -> None:
+        vars(self)["spread"] = value  # only a user's subclass gets here, with its own attribute
+
+    @property
     def epoch(self) -> int:
         """The epoch that the next pass takes."""
         return self._next.epoch
@@ -231,7 +242,9 @@ class BatchSampler:
         On another number of ranks, the epoch's remaining items are batched anew. With
         ``new_limits`` the same goes for another ``budget``, ``batch_size`` or `Steps`.
         """
-        self._move(states.load(state, self._identity, self._scheduler, new_limits))
+        self._move(states.load(state, self._identity, self._hardware, self._scheduler, new_limits))
+        # No trainer's seed may replace the seed of a run that has resumed.
+        self._data = replace(self._data, seed=int(self._data.seed))
 
     def loss_weights(self, counts: Any = None) -> Floats:
         """For each batch of the next pass, the factor to multiply its mean loss by.
@@ -339,13 +352,14 @@ class BatchSampler:
         return states.identify(self._data)
 
     def _check_skew(self) -> None:
-        """Look once, on the first rank, at the steps of a pass that is meant for training."""
-        if self._skew_checked or self.world_size == 1 or self.rank or self._hardware.spread:
+        """Look once, on the first rank, at steps that ``spread`` could not vary."""
+        schedule = self._schedule(self._next)
+        one_round_a_step = schedule.hardware.whole_rounds and schedule.hardware.accumulate == 1
+        if self._skew_checked or self.rank or not one_round_a_step:
             return
-        opens_sorted = self._scheduler.describe(self.epoch).is_sorted
-        if not (opens_sorted or self._data.strategy.for_evaluation):
+        if not self._scheduler.describe(self.epoch).is_sorted:
             self._skew_checked = True
-            warn_if_steps_hold_one_length(self._schedule(self._next), self.lengths)
+            warn_if_steps_hold_one_length(schedule, self.lengths)
 
     def _position_after(self, consumed: int | None) -> Position:
         """Where the run stands after ``consumed`` batches of this pass, or after those drawn."""

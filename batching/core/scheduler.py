@@ -85,11 +85,14 @@ class Scheduler:
         """An epoch in its final order: the whole, or the items ``left`` at a ``restart``."""
         epoch = self.describe(number, restart)
         schedule = self.epoch(epoch) if left is None else self.rest(epoch, left)
-        if not self.hardware.spread or epoch.is_sorted or self.keeps_steps:
+        hardware = self.hardware
+        if not hardware.spread or epoch.is_sorted or self.keeps_steps:
             return schedule
-        plan = schedule.batches.in_steps(self.hardware.world_size, self.hardware.accumulate)
+        plan = schedule.batches.in_steps(hardware.world_size, hardware.accumulate)
         random = self._random(number, _OVER_TIME, restart)
-        order = spread_over_time(plan, schedule.order, self.data.lengths, random, epoch.planner)
+        order = spread_over_time(
+            plan, schedule.order, self.data.lengths, random, epoch.planner, hardware.whole_rounds
+        )
         return replace(schedule, order=order)
 
     def epoch(self, epoch: Epoch) -> Schedule:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from ..migrations import sampler_states
-from .checks import check_int, digest
+from .checks import check_int, digest, is_given
 from .corrections import PLANNER
 from .errors import Refusal, differences
 from .options import DataOptions, HardwareOptions
@@ -42,9 +43,13 @@ def save(identity: dict[str, Any], position: Position, scheduler: Scheduler) -> 
 
 
 def load(
-    state: Mapping[str, Any], identity: dict[str, Any], scheduler: Scheduler, new_limits: bool
+    state: Mapping[str, Any],
+    identity: dict[str, Any],
+    given: HardwareOptions,
+    scheduler: Scheduler,
+    new_limits: bool,
 ) -> Position:
-    """The position in ``state``, as a sampler with this ``scheduler`` sees it."""
+    """The position in ``state``, for a sampler with the options ``given`` and this scheduler."""
     if not isinstance(state, Mapping):
         raise TypeError(f"a sampler state is a dict from state_dict(), got {type(state).__name__}")
     try:
@@ -55,23 +60,27 @@ def load(
         parts = [*state["earlier"], state]
         for part in parts:
             check_version("planner", part["planner"], PLANNER)
-        _check_agreement(state, identity, scheduler, new_limits)
+        _check_identity(state, identity, scheduler)
         stretches = [_load_stretch(part, scheduler.data) for part in parts]
         epoch = check_int("the state's epoch", state["epoch"], 0)
     except KeyError as error:
         raise ValueError(f"not a whole sampler state: it lacks {error}") from None
-    return Position.after(epoch, stretches, scheduler.hardware)
+    if not new_limits:
+        _check_limits(stretches[-1], given, scheduler)
+    return Position.after(epoch, stretches, given, scheduler.hardware)
 
 
 def save_position(position: Position) -> dict[str, Any]:
     """A position as a sampler's pickle holds it. It needs no scheduler, unlike `save`."""
-    return vars(position) | {"earlier": [_save_stretch(stretch) for stretch in position.earlier]}
+    earlier = [_save_stretch(stretch) for stretch in position.earlier]
+    return vars(position) | {"earlier": earlier, "kept": position.kept and position.kept.to_json()}
 
 
 def load_position(saved: dict[str, Any], data: DataOptions) -> Position:
     """The position that `save_position` stored."""
     earlier = tuple(_load_stretch(part, data) for part in saved["earlier"])
-    return Position(**saved | {"earlier": earlier})
+    kept = HardwareOptions.from_json(saved["kept"], data.lengths) if saved.get("kept") else None
+    return Position(**saved | {"earlier": earlier, "kept": kept})
 
 
 def _save_stretch(stretch: Stretch) -> dict[str, Any]:
@@ -92,28 +101,27 @@ def check_version(key: str, version: Any, newest: int) -> None:
         )
 
 
-def _check_agreement(
-    state: Mapping[str, Any], identity: dict[str, Any], scheduler: Scheduler, new_limits: bool
+def _check_identity(
+    state: Mapping[str, Any], identity: dict[str, Any], scheduler: Scheduler
 ) -> None:
-    hardware = scheduler.hardware
-    fixed = dict(identity)
-    # StepBatchSampler's steps do not depend on `accumulate`, so it may differ on resuming.
-    # `same_group` changes them, so it must match.
-    if scheduler.keeps_steps:
-        fixed["same_group"] = hardware.same_group
+    if scheduler.keeps_steps:  # `same_group` would change the steps
+        identity = identity | {"same_group": scheduler.hardware.same_group}
+    _refuse_differences({key: state[key] for key in identity}, identity)
 
-    limits = {}
-    if not new_limits:
-        limits = hardware.cost.to_json()
-        # Accumulation usually changes along with the number of ranks.
-        if state["world_size"] == hardware.world_size and not scheduler.keeps_steps:
-            limits = hardware.to_json()
 
-    saved = {key: state[key] for key in fixed | limits}
-    sides = differences(saved, fixed | limits, "saved {}", "here {}")
-    if not sides:
+def _check_limits(stretch: Stretch, given: HardwareOptions, scheduler: Scheduler) -> None:
+    here = scheduler.hardware
+    saved = stretch.seen_by(given, here)
+    advice = "to finish the epoch under the new limits, pass new_limits=True"
+    # Accumulation usually changes along with the ranks, and `StepBatchSampler` keeps its steps.
+    if saved.world_size != here.world_size or scheduler.keeps_steps:
+        _refuse_differences(saved.cost.to_json(), here.cost.to_json(), advice)
         return
-    cause = f"the state comes from a different sampler ({sides})"
-    if any(saved[key] != value for key, value in fixed.items()):
-        raise Refusal(cause)
-    raise Refusal(cause, "to finish the epoch under the new limits, pass new_limits=True")
+    if given.spread is None and stretch.hardware.spread and not is_given(given.accumulate):
+        saved = replace(saved, accumulate=here.accumulate)  # a trainer may still bring it
+    _refuse_differences(saved.to_json(), here.to_json(), advice)
+
+
+def _refuse_differences(saved: dict[str, Any], here: dict[str, Any], advice: str = "") -> None:
+    if sides := differences(saved, here, "saved {}", "here {}"):
+        raise Refusal(f"the state comes from a different sampler ({sides})", advice)

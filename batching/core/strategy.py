@@ -65,10 +65,9 @@ class Strategy:
         """Whether the batches are shuffled afterwards."""
         return bool(getattr(self, "shuffle_batches", False))
 
-    @property
-    def for_evaluation(self) -> bool:
-        """Whether this is the usual way to evaluate, where steps of one length do no harm."""
-        return False
+    def spreads(self, step_batches: int) -> bool:
+        """Whether ``spread`` is on by default. An order that the user chose stays as it is."""
+        return self.shuffles
 
     @property
     def sorts_fully(self) -> bool:

@@ -34,7 +34,7 @@ def join(
     """
     _, hardware, old_rank = internal.options(sampler)
     rank, world_size = _ranks_for(old_rank, hardware.world_size, ranks)
-    if accumulate and _follows(sampler, accumulate, may_change, whole_steps):
+    if accumulate and _follows(sampler, world_size, accumulate, may_change, whole_steps):
         hardware = replace(hardware, world_size=world_size, accumulate=accumulate)
         internal.assign(sampler, hardware, rank)
         _FOLLOWERS.add(sampler)
@@ -68,12 +68,17 @@ def _ranks_for(rank: int, world_size: int, ranks: tuple[int, int] | None) -> tup
     return ranks
 
 
-def _follows(sampler: BatchSampler, accumulate: int, may_change: bool, whole_steps: bool) -> bool:
+def _follows(
+    sampler: BatchSampler, world_size: int, accumulate: int, may_change: bool, whole_steps: bool
+) -> bool:
     """Whether the sampler is to take over the trainer's accumulation now."""
     own = internal.options(sampler)[1].accumulate
     if isinstance(own, NotGiven):
+        if internal.needs_accumulation(sampler):
+            return True
         # Other samplers keep the batches of their seed, and their last step may be short.
-        return internal.needs_accumulation(sampler) or (whole_steps and accumulate > 1)
+        gains = internal.spreads_better_with(sampler, world_size * accumulate)
+        return accumulate > 1 and (whole_steps or gains)
     if accumulate == own:
         return False
     if sampler in _FOLLOWERS:

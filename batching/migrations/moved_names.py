@@ -8,9 +8,7 @@ from types import ModuleType
 from typing import Any
 
 _PACKAGE = "batching"
-_ATTRIBUTES = (
-    "types:SimpleNamespace"  # keeps the attributes of a class that is gone
-)
+_ATTRIBUTES = "types:SimpleNamespace"  # keeps the attributes of a class that is gone
 
 # A name's new home is a dotted path within the package, or ``module:name`` outside it.
 MOVED: dict[str, dict[str, str]] = {

@@ -71,6 +71,7 @@ def _stretch(hardware: Any, consumed: int, planner: int = 1) -> dict[str, Any]:
         "accumulate": int(steps.accumulate),
         "spread": bool(steps.spread),
         "same_group": steps.same_group,
+        "whole_rounds": False,
         "consumed": consumed,
         "planner": planner,
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-_OFF_UNLESS_NAMED = {"spread": False, "same_group": False}
+_OFF_UNLESS_NAMED = {"spread": False, "same_group": False, "whole_rounds": False}
 
 
 def upgrade(state: Mapping[str, Any], identity: Mapping[str, Any]) -> Mapping[str, Any]:

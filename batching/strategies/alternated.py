@@ -31,6 +31,10 @@ class _Alternated(Strategy):
     def sorts_fully(self) -> bool:
         return self.bins == 1
 
+    def spreads(self, step_batches: int) -> bool:
+        # With one batch in a step, the waves are the paper's method.
+        return self.shuffle_batches or step_batches > 1
+
     def batches(self, items: Items, random: RandomSource) -> Batches:
         order = random.permutation(len(items))
         bins = min(self.bins or max(1, len(order) // (self.bin_size or 1)), len(order))
@@ -71,7 +75,9 @@ class AlternatedBatchSampler(BatchSampler):
     """The stochastic alternated sort of Doetsch, Golik and Ney; RETURNN's ``laplace`` order.
 
     Lengths rise and fall in waves, so batches may span a bin's edge. By default there are as
-    many bins as pad about 5 %, and at least two. Takes the options of `BatchSampler`, and:
+    many bins as pad about 5 %, and at least two. On several ranks or with gradient
+    accumulation, ``spread`` replaces the waves unless you turn it off. Takes the options of
+    `BatchSampler`, and:
 
     Args:
         bins: The number of bins. One is plain sorting; one for each item is random.

@@ -21,10 +21,6 @@ class _Sorted(Strategy):
     shuffle_batches: bool = False
 
     @property
-    def for_evaluation(self) -> bool:
-        return not self.shuffle_batches
-
-    @property
     def sorts_fully(self) -> bool:
         return True
 

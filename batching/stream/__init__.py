@@ -39,7 +39,7 @@ def batch_stream(
             attribute under which each item holds it.
         strategy: Text as `create` takes it, or a sampler class, or a ``partial`` of one.
             ``"auto:quick=true"`` plans several times faster than ``"auto"``, and
-            ``"auto:spread=true"`` evens out the lengths within each buffer's order.
+            ``"auto:spread=false"`` leaves a buffer's batches in a plain shuffled order.
         batch_size: The maximum number of items in a batch.
         budget: The maximum padded size of a batch, as for any sampler.
         buffer_size: The most items held at once. More pad less and mix better.

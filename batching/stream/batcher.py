@@ -19,15 +19,14 @@ from ..core.checks import as_lengths, check_bool, check_int
 from ..core.cost import Cost
 from ..core.options import Budgets
 from ..core.plan import Plan
-from ..core.random import RandomSource
 from ..core.sampler import BatchSampler
-from ..core.spread import spread_over_time
 from ..core.strategy import as_spec
+from ..migrations import stream_states
 from ..strategies.auto.quick import quick_plan
 from ..strategies.registry import create, parse
 
 Length = Callable[[Any], Any] | str | int
-Planner = Callable[[Floats, int, int], Plan]
+Planner = Callable[[Floats, int, int, bool], Plan]
 Strategy = str | Callable[..., BatchSampler]
 
 
@@ -49,8 +48,10 @@ class Batcher:
     """The checked options of `batch_stream`, which serve any number of streams.
 
     Attributes:
-        planner: Gives the plan of a buffer from its lengths, a seed and a planning method.
+        planner: Gives the plan of a buffer from its lengths, a seed, the planner's version
+            and whether to spread.
         strategy: The strategy and its options, as a saved state names them.
+        spread_from: The fewest batches in a step with which it spreads; ``None`` for never.
     """
 
     length: Callable[[Any], Any]
@@ -58,6 +59,7 @@ class Batcher:
     strategy: dict[str, Any]
     cost: Cost
     buffer_size: int
+    spread_from: int | None
 
     @classmethod
     def of(
@@ -96,11 +98,17 @@ class Batcher:
         if quick:
             planner = partial(quick_plan, chosen, batch_size, budget)
         described = chosen.to_json() | {"quick": quick}
-        if pairs.SPREAD in features:
-            described["spread"] = True
-            if quick:
-                planner = partial(_spread_plan, planner)
-        return cls(length, planner, described, cost, buffer_size)
+        return cls(length, planner, described, cost, buffer_size, _spread_from(probe))
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if "build" in attributes:  # the oldest pickles hold the arguments of `of`
+            attributes = vars(self.of(*stream_states.batcher_arguments(attributes)))
+            del attributes["spread_from"]
+        vars(self).update(stream_states.upgrade_batcher(attributes))
+
+    def spreads(self, step_batches: int) -> bool:
+        """Whether a new pass is spread, where an optimiser step has this many batches."""
+        return self.spread_from is not None and step_batches >= self.spread_from
 
     def to_json(self) -> dict[str, Any]:
         """The options that a saved state must agree on."""
@@ -126,12 +134,18 @@ class Batcher:
             return as_lengths(buffer.lengths)
 
     def plan(
-        self, buffer: Buffer, lengths: Floats, seed: int, method: int, warned: set[type[Warning]]
+        self,
+        buffer: Buffer,
+        lengths: Floats,
+        seed: int,
+        planner: int,
+        spread: bool,
+        warned: set[type[Warning]],
     ) -> list[tuple[list[Any], list[Any]]]:
         """Each batch's items and lengths. It passes on warnings not yet ``warned`` of."""
         with self._blaming(buffer), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            plan = self.planner(lengths, seed, method)
+            plan = self.planner(lengths, seed, planner, spread)
         if not np.array_equal(np.sort(plan.indices), np.arange(len(lengths))):
             pairs.check_pairs({pairs.STREAM, pairs.SOME_ITEMS})
         for warning in caught:  # the next buffer will be much the same
@@ -201,13 +215,19 @@ def _without_quick(strategy: Strategy) -> tuple[Strategy, bool]:
     return as_spec(name, options), quick
 
 
+def _spread_from(probe: BatchSampler) -> int | None:
+    data, hardware, _ = internal.options(probe)
+    if probe.spread:
+        return 1
+    return 2 if hardware.spread is None and data.strategy.spreads(2) else None
+
+
 def _sampler_plan(
-    build: Callable[..., BatchSampler], lengths: Floats, seed: int, planner: int
+    build: Callable[..., BatchSampler], lengths: Floats, seed: int, planner: int, spread: bool
 ) -> Plan:
-    return internal.buffer_plan(build(lengths, seed=seed), planner)
+    return internal.buffer_plan(build(lengths, seed=seed), planner, spread)
 
 
-def _spread_plan(quick: Planner, lengths: Floats, seed: int, planner: int) -> Plan:
-    plan = quick(lengths, seed, planner)
-    order = spread_over_time(plan, None, lengths, RandomSource(seed, 1), planner)
-    return plan if order is None else plan.take(order)
+def _spread_plan(quick: Planner, *arguments: Any) -> Plan:
+    """Released pickles hold this function around a quick planner."""
+    return quick(*arguments)

@@ -30,7 +30,8 @@ class Position(NamedTuple):
         checksum: Of that buffer's lengths, which tells whether the source repeats itself.
         source: The source's own state before that buffer was read, if it has one.
         finished: Whether the pass is known to have no more batches.
-        planner: The planning method of the pass; ``None`` before it has begun.
+        planner: The planner's version in this pass; ``None`` before the pass has begun.
+        spread: Whether this pass is spread; ``None`` before it has begun.
     """
 
     buffer: int = 0
@@ -39,6 +40,7 @@ class Position(NamedTuple):
     source: Any = None
     finished: bool = False
     planner: int | None = None
+    spread: bool | None = None
 
 
 class Batch(NamedTuple):
@@ -72,7 +74,7 @@ class Reader:
 
 
 def read_batches(
-    batcher: Batcher, reader: Reader, random: RandomSource, start: Position
+    batcher: Batcher, reader: Reader, random: RandomSource, start: Position, step_batches: int = 1
 ) -> Iterator[Batch]:
     """Plan a buffer; then, for each batch that leaves, read as many items into the next."""
     if start.finished:
@@ -81,19 +83,20 @@ def read_batches(
     random.uniform(start.buffer)  # the seeds of the earlier buffers
     number, next_state, ended = start.buffer - 1, start.source, False
     warned: set[type[Warning]] = set()
-    method = start.planner or PLANNER
+    planner = start.planner or PLANNER
+    spread = batcher.spreads(step_batches) if start.spread is None else start.spread
     while incoming.items:
         lengths = batcher.lengths(incoming)
         if not ended:
             number, given, checksum = number + 1, 0, _checksum(lengths)
             state, next_state = next_state, reader.source.state()
         seed = int(random.uniform(1)[0] * 2**53)
-        waiting = batcher.plan(incoming, lengths, seed, method, warned)[::-1]
+        waiting = batcher.plan(incoming, lengths, seed, planner, spread, warned)[::-1]
         incoming = Buffer((number + 1) * batcher.buffer_size)
         while waiting:
             size, given = len(waiting[-1][0]), given + 1
             if number > start.buffer or given > start.batches:
-                position = Position(number, given, checksum, state, planner=method)
+                position = Position(number, given, checksum, state, planner=planner, spread=spread)
                 yield _take(waiting, position)
             else:
                 waiting.pop()

@@ -9,32 +9,23 @@ from typing import Any
 
 from ..core.corrections import PLANNER
 from ..core.errors import Refusal, differences
+from ..core.state import check_version
+from ..migrations import stream_states
 from .reading import Position
 
-VERSION = 2  # version 1 names neither the planning method nor spread
+VERSION = 3
 
 
-def check_state(state: Any, kind: str, key: str) -> None:
-    """Refuse anything but a state that ``kind`` saved in this format, known by its ``key``."""
+def checked_state(state: Any, kind: str, key: str) -> Mapping[str, Any]:
+    """A state that ``kind`` saved, known by its ``key``, in today's format."""
     if not isinstance(state, Mapping) or not {"version", "epoch", "options", key} <= set(state):
         found = f"the keys {list(state)}" if isinstance(state, Mapping) else repr(state)
         raise ValueError(f"not the state of {kind}: got {found}")
-    if state["version"] not in range(1, VERSION + 1):
-        raise ValueError(
-            f"the state has version {state['version']!r}, and this release reads up to "
-            f"{VERSION}: upgrade sequence-batching"
-        )
+    check_version("version", state["version"], VERSION)
     whole_number(state, "epoch")
     if not isinstance(state["options"], Mapping):
         raise damaged(f"options must be a dict, got {state['options']!r}")
-
-
-def saved_options(state: Mapping[str, Any], present: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that a state must agree on. One of version 1 agrees with any ``spread``."""
-    saved = dict(state["options"])
-    if state["version"] == 1 and "spread" in present:
-        saved["spread"] = present["spread"]
-    return saved
+    return stream_states.upgrade(state)
 
 
 def check_options(saved: Mapping[str, Any], present: Mapping[str, Any]) -> None:
@@ -65,7 +56,7 @@ def whole_number(entry: Any, key: str) -> int:
     return int(value)
 
 
-def position_in(entry: Any, others_have_begun: bool = False) -> Position:
+def position_in(entry: Any) -> Position:
     """One reader's position, from the part of a state that holds it."""
     whole_number(entry, "buffer")
     has_begun = whole_number(entry, "batches") > 0
@@ -80,11 +71,8 @@ def position_in(entry: Any, others_have_begun: bool = False) -> Position:
     if not isinstance(entry["finished"], bool):
         raise damaged(f"finished must be true or false, got {entry['finished']!r}")
     position = Position(**copy.deepcopy(dict(entry)))
-    if "planner" not in entry and (has_begun or others_have_begun):
-        return position._replace(planner=2)
-    if position.planner is not None and whole_number(entry, "planner") > PLANNER:
-        raise Refusal(
-            f"the state has planner {position.planner} and this release knows up to {PLANNER}",
-            "upgrade sequence-batching",
-        )
+    if position.planner is not None:
+        check_version("planner", whole_number(entry, "planner"), PLANNER)
+    if not isinstance(position.spread, bool | None):
+        raise damaged(f"spread must be true or false, got {position.spread!r}")
     return position

@@ -34,7 +34,7 @@ def test_accumulate_and_spread_are_the_fields_of_steps_and_survive(spec):
     assert all(other.plan(1) == sampler.plan(1) and other.accumulate == 3 for other in same)
     assert "accumulate" not in sampler.state_dict()["strategy"]
     plain = batching.create(spec, LENGTHS, **limits)
-    for other in sampler.replace(accumulate=None, spread=False), sampler.replace(using=[Steps()]):
+    for other in sampler.replace(accumulate=None, spread=None), sampler.replace(using=[Steps()]):
         assert other.state_dict() == plain.state_dict()
 
 

@@ -52,7 +52,7 @@ def run(name):
     """Five steps into epoch 1, then two more with another rank."""
     spec, case = name.split()
     lengths, options = CASES[case]
-    first = batching.create(spec, lengths, **options)
+    first = batching.create(spec, lengths, spread=False, **options)
     first.seek(1, 5)
     second = first.replace(world_size=first.world_size + 1)
     second.load_state_dict(first.state_dict())
@@ -79,6 +79,7 @@ LATER = {
     "spread": ("auto:spread=true", ON_RANKS),
     "spread on one rank": ("sorted:spread=true", {"budget": 100}),
     "spread in large steps": ("auto:spread=true,accumulate=2", ON_RANKS),
+    "spread rounds": ("auto:accumulate=3", {"batch_size": 8, "world_size": 4}),
     "packed": ("packed:row_length=25", ON_RANKS),
     "fixed shapes": ("bucket:fixed_shapes=true", ON_RANKS),
     "rounded": ("auto:max_padding=0.2", {"budget": batching.Budget(100, 0.5, items_multiple=4)}),
@@ -96,6 +97,8 @@ LATER = {
 def later_plan(name):
     spec, options = LATER[name]
     sampler = batching.create(spec, LENGTHS, **options)
+    if "spread" not in name:
+        sampler = sampler.replace(spread=False)
     return digest(sampler.plan(1, all_ranks=True))
 
 

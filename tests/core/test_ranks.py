@@ -17,19 +17,22 @@ def longest_of_steps(sampler):
 @pytest.mark.parametrize(("limit", "most"), [({"budget": 200}, 0.015), ({"batch_size": 32}, 0.04)])
 def test_ranks_hardly_wait(table, limit, most):
     lengths = real_lengths(table)
-    sampler = batching.AlternatedBatchSampler(lengths, world_size=8, **limit)
-    turns = sampler.replace(using=[batching.Steps(balance=False)])
+    sampler = batching.AlternatedBatchSampler(lengths, world_size=8, spread=False, **limit)
+    turns = sampler.replace(using=[batching.Steps(balance=False, spread=False)])
     waste = [
         batching.measure(lengths, s, world_size=8, epochs=3).straggler_waste
         for s in (sampler, turns)
     ]
-    assert waste[0] <= most and waste[0] < waste[1]
+    assert waste[0] <= most
+    assert waste[0] < waste[1]
 
 
 @pytest.mark.parametrize("limit", [{"budget": 200}, {"batch_size": 16}])
 def test_steps_keep_the_kind_of_order(limit):
     def steps(spec):
-        return longest_of_steps(batching.create(spec, speech(20_000), world_size=4, **limit))
+        return longest_of_steps(
+            batching.create(spec, speech(20_000), world_size=4, spread=False, **limit)
+        )
 
     def smoothness(values):
         return np.corrcoef(values[1:], values[:-1])[0, 1]
@@ -45,7 +48,7 @@ def test_steps_keep_the_kind_of_order(limit):
 
 def test_without_balance_ranks_take_turns():
     one = batching.AlternatedBatchSampler(speech(480), batch_size=8)
-    second = one.replace(world_size=3, rank=1, using=[batching.Steps(balance=False)])
+    second = one.replace(world_size=3, rank=1, spread=False, using=[batching.Steps(balance=False)])
     assert second.plan(4) == one.plan(4)[1::3]
 
 

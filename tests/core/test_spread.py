@@ -1,4 +1,4 @@
-"""``spread`` with steps of few batches: the same batches, in an order that does not drift."""
+"""``spread``: the same batches, in an order in which the optimiser sees all lengths."""
 
 import json
 import logging
@@ -8,6 +8,7 @@ import pytest
 
 import batching
 from batching import Groups, Local, SortFirst, Steps
+from tests.core import metrics
 from tests.core.cases import speech
 from tests.support import referee, shared
 
@@ -41,19 +42,19 @@ def drift(sampler, epoch=0):
 @pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 def test_on_real_lengths_it_drifts_less_than_the_golden_ratio_order(table):
-    judge, lengths = referee(), batching.read_corpus(shared(f"data/{table}")).lengths
+    lengths = batching.read_corpus(shared(f"data/{table}")).lengths
     for spec in GROUPING:
         for limit in {"batch_size": 32}, {"budget": TABLES[table]}:
-            plain = list(batching.create(spec, lengths, **limit))
+            plain = list(batching.create(spec, lengths, spread=False, **limit))
             spread = list(batching.create(spec, lengths, spread=True, **limit))
             assert unordered(spread) == unordered(plain)
             golden = golden_order(lengths, plain, start=0.3)
-            assert judge.drift(lengths, [spread]) < judge.drift(lengths, [golden]), (spec, limit)
+            assert metrics.drift(lengths, spread) < metrics.drift(lengths, golden), (spec, limit)
 
 
 @pytest.mark.parametrize("spec", [*GROUPING, "random"])
 def test_each_epoch_has_the_strategys_batches_in_a_fresh_order_that_does_not_drift(spec):
-    plain = batching.create(spec, LENGTHS, batch_size=8)
+    plain = batching.create(spec, LENGTHS, batch_size=8, spread=False)
     sampler = plain.replace(spread=True)
     orders = []
     for epoch in range(3):
@@ -69,14 +70,15 @@ def test_each_epoch_has_the_strategys_batches_in_a_fresh_order_that_does_not_dri
 @pytest.mark.parametrize(("world_size", "accumulate"), [(2, 1), (1, 3), (2, 2)])
 def test_with_few_batches_a_step_it_evens_out_the_step_and_its_neighbours(world_size, accumulate):
     plain = batching.AutoBatchSampler(
-        LENGTHS, batch_size=8, world_size=world_size, accumulate=accumulate
+        LENGTHS, batch_size=8, world_size=world_size, accumulate=accumulate, spread=False
     )
     before, after = (
         batching.measure(LENGTHS, each, world_size=world_size)
         for each in (plain, plain.replace(spread=True))
     )
     assert after.padding == pytest.approx(before.padding)
-    assert after.step_skew < before.step_skew / 2 and after.drift < 0.5 < 3 < before.drift
+    assert after.step_skew < before.step_skew / 2
+    assert after.drift < 0.5 < 3 < before.drift
 
 
 @pytest.mark.parametrize(
@@ -101,6 +103,24 @@ def test_it_holds_with_the_pieces_and_after_a_resume_on_other_ranks(options):
     assert batching.measure(LENGTHS, rest).drift < 2
 
 
+def test_trading_steps_within_bands_removes_the_drift_that_the_bands_leave():
+    lengths = speech(6000)
+    assert metrics.drift(lengths, batching.AutoBatchSampler(lengths, batch_size=8).plan()) < 0.1
+
+
+@pytest.mark.parametrize("world_size", [4, 8])
+def test_evening_out_the_steps_makes_no_rank_wait_longer(world_size):
+    lengths = speech(6000)
+    plan = batching.AutoBatchSampler(lengths, budget=60, world_size=world_size).plan(all_ranks=True)
+    # The least waiting that steps with one batch of each band can have: cheap ones together.
+    bands = metrics.in_runs(sorted(plan, key=lambda b: lengths[b].mean()), len(plan) // world_size)
+    bands = [sorted(band, key=lambda b: len(b) * lengths[b].max()) for band in bands]
+    least = metrics.waiting(
+        lengths, [b for step in zip(*bands, strict=True) for b in step], world_size
+    )
+    assert metrics.waiting(lengths, plan, world_size) <= least + 0.002
+
+
 def test_sorted_epochs_stay_sorted():
     sampler = batching.AutoBatchSampler(LENGTHS, batch_size=8, spread=True, using=[SortFirst()])
     assert sampler.plan(0) == sampler.replace(spread=False).plan(0)
@@ -115,10 +135,10 @@ def test_odd_lengths(lengths):
 
 @pytest.mark.parametrize("options", [{}, {"world_size": 3}, {"world_size": 2, "accumulate": 3}])
 @pytest.mark.parametrize("spec", ["random", "alternated", "auto:spread=true"])
-def test_drift_is_the_referees(spec, options):
-    judge, sampler = referee(), batching.create(spec, LENGTHS, budget=90, **options)
-    ranks = [list(sampler.replace(rank=rank)) for rank in range(sampler.world_size)]
-    expected = judge.drift(LENGTHS, ranks, sampler.accumulate)
+def test_the_meters_drift_is_the_definitions(spec, options):
+    sampler = batching.create(spec, LENGTHS, budget=90, **options)
+    step_batches = sampler.world_size * sampler.accumulate
+    expected = metrics.drift(LENGTHS, sampler.plan(all_ranks=True), step_batches)
     assert drift(sampler) == pytest.approx(expected)
 
     meter = batching.PaddingMeter(world_size=sampler.world_size, accumulate=sampler.accumulate)
@@ -132,7 +152,10 @@ def test_drift_is_the_referees(spec, options):
     [
         ("auto", {}, True),
         ("bucket", {"world_size": 2}, True),
-        ("alternated", {"accumulate": 2}, True),
+        ("alternated", {}, True),
+        ("auto", {"accumulate": 2}, False),
+        ("auto", {"budget": 200}, False),
+        ("auto", {"spread": False}, False),
         ("sorted:shuffle_batches=true", {}, True),
         ("auto", {"using": [SortFirst(2)]}, True),
         ("auto", {"using": [SortFirst(3)]}, False),
@@ -151,7 +174,7 @@ def test_steps_of_one_length_on_several_ranks_log_one_warning(spec, options, war
     for _ in range(3):
         list(sampler)
     assert [each.levelno for each in caplog.records] == [logging.WARNING] * warns
-    assert ("spread=True" in caplog.text) == warns
+    assert ("a budget, or use StepBatchSampler" in caplog.text) == warns
 
 
 def test_the_padding_that_autos_warning_advises_gives_batches_that_vary():
@@ -171,7 +194,7 @@ def test_a_stream_spreads_within_its_buffer(spec, limit):
         options = {"strategy": strategy, "buffer_size": 400, **limit}
         return list(batching.batch_stream(range(1600), LENGTHS.__getitem__, **options))
 
-    plain, spread = (batching.measure(LENGTHS, batches(spec + s)) for s in ("", ",spread=true"))
+    plain, spread = (batching.measure(LENGTHS, batches(spec + s)) for s in (",spread=false", ""))
     assert spread.drift < plain.drift / 2
     assert (spread.missing, spread.repeated) == (0, 0)
     assert spread.padding == pytest.approx(plain.padding, abs=0.01)

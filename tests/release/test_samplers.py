@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import batching
+from batching.loading.joining import join
 from batching.timing import CostModel
 from tests.release import FOLDER, entries, more_samplers, releases_with, samplers, stored_json
 from tests.release.samplers import LENGTHS, digest
@@ -48,6 +49,21 @@ def test_a_state_finishes_its_epoch_on_the_released_batches(release, key):
     again.load_state_dict(json.loads(json.dumps(sampler.state_dict())))
     assert list(again) == list(batches)
     assert list(again) == list(sampler) == new(release, key).plan(2)
+
+
+@pytest.mark.parametrize("loads_first", [True, False])
+def test_a_state_keeps_its_batches_where_the_default_learns_a_trainers_accumulation(loads_first):
+    state, rest = stored_json("d3513e8", STATES)["auto"]
+    sampler, again = new("d3513e8", "auto"), new("d3513e8", "auto")
+    if loads_first:
+        sampler.load_state_dict(state)
+    for each in sampler, again:
+        join(each, None, accumulate=4, may_change=True)
+    if not loads_first:
+        sampler.load_state_dict(state)
+    again.load_state_dict(sampler.state_dict())
+    assert digest(again) == rest
+    assert list(again) == new("d3513e8", "auto").replace(accumulate=4).plan(2)
 
 
 @pytest.mark.parametrize(

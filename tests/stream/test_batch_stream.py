@@ -100,7 +100,7 @@ def test_buffers_are_shuffled_differently():
     ],
 )
 def test_a_seed_gives_the_batches_of_the_first_release(strategy, by_budget, by_count):
-    run = partial(stream, strategy=strategy, buffer_size=600, seed=3, epoch=2)
+    run = partial(stream, strategy=f"{strategy}:spread=false", buffer_size=600, seed=3, epoch=2)
     found = [str(run(budget=100)), str(run(batch_size=8))]
     assert [hashlib.sha256(x.encode()).hexdigest()[:12] for x in found] == [by_budget, by_count]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..arrays import Floats, Indices, columns, sort_by, sort_rows_by, total
-from ..balance import share_out, take_turns
+from ..balance import even_loads, share_out, take_turns
 from ..plan import Plan
 from ..random import RandomSource
 
@@ -22,24 +22,44 @@ def spread_across_steps(
     sums = plan.reduce(np.add, columns(lengths)[0])
     prices = plan.cost.prices(lengths, plan) if balance else np.zeros(len(plan))
 
-    # Each row is a band, and each column will be a step.
-    bands = sort_by(sums / plan.sizes, random.permutation(len(plan))).reshape(step_batches, -1)
-    if balance and plan.accumulate == 1:
-        # With one batch a rank, a step lasts as long as its costliest, so cheap ones go together.
-        sort_rows_by(prices, bands)
-        _even_out(bands, sums, plan.sizes, prices, random)
-    else:
-        sort_rows_by(random.uniform(len(plan)), bands)
-        _even_out(bands, sums, plan.sizes, np.zeros(len(plan)), random)
+    # With one batch a rank, a step lasts as long as its costliest batch.
+    ranks_wait = balance and plan.accumulate == 1
+    steps = _form_steps(sums, plan.sizes, step_batches, prices if ranks_wait else None, random)
 
-    # Shuffle the steps, and share each one's batches among the ranks.
-    steps = bands.T[random.permutation(bands.shape[1])]
     dealt, _ = share_out(prices[steps], plan.world_size)
     return np.take_along_axis(steps, take_turns(dealt).reshape(steps.shape), axis=1).ravel()
 
 
+def spread_rounds(
+    plan: Plan, order: Indices | None, lengths: Floats, balance: bool, random: RandomSource
+) -> Indices | None:
+    """The rounds of ``order``, so that each step takes one round from each band of mean length."""
+    if plan.accumulate == 1:  # one round a step: nothing to mix
+        return order
+    rounds = (np.arange(len(plan)) if order is None else order).reshape(-1, plan.world_size)
+    sums = plan.reduce(np.add, columns(lengths)[0])[rounds].cumsum(axis=1)[:, -1]
+    steps = rounds[_form_steps(sums, plan.sizes[rounds].sum(axis=1), plan.accumulate, None, random)]
+    if balance:
+        steps = take_turns(even_loads(steps, plan.cost.prices(lengths, plan)))
+    return steps.ravel()
+
+
+def _form_steps(
+    sums: Floats, sizes: Indices, step_size: int, prices: Floats | None, random: RandomSource
+) -> Indices:
+    """Batches or rounds, given their lengths' ``sums``, in shuffled steps with a row each.
+
+    With ``prices``, cheap batches go into the same steps.
+    """
+    # Each row is a band, and each column will be a step.
+    bands = sort_by(sums / sizes, random.permutation(len(sums))).reshape(step_size, -1)
+    sort_rows_by(random.uniform(len(sums)) if prices is None else prices, bands)
+    _even_out(bands, sums, sizes, prices, random)
+    return bands.T[random.permutation(bands.shape[1])]
+
+
 def _even_out(
-    bands: Indices, sums: Floats, sizes: Indices, prices: Floats, random: RandomSource
+    bands: Indices, sums: Floats, sizes: Indices, prices: Floats | None, random: RandomSource
 ) -> None:
     """Swap batches within bands wherever that evens out two steps' mean lengths at no delay."""
     step_count = bands.shape[1]
@@ -57,10 +77,12 @@ def _even_out(
         new_excess = old_excess + excess[theirs] - excess[mine]
         new_items = step_items[pairs] + sizes[theirs] - sizes[mine]
         gain = old_excess * old_excess / step_items[pairs] - new_excess * new_excess / new_items
-        others = prices[np.delete(bands, band, axis=0)].max(axis=0)[pairs]
-        delay = np.maximum(others, prices[theirs]) - np.maximum(others, prices[mine])
+        swaps = gain[0] + gain[1] > 0
+        if prices is not None:
+            others = prices[np.delete(bands, band, axis=0)].max(axis=0)[pairs]
+            delay = np.maximum(others, prices[theirs]) - np.maximum(others, prices[mine])
+            swaps &= delay[0] + delay[1] <= 0
 
-        swaps = (gain[0] + gain[1] > 0) & (delay[0] + delay[1] <= 0)
         swapped = pairs[:, swaps]
         bands[band, swapped] = theirs[:, swaps]
         step_excess[swapped] = new_excess[:, swaps]

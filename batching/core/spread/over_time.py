@@ -27,11 +27,17 @@ _ITEMS_PER_VISIT = 12  # of a larger corpus, sweeps visit at most one step for s
 
 
 def spread_over_time(
-    plan: Plan, order: Indices | None, lengths: Floats, random: RandomSource, planner: int
+    plan: Plan,
+    order: Indices | None,
+    lengths: Floats,
+    random: RandomSource,
+    planner: int,
+    whole_rounds: bool = False,
 ) -> Indices | None:
     """``order``, the batches' numbers step by step, with its whole steps rearranged."""
     step_batches = plan.world_size * plan.accumulate
-    if step_batches >= _BANDS or len(plan) < 2 * step_batches or planner < SPREAD_OVER_TIME:
+    bands_in_a_step = plan.accumulate if whole_rounds else step_batches
+    if bands_in_a_step >= _BANDS or len(plan) < 2 * step_batches or planner < SPREAD_OVER_TIME:
         return order
     steps = (np.arange(len(plan)) if order is None else order).reshape(-1, step_batches)
 

@@ -1,4 +1,4 @@
-"""Noticing steps that each hold one length on several ranks, which costs the most accuracy."""
+"""Noticing steps that each hold one length, as under ``batch_size`` alone on several ranks."""
 
 from __future__ import annotations
 
@@ -31,6 +31,6 @@ def warn_if_steps_hold_one_length(schedule: Schedule, lengths: Floats) -> None:
 
         logging.getLogger("batching").warning(
             "on %d ranks, each optimiser step holds items of nearly one length, which can cost "
-            "accuracy in training: give the sampler spread=True, or use StepBatchSampler",
+            "accuracy in training: give the sampler a budget, or use StepBatchSampler",
             schedule.hardware.world_size,
         )

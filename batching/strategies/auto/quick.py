@@ -20,6 +20,7 @@ from ...core.items import Items
 from ...core.options import Budgets
 from ...core.plan import Plan
 from ...core.random import RandomSource
+from ...core.spread import spread_over_time
 from .pool import between, padding_of, pooled, rescaled, steered, widest
 
 _TRIALS = 12
@@ -27,6 +28,7 @@ _SPANS = 1.8  # an item's padding in spans of its bucket, as found on speech cor
 _AIM = 0.93  # of the padding that is allowed beyond that of sorted batches
 _NEAR = 0.85  # of the same: a trial that adds this much is taken
 _PARTS = 64
+_OVER_TIME = 1  # the random stream
 
 
 def quick_plan(
@@ -36,8 +38,9 @@ def quick_plan(
     lengths: Floats,
     seed: int,
     planner: int,
+    spread: bool,
 ) -> Plan:
-    """Batches in random order, within the ``max_padding`` of the strategy ``auto``."""
+    """Shuffled or spread batches, within the ``max_padding`` of the strategy ``auto``."""
     cost = Cost.of(batch_size, budget, len(columns(lengths)))
     cost.check_fit(lengths)
     items = Items(lengths, sort_key(lengths), cost, False, planner)
@@ -45,7 +48,11 @@ def quick_plan(
     plan = _search(steered(items), auto.max_padding, random).plan
     if miss := auto.review(items, lengths, plan):
         warn_user(miss)
-    return plan.take(random.permutation(len(plan)))
+    plan = plan.take(random.permutation(len(plan)))
+    if not spread:
+        return plan
+    order = spread_over_time(plan, None, lengths, RandomSource(seed, _OVER_TIME), planner)
+    return plan if order is None else plan.take(order)
 
 
 def _search(items: Items, target: float, random: RandomSource) -> Batches:

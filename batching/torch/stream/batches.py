@@ -171,7 +171,7 @@ class StreamedBatches:
             ranks = (rank, world_size)
             self._workers = Workers(self._stream, ranks, self._count, skip, self.options)
         own_start = position.on(world_size, self._worker_count)[rank]
-        loaded = self._workers.read(position.epoch, own_start)
+        loaded = self._workers.read(position.epoch, own_start, accumulate)
 
         # Other ranks, or a trainer that counts, need a batch even where this rank has no items.
         repeats = world_size > 1 or self._hooks.counts_batches()

@@ -10,15 +10,17 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from ...core.checks import check_bool, check_int
+from ...core.checks import NotGiven, check_bool, check_int
 from ...core.guard import check_stream_caller
 from ...core.options import Budgets
 from ...core.random import RandomSource
 from ...stream.batcher import Batcher, Length, Strategy
 from ...stream.reading import Batch, Position, Reader, read_batches
 from ...stream.sources import Source, source_of
-from ...stream.state import VERSION, check_options, check_state, position_in, saved_options
+from ...stream.state import VERSION, check_options, checked_state, position_in
 from .epochs import Epochs
+
+_NO_SEED = NotGiven(0)  # a trainer may bring one
 
 
 @dataclass
@@ -54,7 +56,7 @@ class BatchedStream(IterableDataset[list[Any]]):
         batch_size: int | None = None,
         budget: Budgets = None,
         buffer_size: int = 10_000,
-        seed: int = 0,
+        seed: int = _NO_SEED,
         sharded: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -109,9 +111,8 @@ class BatchedStream(IterableDataset[list[Any]]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass continue where `state_dict` was called."""
-        check_state(state, "a BatchedStream", "position")
-        present = self._options() | self._place()
-        check_options(saved_options(state, present), present)
+        state = checked_state(state, "a BatchedStream", "position")
+        check_options(state["options"], self._options() | self._place())
         position = position_in(state["position"])
         self._loaded = _Pass(state["epoch"], position, get_worker_info() is not None)
         if not self._loaded.for_workers:
@@ -149,7 +150,7 @@ class BatchedStream(IterableDataset[list[Any]]):
         return bool(self._loaded and self._loaded.position.batches)
 
     def _read(
-        self, epoch: int, start: Position, ranks: tuple[int, int] | None = None
+        self, epoch: int, start: Position, ranks: tuple[int, int] | None = None, accumulate: int = 1
     ) -> Iterator[Batch]:
         """This process's batches from ``start``. ``ranks`` are a trainer's, if it knows better."""
         rank, world_size, worker, workers = self._place(ranks).values()
@@ -168,7 +169,7 @@ class BatchedStream(IterableDataset[list[Any]]):
             # Ranks take turns item by item, so they may have different numbers of workers.
             reader = Reader(source, worker * world_size + rank, workers * world_size)
         random = RandomSource(self._seed, epoch, rank, worker)
-        return read_batches(self._batcher, reader, random, start)
+        return read_batches(self._batcher, reader, random, start, world_size * accumulate)
 
     def _tell(self, source: Source, epoch: int, worker: int, workers: int) -> None:
         may_share = hasattr(self._source, "set_epoch")
@@ -176,7 +177,7 @@ class BatchedStream(IterableDataset[list[Any]]):
             source.set_epoch(epoch)
 
     def _options(self) -> dict[str, Any]:
-        return self._batcher.to_json() | {"seed": self._seed, "sharded": self._sharded}
+        return self._batcher.to_json() | {"seed": int(self._seed), "sharded": self._sharded}
 
     def _ranks(self, found: tuple[int, int] | None = None) -> tuple[int, int]:
         return self._given or found or self._epochs.process()

@@ -10,10 +10,9 @@ from ...stream.reading import Position
 from ...stream.state import (
     VERSION,
     check_options,
-    check_state,
+    checked_state,
     damaged,
     position_in,
-    saved_options,
     whole_number,
 )
 from .workers import RankPosition, Receipt
@@ -93,9 +92,9 @@ class LoaderPosition(NamedTuple):
     @classmethod
     def load(cls, state: Mapping[str, Any], options: dict[str, Any]) -> LoaderPosition:
         """What `save` stored, if it was with these options."""
-        check_state(state, "a stream's Loader", "ranks")
+        state = checked_state(state, "a stream's Loader", "ranks")
         consumed = whole_number(state, "consumed")
-        saved = saved_options(state, options)
+        saved = dict(state["options"])
         if not consumed:  # between epochs, any readers can take over
             saved |= {name: options[name] for name in ("world_size", "workers")}
         check_options(saved, options)
@@ -122,7 +121,7 @@ def _rank_position(entry: Any, workers: int) -> RankPosition:
     if next_worker >= workers:
         raise damaged(f"next_worker is {next_worker}, of {workers} worker(s)")
     entries = _list_of(entry, "workers", workers)
-    positions = tuple(position_in(each, others_have_begun=True) for each in entries)
+    positions = tuple(position_in(each) for each in entries)
     return RankPosition(next_worker, positions)
 
 

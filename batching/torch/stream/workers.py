@@ -78,13 +78,14 @@ class _Collated(IterableDataset[Any]):
         self._count = count
         self.epoch = shared_zeros()  # for persistent workers
         self.seed = shared_zeros()
+        self.accumulate = shared_zeros()
         self.start: RankPosition | None = None
 
     def __iter__(self) -> Iterator[Any]:
         info, start, self.start = get_worker_info(), self.start, None
         worker = info.id if info else 0
         position = start.workers[worker] if start else Position()
-        batches = self._stream._read(int(self.epoch), position, self._ranks)
+        batches = self._stream._read(int(self.epoch), position, self._ranks, int(self.accumulate))
         # A DataLoader always begins with worker 0, so those that are not yet due pass their turn.
         passing = [None] * bool(start and worker < start.next_worker)
         return chain(passing, map(partial(self._entry, worker), batches))
@@ -188,9 +189,12 @@ class Workers:
         options = options | {"generator": self._seeds, "collate_fn": unchanged}
         self._loader = DataLoader(self._collated, batch_size=None, **options)
 
-    def read(self, epoch: int, start: RankPosition) -> Iterator[tuple[Any, Receipt]]:
+    def read(
+        self, epoch: int, start: RankPosition, accumulate: int
+    ) -> Iterator[tuple[Any, Receipt]]:
         """An epoch's batches. Persistent workers learn of ``start`` only in their first pass."""
         self._collated.epoch.fill_(epoch)
+        self._collated.accumulate.fill_(accumulate)
         self._collated.start = start
         # Drawn from the global generator, the workers' seed would shift dropout after a resume.
         seed = RandomSource(self._generator.initial_seed(), epoch, self._rank).uniform(1)[0]
