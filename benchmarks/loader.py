@@ -60,7 +60,7 @@ def compare(items: list[Any], sampler: Any, collate: Any, passes: int, **options
     ours = Loader(items, sampler.replace(), collate_fn=collate, **options)
     ours.set_epoch(passes)  # or it would find its items in the CPU's cache
     bare_times, our_times = zip(*(seconds_of(bare, ours) for _ in range(passes)), strict=True)
-    if "plan" in str(ours.meter.result()):
+    if not ours.meter.result().counted:
         raise SystemExit("the meter did not count the tensors")
 
     extras = [100 * (our / other - 1) for our, other in zip(our_times, bare_times, strict=True)]
