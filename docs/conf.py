@@ -82,7 +82,7 @@ def _link_short_name(app: Sphinx, env: Any, node: Any, text: Any) -> Any:
     if node.get("refdomain") != "py":
         return None
     python = env.domains["py"]
-    for module in "batching", "batching.torch", "batching.report", "batching.torch.stream.loader":
+    for module in "batching", "batching.torch", "batching.report":
         if (name := f"{module}.{node['reftarget']}") in python.objects:
             return python.resolve_xref(env, node["refdoc"], app.builder, "obj", name, node, text)
     return None

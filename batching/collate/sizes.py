@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -38,7 +39,10 @@ def axes_of_items(items: Any, count: int) -> ItemAxes:
     """The sizes of the arrays that all of a batch's ``count`` items have."""
     if not isinstance(items, list) or len(items) != count or not items:
         return {}  # the dataset has collated, merged or dropped them
-    found = {}
+    if getattr(items[0], "shape", None):
+        with suppress(AttributeError, ValueError):  # the usual case, so it has a short way
+            return {(): tuple(zip(*map(_SHAPE, items), strict=True))}
+    found: ItemAxes = {}
     for field, first in shapes_of(items[0]):
         # One field at a time over all items, which is several times quicker than item by item.
         try:

@@ -26,30 +26,51 @@ _UNPAD = (
 
 
 class BudgetCheck:
-    """Compares each batch's counted tensors with the budget."""
+    """Compares each batch's counted tensors with the budget.
+
+    Attributes:
+        can_wait: Whether the first batches were all as the sampler priced them, so that later
+            batches need not be checked before the loop gets them.
+    """
 
     def __init__(self, cost: Cost) -> None:
         self._cost = cost
         self._budgets = [(n, budget) for n, budget in enumerate(cost.budgets) if budget]
         self._recent: deque[Reading] = deque(maxlen=_RECENT_BATCHES)
         self._warned = False
+        self._checked = 0
+        self.can_wait = False
 
     def check(self, reading: Reading) -> None:
         """Raise if the batch is far over the budget. A slight excess gets one warning."""
         self._recent.append(reading)
+        self._checked += 1
+        if self._checked == _RECENT_BATCHES:
+            self.can_wait = not self._budgets or self._is_as_priced()
         for column, budget in self._budgets:
             if reading.items == 1 and budget.allow_oversize:
                 continue
             if column < len(reading.measured):
                 _check_measured(reading, column, budget)
                 continue
-            pads = self._prices_padding(budget)
             for origin, extent in reading.extents.items():
-                if pads and extent.is_tight and extent.rows <= reading.items:
-                    continue  # the sampler has priced it so
+                if self._is_plain(reading, extent, budget):
+                    continue
                 price = self._price(reading, extent, column)
                 if price > budget.limit * _ROUNDING and self._is_chosen(origin, column):
                     self._complain(reading, origin, column, price)
+
+    def _is_as_priced(self) -> bool:
+        origins = choose_origins(self._recent) or {}
+        return all(
+            column in origins and self._is_plain(reading, reading.extents[origins[column]], budget)
+            for column, budget in self._budgets
+            for reading in self._recent
+        )
+
+    def _is_plain(self, reading: Reading, extent: Extent, budget: Budget) -> bool:
+        """Whether the tensor is padded to its longest item, and the sampler has priced it so."""
+        return extent.is_tight and extent.rows <= reading.items and self._prices_padding(budget)
 
     def _prices_padding(self, budget: Budget) -> bool:
         return budget.padded and not isinstance(self._cost, PackedRows)

@@ -15,6 +15,8 @@ from .loader import LoaderMeter, uneven_tally
 from .measurement import Measurement, Tally, summarise
 from .shapes import Shapes
 
+_READ_AT_ONCE = 64  # batches
+
 
 class PlanMeter(LoaderMeter):
     """Covers all ranks, with no message between them: the plan has the other ranks' batches.
@@ -44,20 +46,35 @@ class PlanMeter(LoaderMeter):
         self.rounds = rounds
         self._earlier = earlier
         self._readings: dict[int, Reading] = {}
+        self._waiting: list[tuple[int, list[int], Shapes | None, bool]] = []
         self._lost: dict[int, list[int]] = {}
 
     def see(self, number: int, indices: list[int], shapes: Shapes | None, own: bool) -> None:
         """Count the plan's batch ``number``, which holds these items and may be this rank's."""
-        by_column = [list(map(column.item, indices)) for column in self._columns]
-        reading = self._read(by_column, shapes, self.plan.cost, own)
-        if reading:
-            self._readings[number] = reading
+        self._waiting.append((number, indices, shapes, own))
+        # Collating empties the CPU's caches, so reading many batches at once is far quicker.
+        if len(self._waiting) >= _READ_AT_ONCE or not self._budget_check.can_wait:
+            self._catch_up()
+
+    def latest_padding(self) -> float:
+        """The share of padding in this rank's latest batch."""
+        self._catch_up()
+        return super().latest_padding()
 
     def lose(self, number: int, indices: list[int]) -> None:
         """Take items that could not be loaded out of the plan's batch ``number``."""
         self._lost[number] = indices
 
+    def _catch_up(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        for number, indices, shapes, own in waiting:
+            by_column = [column[indices].tolist() for column in self._columns]
+            reading = self._read(by_column, shapes, self.plan.cost, own)
+            if reading:
+                self._readings[number] = reading
+
     def _figures(self) -> tuple[Measurement, bool]:
+        self._catch_up()
         self._was_read = True
         given = self._given()
         plan = self._plan()

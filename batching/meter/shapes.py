@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from ..collate.reports import Report, collate_with_reports
-from ..collate.sizes import MAPPINGS, SEQUENCES, Field, ItemAxes, axes_of_items
+from ..collate.sizes import SEQUENCES, Field, ItemAxes, axes_of_items
 from .extents import Extent
 
 Measure = Callable[[Any], Any]
@@ -16,11 +17,13 @@ Measure = Callable[[Any], Any]
 _MOST_FIELDS = 16  # a longer list holds an entry for each item or token
 _DEEPEST = 5
 _LEAVES = (str, bytes, int, float, type(None), type)
+_ARRAY, _SEQUENCE, _MAPPING, _LEAF = "array", "sequence", "mapping", "leaf"
+_OBJECT = "object"  # such as a dataclass, or SpeechBrain's PaddedBatch
 _MASK = "attention_mask"
 _MASKED_INPUTS = ("input_ids", "input_values", "input_features")  # as Transformers names them
 
 
-@dataclass
+@dataclass(slots=True)
 class Shapes:
     """What could be seen of one batch.
 
@@ -33,7 +36,7 @@ class Shapes:
 
     tensors: dict[Field, tuple[int, ...]]
     items: ItemAxes
-    reported: dict[Field, Extent] = field(default_factory=dict)
+    reported: dict[Field, Extent]
     measured: list[float] | str | None = None
 
 
@@ -74,42 +77,51 @@ def with_measure(collate: Callable[[Any], Any], measure: Measure | None) -> Call
 def collate_and_look(collate: Callable[[Any], Any], items: Any, count: int) -> tuple[Any, Shapes]:
     """The batch that ``collate`` makes of ``count`` items, and its shapes."""
     # The items come first, as a collate function may change them.
-    shapes = Shapes({}, axes_of_items(items, count))
+    shapes = Shapes({}, axes_of_items(items, count), {})
     batch, reports = collate_with_reports(collate, items)
-    _note_tensors(batch, (), reports, shapes)
-    if isinstance(collate, MeasuredCollate):
+    _note_tensors((((), batch),), reports, shapes)
+    if type(collate) is MeasuredCollate:
         shapes.measured = collate.sizes_of(batch)
     return batch, shapes
 
 
-def _note_tensors(value: Any, path: Field, reports: list[Report], shapes: Shapes) -> None:
-    if isinstance(value, _LEAVES):
-        return
-    if _is_array(value):
-        shapes.tensors[path] = tuple(value.shape)
-        for tensor, rows, width, sizes in reports:
-            if tensor is value:
-                shapes.reported[path] = Extent.of(rows, width, sizes)
-    elif len(path) >= _DEEPEST:
-        return
-    elif isinstance(value, SEQUENCES):
-        if len(value) <= _MOST_FIELDS:
-            for place, part in enumerate(value):
-                _note_tensors(part, (*path, place), reports, shapes)
-    else:
-        # Other containers are objects, such as a dataclass or SpeechBrain's PaddedBatch.
-        fields = value if isinstance(value, MAPPINGS) else getattr(value, "__dict__", {})
-        for key, part in fields.items():
-            _note_tensors(part, (*path, key), reports, shapes)
-        if _MASK in fields:
-            _note_mask(fields, path, shapes)
+def _note_tensors(
+    parts: Iterable[tuple[Field, Any]], reports: list[Report], shapes: Shapes
+) -> None:
+    """Search these parts of a batch, each with its path, for arrays."""
+    for path, value in parts:
+        kind = _kind_of(type(value))
+        if kind is _ARRAY:
+            if not getattr(value, "is_nested", False):  # a nested tensor has no shape
+                shapes.tensors[path] = value.shape
+            for tensor, rows, width, sizes in reports:
+                if tensor is value:
+                    shapes.reported[path] = Extent.of(rows, width, sizes)
+        elif kind is _LEAF or len(path) >= _DEEPEST:
+            continue
+        elif kind is _SEQUENCE:
+            if len(value) <= _MOST_FIELDS:
+                _note_tensors([((*path, n), part) for n, part in enumerate(value)], reports, shapes)
+        else:
+            fields = value if kind is _MAPPING else getattr(value, "__dict__", {})
+            _note_tensors([((*path, key), part) for key, part in fields.items()], reports, shapes)
+            if _MASK in fields:
+                _note_mask(fields, path, shapes)
+
+
+@cache
+def _kind_of(cls: type) -> str:
+    if hasattr(cls, "dtype") and hasattr(cls, "shape"):
+        return _ARRAY
+    if issubclass(cls, SEQUENCES):
+        return _SEQUENCE
+    if issubclass(cls, Mapping):
+        return _MAPPING
+    return _LEAF if issubclass(cls, _LEAVES) else _OBJECT
 
 
 def _is_array(value: Any) -> bool:
-    """Whether it is any framework's array. A nested tensor has no shape."""
-    if not hasattr(type(value), "dtype") or getattr(value, "is_nested", False):
-        return False
-    return hasattr(value, "shape")
+    return _kind_of(type(value)) is _ARRAY
 
 
 def _note_mask(fields: Mapping[Any, Any], path: Field, shapes: Shapes) -> None:

@@ -251,7 +251,7 @@ class _WithShapes:
         for padded, lengths in self.batches:  # the lengths are on the CPU
             count, _, *frame_shape = padded.shape
             axes = (tuple(lengths.tolist()), *((size,) * count for size in frame_shape))
-            yield (padded, lengths), LoadResult(Shapes({(0,): tuple(padded.shape)}, {(): axes}))
+            yield (padded, lengths), LoadResult(Shapes({(0,): tuple(padded.shape)}, {(): axes}, {}))
 
 
 def _refuse_random_items(features: Any) -> None:
