@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
+from ..migrations import loader_pickles
+
 _VERSION = 3
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
@@ -46,6 +48,11 @@ class PickledAsCall:
 
     _call: _Call
 
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        if not arguments and not options:  # pickle looks up the classes in the state after this
+            loader_pickles.add_old_classes()
+        return super().__new__(cls)
+
     def _progress(self) -> dict[str, Any]:
         """What the loader has learnt since that call, apart from its sampler's position."""
         raise NotImplementedError
@@ -69,9 +76,7 @@ class PickledAsCall:
         if version > _VERSION:
             raise ValueError("a newer release pickled this loader: upgrade sequence-batching")
         if version < _VERSION:
-            from ..migrations.loader_pickles import rebuild
-
-            rebuild(self, state)
+            loader_pickles.rebuild(self, state)
             return
         vars(self).update(state["attributes"], _unpickled=state)
 
