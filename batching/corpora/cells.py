@@ -1,5 +1,6 @@
 """Cells that state no length: names, lists of tokens or numbers, texts and chats."""
 
+import math
 import re
 from typing import Any
 
@@ -36,9 +37,10 @@ def numbers_in(cell: Any) -> list[float]:
     if isinstance(cell, str) and is_token_list(cell):
         values = _PRINTED.findall(cell)
     try:
-        return [float(str(value).replace(",", ".")) for value in values]
+        numbers = [float(str(value).replace(",", ".")) for value in values]
     except ValueError:
         return []
+    return numbers if math.isfinite(sum(numbers)) else []
 
 
 def texts_in(cell: Any) -> list[str]:

@@ -37,7 +37,7 @@ _SPLITS = {
 }
 _NO_LENGTHS = re.compile(
     r"speaker|spk|(^|_)(\w*id|ids|idx|index|reader|talker|singer|client|user|session|chapter|labels?"
-    r"|class|fold|gender|age|votes|rate|sr|channels?|gain|snr)($|_)|(^|_)(no|number)$"
+    r"|class|fold|gender|age|votes|rate|sr|channels?|gain|snr|bytes|file_?size)($|_)|(^|_)(no|number)$"
 )
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".aif", ".aiff"),
@@ -84,7 +84,7 @@ def is_media_name(value: object) -> bool:
 
 def length_kind(name: str) -> tuple[int, str] | None:
     """The rank and the unit of a column whose normal name says that it holds lengths."""
-    if len(name) <= 40:
+    if len(name) <= 40 and name not in ("sample", "frame"):  # these two number the rows
         for rank, unit, pattern in _LENGTHS:
             if re.fullmatch(pattern, name):
                 return rank, unit
@@ -113,6 +113,11 @@ def is_label_name(name: str) -> bool:
     if loose_length_unit(name) or TOKEN_LISTS.fullmatch(name):
         return False
     return name in IDS or _NO_LENGTHS.search(name) is not None
+
+
+def counts_text(name: str) -> bool:
+    """Whether a column's name says that it measures a text."""
+    return re.search(r"text|target|tgt|label|token|word|char|phon", normal(name)) is not None
 
 
 def split_role(name: str) -> str | None:

@@ -37,7 +37,9 @@ def ways_to_read(records: Records) -> list[str]:
         f"({_sample(records, start)} to {_sample(records, end)})"
         for start, end in pairs
     ]
-    names = [name for name in _candidates(records) if not columns.is_time_name(name)]
+    starts = [start for start, _ in pairs if _named_unit(start) is None]
+    names = [name for name in _candidates(records) if name not in starts]
+    names = [name for name in names if not columns.is_time_name(name)]
     sums = [f"{name}.sum" for name in names if _lists_durations(records, name)]
     numeric = [name for name in names if _may_hold_lengths(records, name)]
     numeric.sort(key=lambda name: _named_unit(name) is None)
@@ -57,14 +59,16 @@ def column_ways(records: Records, names: list[str]) -> list[str]:
 
 
 def time_pairs(records: Records) -> list[tuple[str, str]]:
-    """The neighbouring columns of numbers in which the second is hardly ever the smaller."""
-    numeric = [name for name in _candidates(records) if _may_hold_lengths(records, name)]
+    """The neighbouring columns of numbers that could be a start and an end."""
     pairs = []
-    for start, end in pairwise(numeric):
-        spans = zip(_numbers(records, start), _numbers(records, end), strict=False)
-        lengths = [last - first for first, last in spans]
-        if any(lengths) and 10 * sum(length < 0 for length in lengths) <= len(lengths):
-            pairs.append((start, end))
+    for start, end in pairwise(_candidates(records)):
+        if _may_hold_lengths(records, start) and _may_hold_lengths(records, end):
+            starts = _numbers(records, start)
+            lengths = [b - a for a, b in zip(starts, _numbers(records, end), strict=False)]
+            is_ordered = any(lengths) and 10 * sum(x < 0 for x in lengths) <= len(lengths)
+            are_alike = sum(lengths) < sum(starts) or records.holds_fractions(start)
+            if is_ordered and (are_alike or 0 in starts or columns.is_time_name(start)):
+                pairs.append((start, end))
     return pairs
 
 
@@ -91,12 +95,13 @@ def _numbers(records: Records, name: str) -> list[float]:
 
 
 def _lists_durations(records: Records, name: str) -> bool:
-    """Whether the cells list a number for each part of an item. Shapes and times have one size."""
+    """Whether the cells list a number for each part of an item, and no shape or span."""
     if records.holds_numbers(name) or not records.mostly(name, numbers_in):
         return False
     lists = list(map(numbers_in, records.values(name)))
     has_fractions = any(number % 1 for numbers in lists for number in numbers)
-    return _named_unit(name) is not None or (has_fractions and len(set(map(len, lists))) > 1)
+    is_tuple = records.delimiter is None and len(set(map(len, lists))) == 1
+    return _named_unit(name) is not None or (has_fractions and not is_tuple)
 
 
 def _may_hold_lengths(records: Records, name: str) -> bool:
@@ -108,14 +113,14 @@ def _may_hold_lengths(records: Records, name: str) -> bool:
     steps = [after - before for before, after in pairwise(numbers)]
     counts_rows = len(steps) > 1 and set(steps) == {1}
     comes_in_runs = 3 * steps.count(0) > len(steps)
-    if counts_rows or comes_in_runs or max(numbers) <= 1:
+    # Lists for speech synthesis number their speakers.
+    is_synthesis = records.delimiter == "|" and not records.headed and max(numbers) < _MOST_SPEAKERS
+    if counts_rows or comes_in_runs or is_synthesis or max(numbers) <= 1:
         return False
 
     # The ids and paths of each row. A speaker's number is often a part of them.
     names = [re.findall(r"'(\S*[^\d\s.,']\S*)'", str([*row.values()])) for row in records.sample]
-    if any(map(columns.is_media_name, names[0])):
-        is_for_synthesis = records.delimiter == "|" and max(numbers) < _MOST_SPEAKERS
-        if is_for_synthesis or 2 * len(set(numbers)) <= len(numbers):
-            return False
+    if any(map(columns.is_media_name, names[0])) and 2 * len(set(numbers)) <= len(numbers):
+        return False
     inside = [map(float, re.findall(r"\d+", " ".join(row))) for row in names]
     return not all(number in row for number, row in zip(numbers, inside, strict=False))

@@ -122,7 +122,7 @@ def _follow(value: Any, path: str) -> Any:
         elif isinstance(value, dict):
             value = value.get(key)
         elif key == "sum" and (numbers := numbers_in(value)):
-            value = round(sum(numbers), 9)
+            value = round(sum(numbers), 9 if any(number % 1 for number in numbers) else None)
         else:
             return None
     return value

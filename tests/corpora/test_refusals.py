@@ -39,7 +39,7 @@ REFUSED = {
     "texts.jsonl": (json_lines(*({"text": t, "meta": {"a": 1}} for t in SENTENCES)), "cannot tell"),
     "pairs.jsonl": (json_lines(*[{"src_tokens": [1], "tgt_tokens": [1, 2]}] * 12), "cannot tell"),
     "mixed.csv": ("name,what was said,size\n" + lines("u{i},{text},{i}.5"), "cannot tell"),
-    "two.csv": ("id,source_len,target_len\n" + lines("u{i},{i},4"), "several columns"),
+    "two.csv": ("id,source_len,target_len\n" + lines("u{i},{i},4"), "which length"),
     "twice.csv": ("id,name,length\nu0,x,5\n" + lines("u{i},n{i},{i}"), "duplicate id"),
     "marks.csv": ("id,length\n" + lines('u{i},"1,23{bit}"'), "fraction or thousands"),
 }

@@ -47,6 +47,8 @@ ONE_FILE_A_ROW = {
     "scores.csv": table("u{i},{wav},4.{i}"),
     "headed.csv": table("{wav},{n}44,{text}", "wav_filename,wav_filesize,transcript\n"),
     "name and path.csv": table("u{i}.wav,{wav}", "name,path\n"),
+    "titled.tsv": table("{wav}\t{who}", "Speakers\n"),
+    "numbered.csv": table("{wav},{who}", "file,sample\n"),
     "map.json": json.dumps({row["wav"]: row["who"] for row in ROWS}),
     "pairs.json": json.dumps([[row["wav"], row["who"]] for row in ROWS]),
     "nested.jsonl": records(lambda row: {"x": {"source": row["wav"]}, "n": row["who"]}),
@@ -84,6 +86,11 @@ def test_one_of_several_audio_files_is_not_loaded_unasked_either(audio):
     assert len(read_corpus("a.csv", audio_column="noisy").load_audio(0)) == 2000
 
 
+def test_the_length_of_a_text_is_not_taken_for_that_of_its_audio(audio):
+    write("a.csv", table("{wav},{who}", "wav,text_len\n"))
+    assert answers("a.csv") == [SPEAKERS, SECONDS]
+
+
 def test_rows_that_share_a_file_are_not_given_its_length():
     write_audio("a.wav", 8, 8000)
     write("a.csv", "u1,a.wav,0.5,1.5\nu2,a.wav,2,4.5\n")
@@ -100,6 +107,7 @@ WITHOUT_AUDIO = {
     "map.json": (json.dumps({row["wav"]: row["d"] for row in ROWS}), SECONDS),
     "shape.jsonl": (records(lambda r: {"feat": r["wav"], "feat_shape": [r["d"], 80]}), SECONDS),
     "phones.csv": (table("s{i},SP l a,0.1 0 {d},1 1", "name,ph_seq,ph_dur,ph_num\n"), None),
+    "phones.txt": (table("s{i}|{text}|SP a|0.1 {d}"), None),
     "phones.jsonl": (records(lambda row: {"id": row["i"], "durations": [0.1, row["d"]]}), None),
 }
 
@@ -110,6 +118,11 @@ def test_without_audio_the_question_shows_values_and_its_option_works(name):
     lengths = lengths or [round(0.1 + seconds, 9) for seconds in SECONDS]
     assert f"{lengths[0]}, {lengths[1]}" in refusal(write(name, content))
     assert lengths in answers(name)
+
+
+def test_a_shape_in_seconds_is_not_taken_for_the_frames_of_espnet():
+    write("a.jsonl", records(lambda row: {"id": row["i"], "input": [{"shape": [row["d"], 80]}]}))
+    assert "--column input.0.shape.0 --unit seconds" in refusal("a.jsonl")
 
 
 NO_LENGTHS = {
@@ -250,8 +263,7 @@ def test_the_shared_files(folder):
             assert name == "mixture-plan-a" or all(answers(path))  # it asks for the segment next
             continue
         ways = list(suggestions(refusal(path))) if name in QUESTIONS else [[]]
-        corpora = [follow(path, way) for way in ways]
-        corpus = corpora[1 if name == "sensevoice-a" else 0]  # it names the text's length first
+        corpus = follow(path, ways[0])
         assert len(corpus) == int(case["rows"]), name
         assert corpus.lengths.sum() == pytest.approx(float(case["total"])), name
         if corpus.unit != "units" or case["unit"] == "seconds":

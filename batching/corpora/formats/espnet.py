@@ -19,7 +19,8 @@ def detect(source: Source) -> bool:
         return bool(_shape_files(source))
     if source.is_json:
         shapes = source.table().with_nested([_INPUT_LENGTH])
-        return not source.wanted and bool(shapes.values(_INPUT_LENGTH))
+        counts_frames = shapes.mostly(_INPUT_LENGTH, lambda length: type(length) is int)
+        return counts_frames and source.has("id") and not source.wanted
     if source.suffix in (".csv", ".tsv") or not source.head:
         return False
     ends = {shape[2] if shape else "" for shape in _shapes(source)}

@@ -1,5 +1,6 @@
 """fairseq's manifests: wav2vec's, and those for speech to text and speech to speech."""
 
+import os
 import posixpath
 import re
 from statistics import median
@@ -25,8 +26,9 @@ def _is_wav2vec(source: Source) -> bool:
     if records is None or records.headed or len(records.names) != 2:
         return False
     paths = (path.partition(":")[0] for path in records.values("1"))
-    rooted = re.fullmatch(r"\S+|.*[/\\].*", records.title) is not None
-    return rooted and any(is_audio_name(path) or path.endswith(".zip") for path in paths)
+    root = records.title
+    rooted = re.search(r"[/\\]", root) or (root and os.path.isdir(source.path.parent / root))
+    return bool(rooted) and any(is_audio_name(path) or path.endswith(".zip") for path in paths)
 
 
 def read(source: Source, part: Part) -> None:

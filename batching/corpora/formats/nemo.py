@@ -39,10 +39,11 @@ def read(source: Source, part: Part) -> None:
             if os.path.isfile(file):
                 text = " ".join(source.at(file).text.whole().split())
             part.has_text = True  # so that a missing file is a missing text
+        labels = {"speaker": str(row["speaker"])} if "speaker" in row else None
         if row.get("offset") is None:
-            return path, duration, text, (path, 0.0, duration if crops else None), None
+            return path, duration, text, (path, 0.0, duration if crops else None), labels
         offset = to_length(row["offset"])
-        return f"{path}@{offset:.10g}", duration, text, (path, offset, duration), None
+        return f"{path}@{offset:.10g}", duration, text, (path, offset, duration), labels
 
     part.collect(source.path, source.table().rows(), convert)
     if marked:

@@ -105,9 +105,14 @@ class Lengths:
             if is_sure or records.holds_numbers(name):
                 ranked[name] = -1 if kind[1] == self.part.options.unit else kind[0]
         best = [name for name, rank in ranked.items() if rank == min(ranked.values())]
-        if len(best) > 1 and not self.part.options.from_audio:
-            question = "; ".join(questions.column_ways(records, best))
-            raise CorpusError(f"{self.path}: several columns are named as lengths; {question}")
+        options = self.part.options
+        # The length of a text is seldom the one that counts for speech.
+        is_of_text = any(ranked[name] > 0 and columns.counts_text(name) for name in best)
+        beside_audio = is_of_text and self.roles.audio and not options.unit
+        if (len(best) > 1 or beside_audio) and not options.from_audio:
+            ways = questions.column_ways(records, sorted(best, key=columns.counts_text))
+            ways += ["--from-audio measures the audio"] if self.roles.audio else []
+            raise CorpusError(f"{self.path}: cannot tell which length is meant; {'; '.join(ways)}")
         if len(ranked) > len(best):
             self.part.note(f"--column also takes {listed(n for n in ranked if n not in best)}")
         return best[0] if best else None
@@ -149,7 +154,7 @@ class Lengths:
     def _column_lengths(self, name: str) -> Length:
         normal = columns.normal(name)
         kind = columns.length_kind(normal)
-        unit = kind[1] if kind else columns.loose_length_unit(normal.removesuffix("_sum"))
+        unit = kind[1] if kind else columns.loose_length_unit(normal)
         if unit in (None, UNSTATED) and name == self.roles.usual_length:
             unit = self.roles.usual_unit
         self.part.column = f"column {name!r}"

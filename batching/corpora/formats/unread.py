@@ -45,14 +45,14 @@ def why_not_prose(source: Source) -> str | None:
     """What the text seems to be instead, and the options that read it as that."""
     rows = [line.split() for line in source.head]
     table = source.forced_table
+    ways = questions.ways_to_read(table) if table and 2 * len(table.sample) >= len(rows) else []
     has_numbers = table and any(map(table.holds_numbers, table.names.values()))
-    if table and has_numbers and len(table.names) > 1 and table.delimiter != " ":
+    if table and (ways or has_numbers) and len(table.names) > 1 and table.delimiter != " ":
         return f"a table of unfamiliar columns; {questions.ask(table)}"
     if source.mostly(lambda line: "\t" in line or line.count("|") > line.count(" | ")):
         cells = re.split(r"[\t|]", max(source.head, key=len))
         column = 1 + cells.index(max(cells, key=lambda cell: cell.count(" ")))
         return f"a table without a header; --column {column} --unit words counts its text"
-    ways = questions.ways_to_read(table) if table and 2 * len(table.sample) >= len(rows) else []
     for pattern, what in _NO_PROSE.items():
         if source.mostly(re.compile(pattern).fullmatch):
             return "; ".join([what, *ways])
