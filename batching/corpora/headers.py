@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from more_itertools import chunked, flatten
 
 from .._files import atomic_path
+from ..migrations.header_cache import upgraded
 from .audio import MIN_RATE, Audio
 from .errors import BadRow
 from .options import Options
@@ -73,7 +74,7 @@ def _read_headers(wanted: list[Audio], part: Part, options: Options) -> list[Hea
         stamp = None if audio.kind == "command" else _stamp(audio.path)
         match known.get(key):
             case [int(frames), int(rate), int(channels), *saved] if saved == stamp:
-                if frames > 0 and rate >= MIN_RATE:  # version 1 trusted any header
+                if rate >= MIN_RATE:
                     return frames, rate, channels
         try:
             with finder.open(audio) as sound:
@@ -128,15 +129,13 @@ def _stamp(path: str) -> list[int] | None:
 def _load(cache: Path, note: Callable[[str], None]) -> dict[str, Any]:
     _make_private(cache.parent)
     try:
-        content = json.loads(cache.read_bytes())
+        content = upgraded(json.loads(cache.read_bytes()))
         if content["version"] == CACHE_VERSION:
             return dict(content["files"])
-        if content["version"] == 1:  # it did not count the channels
-            return {key: [*old[:2], 0, *old[2:]] for key, old in dict(content["files"]).items()}
         note(f"the cache {cache} has the unknown version {content['version']!r} and was not used")
     except OSError:
         pass
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, LookupError, TypeError):
         note(f"the cache {cache} is damaged and was not used")
     return {}
 
