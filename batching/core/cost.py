@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from .arrays import Floats, Indices, blocks, columns
 from .checks import check_bool, check_int, check_number, short_repr
 from .errors import Refusal
+from .item_cost import ItemCost, check_rising, costs_of
 
 _UNLIMITED = 1 << 30  # items in a batch
 
@@ -50,6 +51,9 @@ class Budget:
             fit, as tensor cores prefer.
         widths: Charge each length as the next of these, for a collate function that pads to a
             few widths. MXNet's ``BucketIter`` sets its keys here.
+        item_cost: A batch costs its items times ``item_cost(*longest)``, in the unit of ``limit``.
+            The function gets one array for each column of the lengths, and must never fall as a
+            length grows. For a transducer it is ``lambda audio, text: audio * text``.
     """
 
     limit: float
@@ -60,6 +64,7 @@ class Budget:
     allow_oversize: bool = False
     items_multiple: int | None = None
     widths: tuple[int, ...] | None = None
+    item_cost: ItemCost | None = None
 
     __repr__ = short_repr
 
@@ -77,10 +82,27 @@ class Budget:
             checked["quadratic"] = check_number("quadratic", self.quadratic)
         if self.widths is not None:
             checked["widths"] = tuple(sorted(check_int("a width", each) for each in self.widths))
+        if self.item_cost is not None:
+            self._check_item_cost()
+
+    def _check_item_cost(self) -> None:
+        if not callable(self.item_cost):
+            raise TypeError(f"item_cost must be a function of lengths, got {self.item_cost!r}")
+        if self.quadratic:
+            raise ValueError(
+                "give quadratic or item_cost, not both: square the length in item_cost"
+            )
+        if not self.padded:
+            raise ValueError(
+                "item_cost prices a batch by its longest items: leave out padded=False"
+            )
 
     def cost(self, lengths: Floats) -> Floats:
-        """What one item of each length costs."""
-        return self._work(self._rounded(lengths))
+        """What one item of each length costs; with ``item_cost``, of each row of lengths."""
+        if self.item_cost is None:
+            return self._work(self._rounded(lengths))
+        first, *others = columns(lengths)
+        return costs_of(self.item_cost, [self._work(self._rounded(first)), *others])
 
     def _rounded(self, lengths: Floats) -> Floats:
         multiple = self.pad_to_multiple
@@ -107,16 +129,31 @@ class Cost:
 
     @classmethod
     def of(cls, batch_size: Any, budget: Any, column_count: int) -> Cost:
-        """Check what a user gave, or what `to_json` made of it."""
+        """Check what a user gave."""
         budget = [None] * column_count if budget is None else budget
-        given = list(budget) if _is_listed(budget) else [budget]
-        if len(given) != column_count:
+        budgets = list(map(_as_budget, budget if _is_listed(budget) else [budget]))
+        if any(each and each.item_cost for each in budgets[1:]):
+            raise ValueError("a budget with item_cost prices all columns, so it must come first")
+        if len(budgets) == 1 and budgets[0] and budgets[0].item_cost:
+            budgets += [None] * (column_count - 1)
+        if len(budgets) != column_count:
             raise ValueError(
                 f"lengths has {column_count} column(s), so budget needs as many entries "
                 f"(None for no limit), got {budget!r}"
             )
         size = None if batch_size is None else check_int("batch_size", batch_size)
-        return cls(size, tuple(map(_as_budget, given)))
+        return cls(size, tuple(budgets))
+
+    @classmethod
+    def from_json(
+        cls, saved: Mapping[str, Any], column_count: int, item_cost: ItemCost | None
+    ) -> Cost:
+        """Check what `to_json` stored. A state holds no function, so the sampler supplies it."""
+        budget = saved["budget"]
+        first, *others = budget if _is_listed(budget) else [budget]
+        if isinstance(first, Mapping) and first.get("item_cost"):
+            budget = [{**first, "item_cost": item_cost}, *others]
+        return cls.of(saved["batch_size"], budget, column_count)
 
     @classmethod
     def pricing(cls, budget: Any, lengths: Floats | None) -> Cost:
@@ -128,6 +165,11 @@ class Cost:
         """Both limits as plain values."""
         plain = [budget and _plain(budget) for budget in self.budgets]
         return {"batch_size": self.batch_size, "budget": plain[0] if len(plain) == 1 else plain}
+
+    @property
+    def item_cost(self) -> ItemCost | None:
+        """The user's function of all columns, if there is one."""
+        return self.budget().item_cost
 
     @property
     def items_multiple(self) -> int:
@@ -144,8 +186,9 @@ class Cost:
         return (self.budgets[column] if column < len(self.budgets) else None) or _PLAIN
 
     def budgeted(self, lengths: Floats) -> list[tuple[Budget, Floats]]:
-        """Each budget with its column."""
-        return [(b, column) for b, column in zip(self.budgets, columns(lengths), strict=True) if b]
+        """Each budget with its column; with all columns, if it has an ``item_cost``."""
+        pairs = zip(self.budgets, columns(lengths), strict=True)
+        return [(b, lengths if b.item_cost else column) for b, column in pairs if b]
 
     def widths(self, lengths: Floats, column: int = 0) -> Floats:
         """The lengths as tensors hold them: rounded up."""
@@ -182,7 +225,11 @@ class Cost:
         self, lengths: Floats, plan: Batched, column: int = 0, longest: Floats | None = None
     ) -> Floats:
         """For each batch, what counts against the budget: its size, plus any quadratic part."""
-        return self.total(lengths, plan, column, self.budget(column)._work, longest)
+        budget = self.budget(column)
+        if budget.item_cost is None:
+            return self.total(lengths, plan, column, budget._work, longest)
+        first, *others = (plan.reduce(np.maximum, values) for values in columns(lengths))
+        return self.rows(plan, first) * budget.cost(np.stack([self.widths(first), *others], 1))
 
     def worst_batches(self, lengths: Floats, plan: Batched) -> list[int]:
         """The numbers of each column's costliest and longest batch, and of the fullest one."""
@@ -215,11 +262,15 @@ class Cost:
 
     def check_fit(self, lengths: Floats, ids: Indices | None = None) -> None:
         """Refuse items that exceed a budget all by themselves; ``ids`` are their indices."""
-        for budget, column in self.budgeted(lengths):
-            needed = float(budget.cost(column.max(keepdims=True))[0])
+        if self.item_cost:
+            check_rising(self.item_cost, lengths)
+        for budget, values in self.budgeted(lengths):
+            costliest = values if budget.item_cost else values.max(keepdims=True)
+            needed = float(budget.cost(costliest).max())
             if needed <= budget.limit or budget.allow_oversize:
                 continue
-            over = np.flatnonzero(budget.cost(column) > budget.limit)
+            over = np.flatnonzero(budget.cost(values) > budget.limit)
+            column = columns(values)[0]
             hint = "; most do not, so check that lengths and budget have the same unit"
             raise Refusal(
                 f"item {over[0] if ids is None else ids[over[0]]} of length {column[over[0]]:.15g} "
@@ -248,7 +299,9 @@ def _plain(budget: Budget) -> float | dict[str, Any]:
     if budget == Budget(budget.limit):
         return budget.limit
     # Keyword-only options appear only when set, so that older states still match.
-    plain = {k: v for k, v in asdict(budget).items() if v or k in Budget.__match_args__}
+    plain = {k: v for k, v in vars(budget).items() if v or k in Budget.__match_args__}
     if budget.widths:
         plain["widths"] = list(budget.widths)  # as JSON gives it back
+    if budget.item_cost:
+        plain["item_cost"] = True
     return plain

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .arrays import BLOCK, Floats, Indices, blocks, offsets_of, ranks_in_runs
 from .batches import NO_TRADING, Batches
 from .cost import Cost
+from .item_cost import JointLimit
 from .plan import Plan
 
 _SMALL = 128  # batches below this size are found for all starts at once, larger ones singly
@@ -24,12 +25,16 @@ class Cutter:
     Attributes:
         capacity: The size of the largest batch that each item can be in, going by padding alone.
         sums: The budgets on a plain sum.
+        joint: The budget on an ``item_cost`` of several columns.
         multiple: What a batch's size should be a multiple of.
         fixed_size: The size of every full batch, if that does not depend on the order.
     """
 
     def __init__(self, cost: Cost, lengths: Floats, exact_pairs: bool) -> None:
         self.sums = [SumLimit(costs, limit, exact_pairs) for costs, limit in cost.sums(lengths)]
+        self.joint = None
+        if cost.item_cost and lengths.ndim > 1:
+            self.joint = JointLimit(cost.budget().cost, cost.budget().limit, lengths)
         self.multiple = cost.items_multiple
         self._rows = cost.rows_per_batch
         if len(self.sums) < len(cost.budgeted(lengths)):  # some budget counts padding
@@ -39,7 +44,8 @@ class Cutter:
             self.capacity = np.broadcast_to(capacity[0], len(lengths))
         self._least = int(capacity.min())
         self.fixed_size = None
-        if not self.sums and self._least == capacity.max() and self.multiple == 1:
+        goes_by_capacity = not self.sums and not self.joint
+        if goes_by_capacity and self._least == capacity.max() and self.multiple == 1:
             self.fixed_size = self._least
 
     def cut(self, order: Indices, edges: Any = ()) -> Batches:
@@ -61,14 +67,20 @@ class Cutter:
         for each in self.sums:
             costliest = np.maximum.reduceat(each.units.take(order), bounds[:-1])
             may_trade &= 2 * costliest <= each.limit
+        if self.joint:
+            may_trade &= self.joint.holds(2, self.joint.longest_in(order, bounds[:-1]))
         runs = bounds.searchsorted(starts, "right") - 1
         return Batches(plan, np.where(may_trade[runs], runs, NO_TRADING), when).without_singles()
 
     def fits(self, plan: Plan) -> NDArray[np.bool_]:
         """For each batch, whether it is within the limits."""
         if not self.sums:
-            capacities = self.capacity[plan.indices]
-            return plan.sizes <= np.minimum.reduceat(capacities, plan.offsets[:-1])
+            starts = plan.offsets[:-1]
+            fits = plan.sizes <= np.minimum.reduceat(self.capacity[plan.indices], starts)
+            if self.joint:
+                longest = self.joint.longest_in(plan.indices, starts)
+                fits &= self.joint.holds(plan.sizes, longest) | (plan.sizes == 1)
+            return fits
         # A batch fits if cutting it leaves it whole.
         starts = self._starts(plan.indices, plan.offsets)
         return np.diff(starts.searchsorted(plan.offsets)) == 1
@@ -79,9 +91,10 @@ class Cutter:
             batches = -(-np.diff(bounds) // self.fixed_size)
             run_starts = np.repeat(bounds[:-1], batches)
             return run_starts + self.fixed_size * ranks_in_runs(run_starts)
-        most = None
-        if self.sums:
-            most = reduce(np.minimum, (each.sizes_from(order) for each in self.sums))
+        limits = [each.sizes_from(order) for each in self.sums]
+        if self.joint:
+            limits.append(self.joint.sizes_from(order, int(self.capacity.max())))
+        most = reduce(np.minimum, limits) if limits else None
         sizes = batch_sizes(self.capacity.take(order), most, bounds[1:], multiple)
         starts = offsets_of(sizes)[:-1]
         if self._rows > 1:  # those were rows, of which several make a batch

@@ -11,6 +11,7 @@ from . import pairs
 from .arrays import Floats, columns
 from .checks import NotGiven, as_lengths, check_bool, check_int, is_given
 from .cost import Budget, Cost
+from .item_cost import ItemCost
 from .selection import Piece
 from .steps import Steps
 from .strategy import Strategy
@@ -59,6 +60,7 @@ class DataOptions:
     seed: int
     drop_last: bool
     pieces: tuple[Piece, ...]
+    item_cost: ItemCost | None = None
 
     @classmethod
     def of(
@@ -99,10 +101,11 @@ class HardwareOptions:
         return cls(cost, world_size, accumulate, steps.balance, steps.spread, steps.same_group)
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any], lengths: Floats) -> HardwareOptions:
+    def from_json(cls, saved: Mapping[str, Any], data: DataOptions) -> HardwareOptions:
         """Check what `to_json` stored."""
         steps = Steps(saved["balance"], saved["accumulate"], saved["spread"], saved["same_group"])
-        options = cls.of(lengths, saved["batch_size"], saved["budget"], saved["world_size"], steps)
+        cost = Cost.from_json(saved, len(columns(data.lengths)), data.item_cost)
+        options = cls.of(data.lengths, cost.batch_size, cost.budgets, saved["world_size"], steps)
         return replace(options, whole_rounds=check_bool("whole_rounds", saved["whole_rounds"]))
 
     def to_json(self) -> dict[str, Any]:
@@ -139,6 +142,7 @@ def features_of(data: DataOptions, hardware: HardwareOptions) -> set[str]:
         pairs.NO_LIMIT: not budgets and not hardware.cost.batch_size,
         pairs.UNPADDED: any(not budget.padded for budget in budgets),
         pairs.ITEMS_MULTIPLE: hardware.cost.items_multiple > 1,
+        pairs.ITEM_COST: hardware.cost.item_cost is not None,
         pairs.OVERSIZE: any(budget.allow_oversize for budget in budgets),
     }
     return features | {name for name, is_present in present.items() if is_present}
@@ -208,4 +212,5 @@ def _as_given(budgets: tuple[Budget | None, ...]) -> Budgets:
     if not any(budgets):
         return None
     plain = tuple(b.limit if b and b == Budget(b.limit) else b for b in budgets)
-    return plain[0] if len(plain) == 1 else plain
+    prices_all_columns = budgets[0] and budgets[0].item_cost and not any(budgets[1:])
+    return plain[0] if len(plain) == 1 or prices_all_columns else plain

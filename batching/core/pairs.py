@@ -30,6 +30,7 @@ NO_LIMIT = "neither batch_size nor budget"
 UNPADDED = "padded=False"
 ROUNDING = "pad_to_multiple"
 ITEMS_MULTIPLE = "items_multiple"
+ITEM_COST = "item_cost"
 OVERSIZE = "allow_oversize"
 COLUMNS = "several lengths an item"
 STREAM = "a stream"
@@ -56,6 +57,7 @@ _OWN_BATCHES = "with Local each machine makes its own batches, so a step cannot 
 REFUSED = [
     Pair(PACKED, NO_BUDGET, _PACKING_NEEDS, "give a budget"),
     Pair(PACKED, COLUMNS, _PACKING_NEEDS, "give the lengths of the field that is packed"),
+    Pair(PACKED, ITEM_COST, "every packed batch has the same shape", "give a plain budget"),
     Pair(PACKED, DROP_LAST, "every packed batch has the same shape already", "leave out drop_last"),
     Pair(
         PACKED,

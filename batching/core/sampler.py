@@ -134,6 +134,7 @@ class BatchSampler:
         self._hardware = HardwareOptions.of(
             self.lengths, options["batch_size"], options["budget"], options["world_size"], steps
         )
+        self._data = replace(self._data, item_cost=self._hardware.cost.item_cost)
         self._rank = check_int("rank", options["rank"], 0)
         if self.rank >= self.world_size:
             raise ValueError(f"rank must be below world_size={self.world_size}, got {self.rank}")

@@ -11,6 +11,7 @@ from ..migrations import sampler_states
 from .checks import check_int, digest, is_given
 from .corrections import PLANNER
 from .errors import Refusal, differences
+from .item_cost import fingerprint
 from .options import DataOptions, HardwareOptions
 from .position import Position as Position
 from .position import Stretch
@@ -21,7 +22,7 @@ FORMAT = 2
 
 def identify(data: DataOptions) -> dict[str, Any]:
     """What a state and the sampler that loads it must agree on."""
-    return {
+    identity = {
         "items": len(data.lengths),
         "lengths": digest(data.lengths),
         **data.strategy.to_json(),
@@ -29,6 +30,9 @@ def identify(data: DataOptions) -> dict[str, Any]:
         "drop_last": data.drop_last,
         "using": [{"piece": type(piece).__name__, **piece.to_json()} for piece in data.pieces],
     }
+    if data.item_cost:
+        identity["item_cost"] = fingerprint(data.item_cost, data.lengths)
+    return identity
 
 
 def save(identity: dict[str, Any], position: Position, scheduler: Scheduler) -> dict[str, Any]:
@@ -79,7 +83,7 @@ def save_position(position: Position) -> dict[str, Any]:
 def load_position(saved: dict[str, Any], data: DataOptions) -> Position:
     """The position that `save_position` stored."""
     earlier = tuple(_load_stretch(part, data) for part in saved["earlier"])
-    kept = HardwareOptions.from_json(saved["kept"], data.lengths) if saved.get("kept") else None
+    kept = HardwareOptions.from_json(saved["kept"], data) if saved.get("kept") else None
     return Position(**saved | {"earlier": earlier, "kept": kept})
 
 
@@ -89,7 +93,7 @@ def _save_stretch(stretch: Stretch) -> dict[str, Any]:
 
 def _load_stretch(saved: Mapping[str, Any], data: DataOptions) -> Stretch:
     consumed = check_int("the state's consumed", saved["consumed"], 0)
-    return Stretch(HardwareOptions.from_json(saved, data.lengths), consumed, saved["planner"])
+    return Stretch(HardwareOptions.from_json(saved, data), consumed, saved["planner"])
 
 
 def check_version(key: str, version: Any, newest: int) -> None:
@@ -106,6 +110,11 @@ def _check_identity(
 ) -> None:
     if scheduler.keeps_steps:  # `same_group` would change the steps
         identity = identity | {"same_group": scheduler.hardware.same_group}
+    if state.get("item_cost") != identity.get("item_cost"):
+        raise Refusal(
+            "the state was saved under another item_cost, so its remaining items are unknown",
+            "give the same function, or start an epoch with set_epoch",
+        )
     _refuse_differences({key: state[key] for key in identity}, identity)
 
 

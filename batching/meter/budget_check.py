@@ -89,6 +89,8 @@ class BudgetCheck:
         else:
             return 0.0
         width = extent.width * frame
+        if self._cost.budget(column).item_cost:
+            return extent.rows * _item_cost(reading, self._cost.budget(), width)
         if extent.rows < extent.sequences or self._cost.fixes_shapes:
             return extent.rows * width
         return extent.rows * float(self._cost.work(np.array(width), column))
@@ -126,9 +128,18 @@ class BudgetCheck:
         return f"The batch is wider than its longest item. {_UNPAD}"
 
 
+def _item_cost(reading: Reading, budget: Budget, width: float) -> float:
+    return float(budget.cost(np.array([[width, *reading.longest[1:]]]))[0])
+
+
 def _check_measured(reading: Reading, column: int, budget: Budget) -> None:
     size = reading.measured[column]
-    if size > budget.limit * _ALLOWED_EXCESS:
+    price = size
+    if budget.item_cost:
+        # The margin is on the width, as a function with steps may magnify it.
+        width = size / reading.items / _ALLOWED_EXCESS
+        price = reading.items * _item_cost(reading, budget, width)
+    if price > budget.limit * _ALLOWED_EXCESS:
         raise ValueError(
             f"a batch of {reading.items:,} item(s) of up to {reading.longest[column]:g} has a "
             f"padded size of {size:,.6g} under a budget of {budget.limit:,.15g}. The size must be "

@@ -43,6 +43,13 @@ class _Counted(Cost):
     def rows(self, plan: Batched, longest: Floats) -> Indices:
         return self.sizes[0][0].astype(np.int64)
 
+    def prices(
+        self, lengths: Floats, plan: Batched, column: int = 0, longest: Floats | None = None
+    ) -> Floats:
+        if column or not self.item_cost:
+            return super().prices(lengths, plan, column, longest)
+        return self.sizes[0][0] * self.budget().cost(np.stack([each[1] for each in self.sizes], 1))
+
     def total(
         self,
         lengths: Floats,
@@ -189,5 +196,6 @@ def uneven_tally(
         sizes=tally.sizes,
         volumes=tally.volumes,
         shapes=tally.shapes,
+        largest=tally.largest,
         work=work,
     )

@@ -37,7 +37,7 @@ class Measurement:
         min_size: The fewest items in a batch.
         mean_size: The mean number of items in a batch.
         max_size: The most items in a batch.
-        largest: The largest padded batch.
+        largest: The largest padded batch; under an ``item_cost``, the highest cost of a batch.
         missing: The most items that an epoch left out; ``None`` where indices are unknown.
         repeated: The most draws in an epoch beyond an item's first.
         repeat_rate: The share of an item's batch-mates that it meets again in another epoch;
@@ -121,6 +121,7 @@ class Tally:
     work: Floats  # the cost of the data, of the batches, and of the steps' slowest ranks
     skew: float
     drift: float
+    largest: float
     plan: Plan | None  # where the items' indices are known
 
     @classmethod
@@ -136,9 +137,17 @@ class Tally:
         if cost.budget().quadratic:
             prices = cost.prices(lengths, plan, longest=longest[0])
             useful = plan.reduce(np.add, cost.work(first))
-        if padded_to is not None:
+        if cost.item_cost and len(plan):
+            prices = cost.prices(lengths, plan)
+            useful = plan.reduce(np.add, cost.budget().cost(lengths))
+        if padded_to is not None and not np.isnan(padded_to).all():
             given = ~np.isnan(padded_to)
-            prices = np.where(given, plan.sizes * cost.work(padded_to), prices)
+            widths = np.where(given, padded_to, longest[0])
+            if cost.item_cost:
+                row_costs = cost.budget().cost(np.stack([widths, *longest[1:]], 1))
+            else:
+                row_costs = cost.work(widths)
+            prices = np.where(given, plan.sizes * row_costs, prices)
             volumes[given, 0] = (plan.sizes * padded_to)[given]
         rounds = len(plan) // plan.world_size
         full = slice(rounds * plan.world_size)
@@ -152,7 +161,10 @@ class Tally:
         )
         skew, drift = _skew_and_drift(first, plan)
         steps = -(-len(plan) // (plan.world_size * plan.accumulate))
-        return cls(plan.sizes, sums, volumes, shapes, rounds, steps, work, skew, drift, plan)
+        largest = float((prices if cost.item_cost else volumes[:, 0]).max(initial=0))
+        return cls(
+            plan.sizes, sums, volumes, shapes, rounds, steps, work, skew, drift, largest, plan
+        )
 
 
 def step_means(lengths: Floats, plan: Plan) -> tuple[Floats, Floats]:
@@ -232,7 +244,7 @@ def summarise(
         min_size=int(sizes.min()) if len(sizes) else 0,
         mean_size=float(sizes.mean()) if len(sizes) else 0.0,
         max_size=int(sizes.max(initial=0)),
-        largest=float(volumes[:, 0].max(initial=0)),
+        largest=max(epoch.largest for epoch in epochs),
         missing=count - min(distinct) if plans else None,
         repeated=max(
             (len(p.indices) - d for p, d in zip(plans, distinct, strict=True)), default=None

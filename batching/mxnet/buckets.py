@@ -158,7 +158,7 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
             return False  # the sampler says what is wrong with it
         if not here.budgets[0]:
             return False
-        saved = Cost.of(state["batch_size"], state["budget"], len(here.budgets))
+        saved = Cost.from_json(state, len(here.budgets), here.item_cost)
         return saved != here and _with_keys(saved, here.budgets[0].widths) == here
 
     def _price_by_keys(self) -> None:

@@ -38,6 +38,8 @@ def code_for(spec: str, sampler: BatchSampler, own_options: Mapping[str, Any]) -
     arguments |= {key: value for key, value in (keywords | {"using": pieces}).items() if value}
 
     text = "".join(f", {key}={value!r}" for key, value in arguments.items())
+    if data.item_cost:  # a function cannot be written out
+        text = text.replace(repr(data.item_cost), "item_cost")
     text = re.sub(r"\b(Budget|Steps|Keep)\(", r"batching.\1(", text)
     return f"batching.{call}{text})"
 

@@ -118,6 +118,8 @@ def _setting(options: Mapping[str, Any], unit: str, unlimited: bool) -> str:
 def _budget(budget: Any, unit: str) -> str:
     if not isinstance(budget, Budget):
         return f"a budget of {budget}"
+    if budget.item_cost:
+        return f"{budget.limit:,.12g} in items times item_cost"
     parts = [f"{budget.limit:,.12g}{unit} with{'out' * (not budget.padded)} padding"]
     if budget.pad_to_multiple:
         parts.append(f"lengths rounded up to multiples of {budget.pad_to_multiple:g}")
@@ -127,6 +129,10 @@ def _budget(budget: Any, unit: str) -> str:
 
 
 def _columns(rows: Sequence[Row], unit: str, options: Mapping[str, Any]) -> list[Column]:
+    budget = options["budget"]
+    first = budget[0] if isinstance(budget, Sequence) else budget
+    unit_of_largest = "" if getattr(first, "item_cost", None) else unit
+
     def column(heading: str, meaning: str, cell: Callable[[Row], str]) -> Column:
         return Column(heading, meaning, [cell(row) for row in rows])
 
@@ -179,7 +185,7 @@ def _columns(rows: Sequence[Row], unit: str, options: Mapping[str, Any]) -> list
             lambda row: f"{row.steps:,.0f}",
         ),
         column("mean items", "", lambda row: f"{row.mean_size:,.1f}"),
-        column("largest batch", "", lambda row: number(row.largest) + unit),
+        column("largest batch", "", lambda row: number(row.largest) + unit_of_largest),
         *_time_columns([row.predicted for row in rows if row.predicted]),
     ]
 

@@ -17,6 +17,7 @@ from ..core import internal, pairs
 from ..core.arrays import Floats
 from ..core.checks import as_lengths, check_bool, check_int
 from ..core.cost import Cost
+from ..core.item_cost import fingerprint_for_any_lengths
 from ..core.options import Budgets
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
@@ -112,7 +113,10 @@ class Batcher:
 
     def to_json(self) -> dict[str, Any]:
         """The options that a saved state must agree on."""
-        return self.strategy | self.cost.to_json() | {"buffer_size": self.buffer_size}
+        options = self.strategy | self.cost.to_json() | {"buffer_size": self.buffer_size}
+        if function := self.cost.item_cost:
+            options["item_cost"] = fingerprint_for_any_lengths(function, len(self.cost.budgets))
+        return options
 
     def fill(self, buffer: Buffer, items: Iterator[Any], count: int) -> bool:
         """Move ``count`` items into the buffer, and tell whether there were that many."""

@@ -12,9 +12,12 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.checks import as_lengths, check_int, check_number
+from ..core.cost import Budget
+from ..core.item_cost import ItemCost, JointLimit, check_rising
 from .memory import Step, cuda_peak, process_peak
 
 _SIZES = 4  # batch sizes tried, from the fewest to the most that a budget allows
+_RUNS = 256  # compared for each size
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ def find_budget(
     max_bytes: float,
     *,
     batch_size: int | None = None,
+    item_cost: ItemCost | None = None,
     device: Any = "cpu",
     precision: float = 0.05,
     start_method: str = "spawn",
@@ -49,9 +53,10 @@ def find_budget(
 
     Args:
         step: Loads a list of indices and trains on it: forward, backward and optimiser.
-        lengths: One length per item.
+        lengths: One length per item; with ``item_cost``, also one row of lengths.
         max_bytes: The memory limit. Leave a margin for fragmentation and for validation.
         batch_size: The sampler's cap on items, if it will have one.
+        item_cost: That of the sampler's `Budget`, whose ``limit`` is then what is found.
         device: On ``"cpu"`` each trial runs in a new process, whose peak resident memory counts.
             On a CUDA device the step runs here, and the peak that PyTorch reserves counts.
         precision: Stop when a budget larger by this share is known not to fit.
@@ -60,7 +65,13 @@ def find_budget(
     """
     lengths, max_bytes = as_lengths(lengths), check_number("max_bytes", max_bytes)
     precision = check_number("precision", precision)
-    if lengths.ndim != 1 or not lengths.any():
+    if item_cost is None and lengths.ndim != 1:
+        raise ValueError("find_budget needs one length an item, or an item_cost for several")
+    cost_of = Budget(1, item_cost=item_cost).cost
+    if item_cost:
+        check_rising(item_cost, lengths)
+    least = float(cost_of(lengths).max())
+    if not least:
         raise ValueError("find_budget needs one length an item, and one above 0")
     if not callable(step):
         raise TypeError(f"step must be a function of a list of indices, got {step!r}")
@@ -78,12 +89,16 @@ def find_budget(
         raise ValueError(f"device must be the CPU or a CUDA device, got {device!r}")
 
     def peak_if_fits(budget: float) -> int | None:
-        batches = worst_batches(lengths, budget, most)
+        if lengths.ndim == 1:
+            batches = worst_batches(cost_of(lengths), budget, most)
+        else:
+            batches = _worst_of_rows(lengths, cost_of, budget, most)
         # The optimiser's state exists only after a step, so the first batch runs again.
         peak = peak_of([*batches, batches[0]])
         return peak if peak is not None and peak <= max_bytes else None
 
-    return _search(peak_if_fits, float(lengths.max()), most * float(lengths.max()), precision)
+    greatest = most * float(cost_of(lengths.max(axis=0, keepdims=True))[0])
+    return _search(peak_if_fits, least, greatest, precision)
 
 
 def worst_batches(lengths: Floats, budget: float, most: int) -> list[list[int]]:
@@ -96,6 +111,21 @@ def worst_batches(lengths: Floats, budget: float, most: int) -> list[list[int]]:
     tried = {fewest + 1, *np.geomspace(fewest, fullest, _SIZES).round().astype(int).tolist()}
     ends = {size: np.count_nonzero(size * ordered <= budget) for size in sorted(tried)}
     return [order[end - size : end].tolist() for size, end in ends.items() if size <= fullest]
+
+
+def _worst_of_rows(
+    lengths: Floats, cost_of: Callable[[Floats], Floats], budget: float, most: int
+) -> list[list[int]]:
+    """The same for several columns: for each size, the costliest run of items that fits."""
+    order = cost_of(lengths).argsort(kind="stable")
+    fit = JointLimit(cost_of, budget, lengths).sizes_from(order, most)
+    fewest = max(1, min(int(budget / cost_of(lengths).max()), fit.max()))
+    batches = [order[-1:].tolist()]
+    for size in np.unique(np.geomspace(fewest, fit.max(), _SIZES).round().astype(int)).tolist():
+        starts = np.flatnonzero(fit >= size)[-_RUNS:]
+        runs = order[starts[:, None] + np.arange(size)]
+        batches.append(runs[cost_of(lengths[runs].max(axis=1)).argmax()].tolist())
+    return batches
 
 
 def _search(

@@ -46,6 +46,8 @@ def default_batches(trainer: Any, dataset: Any, step: Step) -> list[list[int]] |
     if reads_padding:
         return in_order(len(dataset), 1)
     budget = hardware.cost.budgets[0]
+    if hardware.cost.item_cost and len(hardware.cost.budgets) > 1:
+        budget = None  # it needs all columns, and only the first is found
     sampler = SortedBatchSampler(
         lengths,
         # The trainer's own loader would put an item over the budget beside others.

@@ -93,3 +93,15 @@ def test_a_missing_gpu_is_named():
         pytest.skip("there is a GPU")
     with pytest.raises(ValueError, match="no CUDA device"):
         find_budget(len, [1], 1e9, device="cuda")
+
+
+def test_a_transducers_limit_is_found_on_both_columns():
+    random = np.random.RandomState(0)
+    rows = random.randint(5, 50, (300, 2))
+
+    def step(batch):
+        if len(batch) * rows[batch].max(axis=0).prod() > 20_000:
+            raise MemoryError
+
+    found = find_budget(step, rows, 1e12, item_cost=np.multiply, **FORK)
+    assert found.budget == pytest.approx(20_000, rel=0.06)

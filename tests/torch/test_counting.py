@@ -549,3 +549,18 @@ def test_padded_labels_do_not_count_in_pytorchs_losses():
         assert torch.nn.functional.cross_entropy(logits, labels) == pytest.approx(wanted)
     assert pad_collate(items, pad_value=0)[0]["labels"][1].tolist() == [1, 0, 0]
     assert pad_collate([{"labels": [0.5]}, {"labels": []}])[0]["labels"].tolist() == [[0.5], [0]]
+
+
+def test_an_item_cost_is_counted_on_the_tensors():
+    rows = np.c_[FRAMES, [len(item["y"]) for item in UTTERANCES]]
+    sampler = batching.RandomBatchSampler(rows, budget=Budget(3e6, item_cost=np.multiply))
+    loader = Loader(UTTERANCES, sampler)
+    lattices = [batch["x"].shape[1] * batch["y"].numel() for batch, _ in loader]
+    assert loader.meter.result().counted
+    assert loader.meter.result().largest == max(lattices)
+    with pytest.raises(ValueError, match="under a budget of 3,000,000"):
+        list(
+            Loader(
+                UTTERANCES, sampler, collate_fn=partial(pad_collate, pad_to_multiple={"x": 4096})
+            )
+        )

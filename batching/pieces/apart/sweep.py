@@ -15,6 +15,7 @@ from ...core.plan import Plan
 # Under a budget, a batch looks no further once this many times its size are waiting behind it.
 _BACKLOG = 4
 _SMALLEST = 4  # a batch that has just begun counts as this large
+_FIRST = np.zeros(1, np.int64)
 
 
 def sweep(order: Indices, labels: Indices, cutter: Cutter) -> Plan:
@@ -96,6 +97,9 @@ def _under_a_budget(queue: _Queue, order: Indices, cutter: Cutter) -> Iterator[l
             for number, costs in enumerate(units):
                 room[number] -= costs[position]
                 fits &= room[number] >= 0
+            if fits and batch and cutter.joint:
+                longest = cutter.joint.longest_in(order[[*batch, position]], _FIRST)
+                fits = cutter.joint.holds(len(batch) + 1, longest)[0]
             # Every item that is passed over must wait, and will be padded to a later one's length.
             waiting = position - items_placed - len(batch)
             if batch and (not fits or waiting > _BACKLOG * max(len(batch), _SMALLEST)):

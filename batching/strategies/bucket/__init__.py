@@ -120,7 +120,7 @@ def _best(items: Items, buckets: int, fill: bool = False) -> tuple[float, ...]:
 def _least_width(cost: Cost, widths: Floats) -> float:
     """One unit of length, rounded up as the items are; less if an item or the budget is."""
     least = float(widths[widths > 0].min(initial=cost.widths(np.ones(1))[0]))
-    return min(least, cost.budget().limit) if cost.budgets[0] else least
+    return min(least, cost.budget().limit) if cost.budgets[0] and not cost.item_cost else least
 
 
 def _edges(items: Items, boundaries: tuple[float, ...]) -> list[int]:

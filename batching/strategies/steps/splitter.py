@@ -97,8 +97,9 @@ class Splitter:
         reach = np.minimum(np.arange(size) + most.reshape(count, size), ends)
         reach = np.minimum.accumulate(reach[:, ::-1], axis=1)[:, ::-1].copy()
 
-        costs = self._cost.work(self._cost.widths(columns(flat)[0])).reshape(count, size)
-        return SortedSteps(costs, reach, self._cost.budget().padded)
+        budget = self._cost.budget()
+        costs = budget.cost(flat if budget.item_cost else columns(flat)[0])
+        return SortedSteps(costs.reshape(count, size), reach, budget.padded)
 
     def _assign(
         self, lengths: Floats, groups: Indices | None, rounds: int
