@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
+from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -27,8 +28,10 @@ from .options import (
     steps_in,
 )
 from .options import Options as Options
+from .passes import Pass, PassIterator
 from .plan import Plan
 from .position import Position, replay
+from .prefetch import find_prefetch, is_torchdata
 from .scheduler import Schedule, Scheduler
 from .selection import Piece
 from .spread.warning import warn_if_steps_hold_one_length
@@ -39,27 +42,11 @@ Self = TypeVar("Self", bound="BatchSampler")
 _ZERO = NotGiven(0)
 _ONE = NotGiven(1)
 _PICKLE_VERSION = 4
+_Pass = Pass  # released pickles look for it here
 _OUR_ATTRIBUTES = {
     *("_data", "_hardware", "_rank", "_next", "_pass", "_previous"),
     *("_planned", "_skew_checked", "_scheduler", "_identity"),
 }
-
-
-@dataclass
-class _Pass:
-    start: Position
-    drawn: int = 0
-    finished: bool = False
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any], data: DataOptions) -> _Pass:
-        return cls(**saved | {"start": states.load_position(saved["start"], data)})
-
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"start": states.save_position(self.start)}
-
-    def after(self, batches: int) -> Position:
-        return replace(self.start, consumed=self.start.consumed + batches)
 
 
 class BatchSampler:
@@ -139,8 +126,8 @@ class BatchSampler:
         if self.rank >= self.world_size:
             raise ValueError(f"rank must be below world_size={self.world_size}, got {self.rank}")
         self._next = Position(0)
-        self._pass: _Pass | None = None  # the latest, until another is selected
-        self._previous: _Pass | None = None
+        self._pass: Pass | None = None  # the latest, until another is selected
+        self._previous: Pass | None = None
         self._planned: tuple[Position, Schedule] | None = None
         self._skew_checked = False
 
@@ -175,7 +162,7 @@ class BatchSampler:
 
     @property
     def epoch(self) -> int:
-        """The epoch that the next pass takes."""
+        """The epoch that the next pass takes. A look at a pass's first batch does not move it."""
         return self._next.epoch
 
     @property
@@ -195,19 +182,9 @@ class BatchSampler:
         return self._scheduler.count // self.world_size
 
     def __iter__(self) -> Iterator[list[int]]:
-        # A generator, so nothing moves until a batch is drawn: loaders make spare iterators.
-        wrapped = type(self).__iter__ is not BatchSampler.__iter__
-        check_caller(sys._getframe(1), self._hardware.world_size, self if wrapped else None)
-        plan = self.upcoming()
-        self._check_skew()
-        current = _Pass(self._next)
-        self._pass = self._previous = current
-        self._next = Position(self.epoch + 1)
-        self._planned = None
-        for batch in plan:
-            current.drawn += 1
-            yield batch
-        current.finished = True
+        if self._pass:
+            self._pass.is_left = True
+        return PassIterator(self._begin_pass, self._count_pass)
 
     def plan(self, epoch: int = 0, *, all_ranks: bool = False) -> Plan:
         """This rank's batches in ``epoch``, or those of ``all_ranks``, step by step."""
@@ -232,8 +209,8 @@ class BatchSampler:
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """The position for a checkpoint: a small JSON dict that is the same on every rank.
 
-        ``consumed`` is the number of batches trained on in this pass. The default, those drawn,
-        is too high where a loader's workers draw ahead.
+        ``consumed`` is the number of batches trained on in this pass. By default it is the
+        number that the loop has received, also where a ``DataLoader``'s workers draw ahead.
         """
         return states.save(self._identity, self._position_after(consumed), self._scheduler)
 
@@ -338,8 +315,8 @@ class BatchSampler:
             strategy = self._strategy_type(**strategy)
         self._set_up(stored["lengths"], strategy, **stored["options"])
         self._next = states.load_position(stored["next"], self._data)
-        self._pass = stored["pass"] and _Pass.from_json(stored["pass"], self._data)
-        self._previous = stored["previous"] and _Pass.from_json(stored["previous"], self._data)
+        self._pass = stored["pass"] and Pass.from_json(stored["pass"], self._data)
+        self._previous = stored["previous"] and Pass.from_json(stored["previous"], self._data)
 
     def _subclass_attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _OUR_ATTRIBUTES}
@@ -352,6 +329,19 @@ class BatchSampler:
     def _identity(self) -> dict[str, Any]:
         return states.identify(self._data)
 
+    def _begin_pass(self, caller: FrameType) -> tuple[Pass, Plan]:
+        wrapped = type(self).__iter__ is not BatchSampler.__iter__
+        check_caller(caller, self._hardware.world_size, self if wrapped else None)
+        plan = self.upcoming()
+        self._check_skew()
+        self._pass = self._previous = Pass(self._next, len(plan), find_prefetch(caller))
+        return self._pass, plan
+
+    def _count_pass(self, current: Pass) -> None:
+        if current is self._pass:  # or another epoch has been selected
+            self._next = Position(current.start.epoch + 1)
+            self._planned = None
+
     def _check_skew(self) -> None:
         """Look once, on the first rank, at steps that ``spread`` could not vary."""
         schedule = self._schedule(self._next)
@@ -363,16 +353,14 @@ class BatchSampler:
             warn_if_steps_hold_one_length(schedule, self.lengths)
 
     def _position_after(self, consumed: int | None) -> Position:
-        """Where the run stands after ``consumed`` batches of this pass, or after those drawn."""
+        """Where the run stands after ``consumed`` batches of this pass, or those received."""
         if consumed is None:
-            running = self._pass
-            if running and running.drawn and not running.finished:
-                return running.after(running.drawn)
-            return self._next
+            running = self._pass and self._pass.position(as_drawn=is_torchdata(sys._getframe()))
+            return running or self._next
         if not check_int("consumed", consumed, 0):
             return self._pass.start if self._pass else self._next
         # A trainer may select the next epoch before it saves the end of this one.
-        latest = self._previous or _Pass(self._next)
+        latest = self._previous or Pass(self._next, 0)
         if consumed > latest.drawn:
             raise ValueError(
                 f"consumed is {consumed}, but this pass has drawn {latest.drawn} batches"

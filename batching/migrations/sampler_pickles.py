@@ -51,7 +51,12 @@ def upgrade(attributes: dict[str, Any], version: int) -> dict[str, Any]:
 def _pass(old: Any) -> dict[str, Any] | None:
     if old is None:
         return None
-    return {"start": _position(old.start), "drawn": old.drawn, "finished": old.finished}
+    return {
+        "start": _position(old.start),
+        "length": old.drawn,
+        "prefetch": (),
+        "requests": old.drawn + 1 if old.finished else old.drawn,
+    }
 
 
 def _position(old: Any) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def test_a_sum_of_whole_lengths_may_reach_the_budget():
 def test_each_column_has_its_budget(spec):
     budget = (100, Budget(800, padded=False))
     sampler = batching.create(spec, ROWS, budget=budget)
-    next(iter(sampler))
+    sampler.seek(0, 1)
     resumed = sampler.replace(world_size=2)
     resumed.load_state_dict(sampler.state_dict())
     batches = [sampler.plan(0)[0], *resumed.upcoming(all_ranks=True)]

@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import random
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -150,7 +151,8 @@ def test_fresh(spec):
     assert spec == "sorted" or sampler.plan(0) != sampler.plan(1)
     iter(sampler), len(sampler), batching.measure(lengths, sampler, epochs=2)
     assert list(sampler) == sampler.plan(0)
-    assert next(iter(sampler)) == sampler.plan(1)[0]  # abandoned
+    assert next(iter(sampler)) == sampler.plan(1)[0]  # a look
+    assert list(islice(sampler, 2)) == sampler.plan(1)[:2]  # abandoned
     assert list(sampler) == sampler.plan(2)
     waiting = iter(sampler)
     sampler.set_epoch(7)

@@ -135,12 +135,12 @@ def test_with_drop_last_the_rest_is_no_longer_than_an_epoch(count, ranks):
     first = batching.RandomBatchSampler(range(1, count + 1), batch_size=3, drop_last=True)
     seen = next(iter(first))
     second, third = first.replace(world_size=ranks), first.replace(world_size=ranks)
-    second.load_state_dict(first.state_dict())
+    second.load_state_dict(first.state_dict(consumed=1))
     rest = second.upcoming(all_ranks=True)
     assert len(rest) == len(second) * ranks
     assert len({*seen, *flat(rest)}) == 3 + len(rest.indices)
     next(iter(second))
-    third.load_state_dict(second.state_dict())
+    third.load_state_dict(second.state_dict(consumed=1))
     assert third.upcoming(all_ranks=True) == rest[ranks:]
 
 
@@ -150,7 +150,7 @@ def test_equal_hardware_is_planned_for_once(monkeypatch):
         sampler = new(world_size=1 + restart % 2)
         sampler.load_state_dict(state)
         next(iter(sampler))
-        state = sampler.state_dict()
+        state = sampler.state_dict(consumed=1)
     sampler, strategy = new(), type(sampler._data.strategy)
     monkeypatch.setattr(
         strategy, "fit", lambda s, i, fit=strategy.fit: fitted.append(1) or fit(s, i)

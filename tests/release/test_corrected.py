@@ -45,7 +45,7 @@ def resumed(name):
     first.seek(0, 1)
     second.load_state_dict(first.state_dict())
     next(iter(second))
-    second.load_state_dict(second.state_dict())
+    second.load_state_dict(second.state_dict(consumed=1))
     return second
 
 

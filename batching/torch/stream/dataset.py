@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
@@ -14,6 +15,7 @@ from ...core.checks import NotGiven, check_bool, check_int
 from ...core.guard import check_stream_caller
 from ...core.options import Budgets
 from ...core.random import RandomSource
+from ...migrations import loader_pickles
 from ...stream.batcher import Batcher, Length, Strategy
 from ...stream.reading import Batch, Position, Reader, read_batches
 from ...stream.sources import Source, source_of
@@ -33,7 +35,8 @@ class _Pass:
 class BatchedStream(IterableDataset[list[Any]]):
     """`batch_stream` as a dataset, for a `Loader` or ``DataLoader(stream, batch_size=None)``.
 
-    Each pass takes the next epoch, with any workers. Each worker has a buffer of its own. On
+    Each pass takes the next epoch, with any workers, unless it is left after its first batch.
+    Each worker has a buffer of its own. On
     several ranks, use a `Loader`, or wrap the ``DataLoader`` in `EvenSteps`. Takes the options of
     `batch_stream`, and:
 
@@ -77,7 +80,13 @@ class BatchedStream(IterableDataset[list[Any]]):
                 raise ValueError(f"rank must be below world_size={world_size}, got {rank}")
         self._epochs = Epochs()
         self._latest: _Pass | None = None  # of this process, until an epoch is selected
-        self._loaded: _Pass | None = None  # until it has begun
+        self._loaded: _Pass | None = None  # until its pass counts
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        if "_inherited" in fields:  # the first release kept its epochs in a bare tensor
+            loader_pickles.rebuild_stream(self, fields, Epochs())
+        else:
+            vars(self).update(fields)
 
     def set_epoch(self, epoch: int) -> None:
         """Select the next pass's epoch, in persistent workers too. A position in it stays."""
@@ -93,7 +102,7 @@ class BatchedStream(IterableDataset[list[Any]]):
 
         With workers each has its own, which torchdata's ``StatefulDataLoader`` collects.
         """
-        current, in_worker = self._loaded or self._latest, get_worker_info() is not None
+        current, in_worker = self._latest or self._loaded, get_worker_info() is not None
         if self._epochs.read_by_workers and not in_worker:
             raise RuntimeError(
                 "a loader is reading this stream, and only its workers know the position: "
@@ -115,6 +124,7 @@ class BatchedStream(IterableDataset[list[Any]]):
         check_options(state["options"], self._options() | self._place())
         position = position_in(state["position"])
         self._loaded = _Pass(state["epoch"], position, get_worker_info() is not None)
+        self._latest = None
         if not self._loaded.for_workers:
             self._epochs.select(state["epoch"])
 
@@ -130,17 +140,34 @@ class BatchedStream(IterableDataset[list[Any]]):
                 )
             loaded = loaded if loaded.for_workers else None
         worker, workers = (info.id, info.num_workers) if info else (0, 0)
-        epoch = self._epochs.take(worker, workers, loaded.epoch if loaded else None)
+        epoch = self._epochs.begin(worker, workers)
+        if loaded and info:  # torchdata gives a position to its workers only once
+            self._epochs.take(worker, workers, loaded.epoch)
+        if loaded:
+            epoch = loaded.epoch
         self._latest = current = _Pass(epoch, loaded.position if loaded else Position())
-        return self._followed(current, self._read(epoch, current.position))
+        return self._followed(current, self._read(epoch, current.position), worker, workers)
 
-    def _followed(self, current: _Pass, batches: Iterator[Batch]) -> Iterator[list[Any]]:
+    def _followed(
+        self, current: _Pass, batches: Iterator[Batch], worker: int, workers: int
+    ) -> Iterator[list[Any]]:
+        """The batches' items. The pass counts once more is asked for than in a look at a batch."""
+
         def note(batch: Batch) -> list[Any]:
             current.position = batch.position
             return batch.items
 
-        self._loaded = None  # not sooner: torchdata makes a spare iterator after a finished pass
-        yield from map(note, batches)
+        items = map(note, batches)
+        try:
+            yield from islice(items, self._epochs.requests_in_a_look(worker, workers))
+        except GeneratorExit:
+            if self._latest is current:
+                self._latest = None
+            raise
+        if self._latest is current:  # or another epoch has been selected
+            self._loaded = None
+            self._epochs.count(worker, workers, current.epoch)
+        yield from items
         current.position = Position(finished=True)
 
     # What follows is also for `StreamedBatches` and `Workers`, as are _batcher and _epochs.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +11,13 @@ from typing import Any
 
 import torch
 
+from ...core.prefetch import batches_per_worker
 from ..distributed import find_ranks, running
 
 _LOCAL_RANKS, _WORKERS = 64, 256  # the most processes that may share one stream's counters
-_EPOCHS, _TOLD, _IN_WORKERS = range(3)  # a rank's rows, each with a cell for each worker
+_EPOCHS, _TURNS_TAKEN, _IN_WORKERS = range(3)  # a rank's rows; the second has a cell a worker
+_UPCOMING, _RUNNING = range(2)  # the cells of the first row
+_DEFAULT_PREFETCH = 2  # a DataLoader's prefetch_factor
 _PATIENCE = 60  # seconds
 
 
@@ -25,18 +29,22 @@ def shared_zeros(*shape: int) -> torch.Tensor:
 
 
 class Epochs:
-    """The epoch of each worker's next pass.
+    """The epoch of the next pass.
 
-    Workers hold copies of the stream, so only shared memory can count their passes. Each process
-    has its own cell, which needs no lock; ranks share the memory too if they were forked.
+    Workers hold copies of the stream, so only shared memory can count their passes. Worker 0
+    chooses a pass's epoch for all. Ranks share the memory too if they were forked.
     """
+
+    _prefetch_factor: int | None = None
 
     def __init__(self) -> None:
         self._cells = shared_zeros(_LOCAL_RANKS, 3, _WORKERS)
         self._inherited = 0, 1
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_inherited": self.process()}  # a spawned worker has no group to ask
+        # A spawned worker has no process group to ask, and cannot see its loader.
+        prefetch_factor = batches_per_worker(sys._getframe())
+        return vars(self) | {"_inherited": self.process(), "_prefetch_factor": prefetch_factor}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -58,7 +66,7 @@ class Epochs:
     @property
     def upcoming(self) -> int:
         """The epoch of the next pass."""
-        return int(self._own[_EPOCHS, 0])
+        return int(self._own[_EPOCHS, _UPCOMING])
 
     @property
     def read_by_workers(self) -> bool:
@@ -66,40 +74,60 @@ class Epochs:
         return bool(self._own[_IN_WORKERS, 0])
 
     def select(self, epoch: int) -> None:
-        """Set the epoch of every worker's next pass."""
+        """Set the epoch of the next pass."""
         cells = self._own if running() else self._cells  # forked ranks may be in other epochs
-        cells[..., _EPOCHS, :] = epoch
+        cells[..., _EPOCHS, _UPCOMING] = epoch
         cells[..., _IN_WORKERS, 0] = 0
 
-    def take(self, worker: int, workers: int, instead: int | None = None) -> int:
-        """Begin a pass, and return its epoch. Without workers, both numbers are 0."""
-        if workers > _WORKERS:
-            raise ValueError(f"a stream takes at most {_WORKERS} workers, got {workers}")
-        cells = self._own[_EPOCHS]
-        epoch = int(cells[worker]) if instead is None else instead
-        cells[worker] = epoch + 1
+    def take(self, worker: int, workers: int, epoch: int | None = None) -> None:
+        """Use up the upcoming epoch, or ``epoch``, at once."""
+        self._own[_EPOCHS, _UPCOMING] = (self.upcoming if epoch is None else epoch) + 1
         if worker == 0:
-            cells[workers:] = epoch + 1  # the next pass may have more workers
             self._own[_IN_WORKERS, 0] = workers
-        return epoch
+
+    def begin(self, worker: int, workers: int) -> int:
+        """Begin a pass, and return its epoch. Without workers, both numbers are 0."""
+        with self.first_worker_first(worker, workers):
+            if worker == 0:
+                self._own[_EPOCHS, _RUNNING] = self.upcoming
+                self._own[_IN_WORKERS, 0] = workers
+        return int(self._own[_EPOCHS, _RUNNING])
+
+    def count(self, worker: int, workers: int, epoch: int) -> None:
+        """Use up the ``epoch`` of a pass that has proved to be more than a look at one batch."""
+        # A persistent worker may still serve a pass that the loop has left.
+        turns = self._own[_TURNS_TAKEN]
+        is_stale = turns[worker] < turns[0] or (workers > 0 and not self.read_by_workers)
+        if not is_stale:
+            self.take(worker, workers, epoch)
+
+    def requests_in_a_look(self, worker: int, workers: int) -> int:
+        """How many batches this process is asked for if the loop receives only one."""
+        if not workers:
+            return 1
+        ahead = self._prefetch_factor or batches_per_worker(sys._getframe()) or _DEFAULT_PREFETCH
+        return ahead + 1 if worker == 0 else ahead
 
     @contextmanager
     def first_worker_first(self, worker: int, workers: int) -> Iterator[None]:
-        """Hold the other workers back until worker 0 has told the source this pass's epoch.
+        """Hold the other workers back until worker 0 has run the same block.
 
         A source may keep its epoch in shared memory, where two changes at once can go wrong. The
         later workers only write the value that is there.
         """
-        told, deadline = self._own[_TOLD], time.monotonic() + _PATIENCE
-        passes = int(told[worker]) + 1
-        while worker and told[0] < passes and time.monotonic() < deadline:
+        if workers > _WORKERS:
+            raise ValueError(f"a stream takes at most {_WORKERS} workers, got {workers}")
+        turns = self._own[_TURNS_TAKEN]
+        turn = int(turns[worker]) + 1
+        deadline = time.monotonic() + _PATIENCE
+        while worker and turns[0] < turn and time.monotonic() < deadline:
             time.sleep(0.0005)
         try:
             yield
         finally:
-            told[worker] = min(passes, int(told[0])) if worker else passes
+            turns[worker] = min(turn, int(turns[0])) if worker else turn
             if not worker:
-                told[workers:] = passes
+                turns[workers:] = turn  # the next pass may have more workers
 
     @property
     def _own(self) -> torch.Tensor:

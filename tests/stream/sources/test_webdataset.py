@@ -44,7 +44,8 @@ def test_seeded_shuffles_resume_in_any_epoch(tar_files, workers, persistent):
 
 def test_a_shuffle_by_the_clock_cannot_resume(tar_files):
     stream = make(wds.WebDataset(tar_files, shardshuffle=False).shuffle(100))
-    next(iter(stream))
+    batches = iter(stream)
+    next(batches)
     stream.load_state_dict(stream.state_dict())
     with pytest.raises(ValueError, match="The source must repeat its order"):
         next(iter(stream))

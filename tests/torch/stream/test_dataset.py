@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import sys
 import time
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pytest
@@ -30,6 +30,7 @@ def labelled_by_epoch(epoch):
 def test_a_seed_gives_the_batches_of_the_first_release():
     length = np.random.RandomState(0).uniform(1, 20, 2_003).tolist().__getitem__
     options = {"seed": 1, "sharded": False, "rank": 1, "world_size": 2}
+    options["strategy"] = "auto:spread=false"
     loader = load(BatchedStream(range(400), length, budget=100, buffer_size=60, **options), 2)
     found = [hashlib.sha256(str(list(loader)).encode()).hexdigest()[:12] for _ in range(2)]
     assert found == ["ae49cea17a5e", "cfda72238619"]
@@ -83,7 +84,8 @@ def test_epochs_are_whole_fresh_and_selectable(streaming, workers, persistent):
 def test_the_source_learns_each_epoch_also_after_a_break_or_with_other_workers():
     stream = copy.deepcopy(make(labelled_by_epoch, sharded=False))
     assert set(chain(*ids(load(stream)))) == {0}
-    assert next(iter(load(stream, 2)))[0]["id"] == 1
+    assert next(iter(load(stream, 2)))[0]["id"] == 1  # a look
+    assert set(chain(*ids(islice(load(stream, 2), 6)))) == {1}
     assert set(chain(*ids(load(stream, 3)))) == {2}
     assert set(chain(*ids(load(stream, 1)))) == {3}
 

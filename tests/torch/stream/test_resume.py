@@ -160,8 +160,8 @@ def test_a_state_from_other_options_is_refused(options, message):
 def test_other_states_and_versions_are_refused():
     with pytest.raises(ValueError, match="not the state of a BatchedStream: got the keys"):
         make().load_state_dict({"epoch": 1})
-    with pytest.raises(ValueError, match="version 3, and this release reads up to 2"):
-        make().load_state_dict(make().state_dict() | {"version": 3})
+    with pytest.raises(ValueError, match="version 4 and this release knows up to 3"):
+        make().load_state_dict(make().state_dict() | {"version": 4})
     state = make().state_dict()
     with pytest.raises(ValueError, match="planner 9"):
         make().load_state_dict(state | {"position": state["position"] | {"planner": 9}})
