@@ -127,7 +127,7 @@ class Corpus:
             always_mean = part.options.channels == "mean"
             samples, rate = part.finder(row).load(audio, wanted, start, stop, stated, always_mean)
             seconds = len(samples) / rate
-            if seconds > stated > 0 and differ(seconds, stated, ROUNDING) and not part.options.unit:
+            if seconds > stated > 0 and differ(seconds, stated, ROUNDING) and not part.is_trusted:
                 raise BadRow(
                     f"the stated length is {stated:g} s, but {audio.path} lasts {seconds:g} s; "
                     "--from-audio measures it, and --unit seconds keeps the lengths"

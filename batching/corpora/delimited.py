@@ -36,6 +36,7 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
     head = [(number, line) for number, line in islice(file.lines(), 60) if len(line) < 1 << 20]
     head = [(number, line) for number, line in head if not re.fullmatch(r'"?sep=."?\s*', line)]
     tables = {mark: _cells(head, mark) for mark in DELIMITERS}
+    wanted = [name.removesuffix(".sum") for name in wanted]
     layout = known_header(tables, {normal(name) for name in wanted if not name.isdigit()}, surely)
     numbered = any(name.isdigit() for name in wanted)
     layout = layout or (any_header(tables, numbered) if surely else None)
@@ -120,7 +121,7 @@ def _split(
         if '"' in line and not literal:
             unfinished = kept and not is_number(cells[-1].strip())
             if delimiter == "\t" and not unfinished and _is_whole(cells, width, source):
-                cells = [_unquoted(cell.strip()) for cell in cells]
+                cells = [unquoted(cell.strip()) for cell in cells]
             else:
                 try:
                     cells = _quoted_row(line, source, delimiter)
@@ -160,5 +161,6 @@ def _is_whole(cells: list[str], width: int | None, below: peekable[tuple[int, st
     return not following or following.count("\t") == len(cells) - 1
 
 
-def _unquoted(cell: str) -> str:
+def unquoted(cell: str) -> str:
+    """A cell without the quotes that enclose it."""
     return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell

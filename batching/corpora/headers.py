@@ -74,7 +74,7 @@ def _read_headers(wanted: list[Audio], part: Part, options: Options) -> list[Hea
         stamp = None if audio.kind == "command" else _stamp(audio.path)
         match known.get(key):
             case [int(frames), int(rate), int(channels), *saved] if saved == stamp:
-                if rate >= MIN_RATE:
+                if frames > 0 and rate >= MIN_RATE:  # else the header is in doubt
                     return frames, rate, channels
         try:
             with finder.open(audio) as sound:

@@ -60,6 +60,10 @@ def any_header(tables: dict[str, Table], numbered: bool) -> Layout | None:
     found = [guess for guess in guesses.values() if guess]
     if not found:
         return next((Layout("\t", number, cells) for number, cells in tables["\t"]), None)
+    for layout, _, rows in found:  # a header that fits every row leaves no doubt
+        is_header = len(layout.names) > 2 and layout.names[0] != "1" and layout.delimiter != " "
+        if is_header and rows == len(tables[layout.delimiter]):
+            return layout
     best = max(found, key=lambda guess: (guess.data_rows, guess.rows))
 
     # A tab or a bar is seldom part of a text, so it wins, unless it occurs in only some rows.

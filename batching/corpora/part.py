@@ -72,6 +72,11 @@ class Part:
         """How many items were collected so far."""
         return len(self._lines)
 
+    @property
+    def is_trusted(self) -> bool:
+        """Whether the user, or a distribution's own annotations, vouch for the stated lengths."""
+        return self.options.unit is not None or self.format == "CHiME-4"
+
     def note(self, text: str) -> None:
         """Tell the user something that ``describe()`` should say."""
         if text not in self.notes:

@@ -6,8 +6,7 @@ from itertools import pairwise
 
 from . import columns
 from .cells import is_token_list, numbers_in
-from .errors import BadRow, listed, shown
-from .numbers import decimal_mark, is_number, to_length
+from .errors import listed, shown
 from .options import UNSTATED
 from .records import Records
 
@@ -63,8 +62,8 @@ def time_pairs(records: Records) -> list[tuple[str, str]]:
     pairs = []
     for start, end in pairwise(_candidates(records)):
         if _may_hold_lengths(records, start) and _may_hold_lengths(records, end):
-            starts = _numbers(records, start)
-            lengths = [b - a for a, b in zip(starts, _numbers(records, end), strict=False)]
+            starts = records.numbers(start)
+            lengths = [b - a for a, b in zip(starts, records.numbers(end), strict=False)]
             is_ordered = any(lengths) and 10 * sum(x < 0 for x in lengths) <= len(lengths)
             are_alike = sum(lengths) < sum(starts) or records.holds_fractions(start)
             if is_ordered and (are_alike or 0 in starts or columns.is_time_name(start)):
@@ -84,16 +83,6 @@ def _sample(records: Records, name: str) -> str:
     return ", ".join(str(value)[:20] for value in records.values(name)[:3])
 
 
-def _numbers(records: Records, name: str) -> list[float]:
-    """A column's first numbers; none if any of them could be no length."""
-    values = [str(value).removesuffix("ms") for value in records.values(name)]
-    mark = decimal_mark(values) or "."
-    try:
-        return [to_length(value, mark) for value in values if is_number(value)]
-    except BadRow:
-        return []
-
-
 def _lists_durations(records: Records, name: str) -> bool:
     """Whether the cells list a number for each part of an item, and no shape or span."""
     if records.holds_numbers(name) or not records.mostly(name, numbers_in):
@@ -106,7 +95,7 @@ def _lists_durations(records: Records, name: str) -> bool:
 
 def _may_hold_lengths(records: Records, name: str) -> bool:
     """Not if a column's whole numbers behave as those of rows, speakers or classes do."""
-    numbers = _numbers(records, name) if records.holds_numbers(name) else []
+    numbers = records.numbers(name) if records.holds_numbers(name) else []
     is_named = _named_unit(name) is not None or columns.is_time_name(name)
     if is_named or len(numbers) < 2 or records.holds_fractions(name):
         return bool(numbers)

@@ -11,7 +11,7 @@ from typing import Any
 from .cells import is_name, numbers_in, texts_in
 from .columns import TOKEN_LISTS, normal
 from .errors import BadRow
-from .numbers import is_number
+from .numbers import decimal_mark, is_number, to_length
 
 Rows = Iterator[tuple[int, Any]]  # a line number, and a record or the BadRow in its place
 _DEEPEST = 5
@@ -49,6 +49,14 @@ class Records:
         """A field's first values, without the empty ones."""
         values = (record.get(name) for record in self.sample if name is not None)
         return [value for value in values if value is not None and value != ""]
+
+    def numbers(self, name: str | None) -> list[float]:
+        """A field's first numbers; none if any of them could be no length."""
+        values = [str(value).removesuffix("ms") for value in self.values(name)]
+        mark = decimal_mark(values) or "."
+        with suppress(BadRow):
+            return [to_length(value, mark) for value in values if is_number(value)]
+        return []
 
     def mostly(self, name: str, test: Callable[[Any], object]) -> bool:
         """Whether more than half of a field's values pass the test."""
@@ -90,15 +98,17 @@ class Records:
 
     def with_nested(self, names: Sequence[str]) -> "Records":
         """The same records, with a field for each of these paths that leads to a value."""
-        names = [name for name in names if "." in name and name not in self.names.values()]
-        names = [n for n in names if any(_follow(row, n) is not None for row in self.sample)]
+        paths = {n: n.split(".") for n in names if "." in n and n not in self.names.values()}
+        for path in paths.values():
+            path[0] = self.find(normal(path[0])) or path[0]
+        names = [n for n in paths if any(_follow(row, paths[n]) is not None for row in self.sample)]
         if not names:
             return self
 
         def rows() -> Rows:
             for number, row in self.rows():
                 if isinstance(row, dict):
-                    row = row | {name: _follow(row, name) for name in names}
+                    row = row | {name: _follow(row, paths[name]) for name in names}
                 yield number, row
 
         return replace(self, rows=rows, fields=[*self.names.values(), *names])
@@ -115,8 +125,8 @@ def leaves(value: Any, path: str, depth: int = 1) -> Iterator[tuple[str, Any]]:
             yield from leaves(value[key], f"{path}.{key}", depth + 1)
 
 
-def _follow(value: Any, path: str) -> Any:
-    for key in path.split("."):
+def _follow(value: Any, path: list[str]) -> Any:
+    for key in path:
         if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
             value = value[int(key)]
         elif isinstance(value, dict):

@@ -45,7 +45,8 @@ class Source:
     def child(self, *names: str) -> Source | None:
         """The first of these files, plain or compressed, in this folder or beside this file."""
         folder = self.path if self.is_folder else self.path.parent
-        paths = (folder / (name + suffix) for name in names for suffix in ("", *PACKED_SUFFIXES))
+        cased = (stem + s for stem, end in map(os.path.splitext, names) for s in (end, end.upper()))
+        paths = (folder / (name + suffix) for name in cased for suffix in ("", *PACKED_SUFFIXES))
         return next((self.at(path) for path in paths if os.path.isfile(path)), None)
 
     @cached_property

@@ -27,7 +27,7 @@ _USUAL_RATE = 16000
 
 
 def check_stated(part: Part) -> None:
-    """Raise if the lengths are not what the source calls them, unless the user named their unit."""
+    """Raise if the lengths are not what the source calls them."""
     stated = part.lengths[~np.isnan(part.lengths)] if part.has_audio else part.lengths
     if not len(stated) or part.options.whole_files:
         return
@@ -36,7 +36,7 @@ def check_stated(part: Part) -> None:
         part.clips_are_cut = True
         part.note("the files are the clips themselves, and are loaded whole")
         probes = {row: probe._replace(start=0, duration=math.inf) for row, probe in probes.items()}
-    if part.options.unit or part.options.from_audio:
+    if part.is_trusted or part.options.from_audio:
         return
 
     is_constant = len(stated) > 1 and stated.min() == stated.max()

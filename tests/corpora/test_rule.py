@@ -107,6 +107,7 @@ WITHOUT_AUDIO = {
     "map.json": (json.dumps({row["wav"]: row["d"] for row in ROWS}), SECONDS),
     "shape.jsonl": (records(lambda r: {"feat": r["wav"], "feat_shape": [r["d"], 80]}), SECONDS),
     "phones.csv": (table("s{i},SP l a,0.1 0 {d},1 1", "name,ph_seq,ph_dur,ph_num\n"), None),
+    "turned.csv": (table("1 1 1,0.1 0 {d},s{i}", "PH_NUM,PH_DUR,NAME\n"), None),
     "phones.txt": (table("s{i}|{text}|SP a|0.1 {d}"), None),
     "phones.jsonl": (records(lambda row: {"id": row["i"], "durations": [0.1, row["d"]]}), None),
 }

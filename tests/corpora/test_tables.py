@@ -161,6 +161,7 @@ def test_a_text_column_can_be_counted():
         ("id;length\na;48.000\nb;960\n", "--decimal", {"decimal": ","}, [48000, 960]),
         ("id,n_frames\na,1.300\n", "--decimal", {"decimal": ","}, [1300]),
         ("id,duration_ms\na,900.000\n", "--decimal", {"decimal": "."}, [0.9]),
+        ("start_ms,end_ms\n1.000,2.500\n", "--decimal", {"decimal": ","}, [1.5]),
         ("1,5\n2,25\n", "--decimal", {"decimal": ","}, [1.5, 2.25]),
         ("1,5\n2,25\n", "--format table", {"format": "table"}, [5, 25]),
         ("id,u,length\na,x,1\na,y,2\n", "--id-column", {"id_column": "u"}, [1, 2]),

@@ -1,6 +1,7 @@
 """Common Voice: a language's folder, or one of its tables."""
 
 import ntpath  # splits at both kinds of slash
+import re
 
 from ..errors import BadRow, CorpusError
 from ..numbers import to_length
@@ -10,6 +11,7 @@ from .table import Table
 from .table_roles import Row
 
 SPLITS = ("train", "dev", "test", "validated", "invalidated", "other")
+_GROUPED = re.compile(r"^(\d{1,3})[.,](\d{3})$")  # milliseconds are whole, so these are thousands
 
 
 def detect(source: Source) -> bool:
@@ -66,14 +68,14 @@ def _read_table(file: Source, part: Part, durations: dict[str, float]) -> None:
 def _durations(file: Source, part: Part) -> dict[str, float]:
     """Seconds by clip. The file covers every split, in an order of its own."""
     records, seconds = file.table(), {}
-    names = list(records.names.values())
     clip = records.find("clip") or "1"
-    milliseconds = next((name for name in reversed(names) if name != clip), "2")
+    milliseconds = next((name for name in records.fields if records.holds_numbers(name)), "2")
     for line, row in records.rows():
         try:
             if isinstance(row, BadRow):
                 raise row
-            seconds[ntpath.basename(row.get(clip, ""))] = to_length(row.get(milliseconds)) / 1000
+            whole = _GROUPED.sub(r"\1\2", row.get(milliseconds, ""))
+            seconds[ntpath.basename(row.get(clip, ""))] = to_length(whole) / 1000
         except BadRow as error:
             part.reject(place(file.path, line), error)
     return seconds

@@ -19,7 +19,8 @@ def detect(source: Source) -> bool:
         return bool(_shape_files(source))
     if source.is_json:
         shapes = source.table().with_nested([_INPUT_LENGTH])
-        counts_frames = shapes.mostly(_INPUT_LENGTH, lambda length: type(length) is int)
+        lengths = shapes.numbers(_INPUT_LENGTH)
+        counts_frames = bool(lengths) and not any(length % 1 for length in lengths)
         return counts_frames and source.has("id") and not source.wanted
     if source.suffix in (".csv", ".tsv") or not source.head:
         return False

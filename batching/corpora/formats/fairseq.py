@@ -86,8 +86,7 @@ def _read_table(source: Source, part: Part) -> None:
     table.collect(adjust)
     paths = [str(path) for path in table.records.values(audio)]
     if part.unit == UNSTATED and not part.options.unit and paths:
-        counts = table.records.values(table.records.find("n_frames"))
-        counts = [int(count) for count in counts if re.fullmatch(r"\d{1,15}", str(count))]
+        counts = table.records.numbers(table.usual_length)
         if paths[0].endswith(".npy"):
             part.unit = "frames"
         elif is_audio_name(paths[0]) and median(counts or [0]) > 8000:

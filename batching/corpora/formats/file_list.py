@@ -1,6 +1,7 @@
 """Lists for speech synthesis, split by ``|``: ``path|...|text``, and LJSpeech's ``name|text``."""
 
 from ..columns import is_audio_name
+from ..delimited import unquoted
 from ..errors import BadRow
 from ..numbers import is_number
 from ..part import Item, Part
@@ -20,8 +21,14 @@ def detect(source: Source) -> bool:
     return _is_entry(file.head[0]) and file.mostly(_is_entry)
 
 
+def _cells(line: str) -> list[str]:
+    """Quotes are a part of the text, unless the name has them too."""
+    cells = [cell.strip() for cell in line.split("|")]
+    return list(map(unquoted, cells)) if line.startswith('"') else cells
+
+
 def _is_entry(line: str) -> bool:
-    path, *cells = (cell.strip() for cell in line.split("|"))
+    path, *cells = _cells(line)
     has_text = not all(map(is_number, cells))
     return is_audio_name(path) and has_text and not any(map(is_audio_name, cells))
 
@@ -34,8 +41,10 @@ def read(source: Source, part: Part) -> None:
     if file.forced_table and (ways := ways_to_read(file.forced_table)):
         part.length_advice = f"; without it, {'; '.join(ways)}"
 
-    def convert(line: str) -> Item:
-        key, *cells = (cell.strip() for cell in line.split("|"))
+    def convert(line: str) -> Item | None:
+        key, *cells = _cells(line)
+        if not key and not any(cells):
+            return None
         if not cells:
             raise BadRow("not a name, a | and a text")
         path = key if is_audio_name(key) else f"{key}.wav"
@@ -43,7 +52,7 @@ def read(source: Source, part: Part) -> None:
             path = path if "/" in path else f"wavs/{path}"
             return key, None, cells[-1] or cells[0], (path,), None
         # A speaker's number or a length may follow the text.
-        text = next((cell for cell in reversed(cells) if not is_number(cell)), cells[-1])
+        text = next((cell for cell in reversed(cells) if cell and not is_number(cell)), cells[-1])
         return key, None, text, (path,), None
 
     part.collect(file.path, file.text.lines(), convert)

@@ -10,7 +10,7 @@ from ..text import PACKED
 from .table import Table
 from .table_roles import Row
 
-_METADATA = re.compile(rf"(^|/)metadata\.(csv|jsonl|parquet){PACKED}$")
+_METADATA = re.compile(rf"(?i)(^|/)metadata\.(csv|jsonl|parquet){PACKED}$")
 _SHARD = re.compile(rf"([-_]?\d+(-of-\d+.*)?)?\.parquet{PACKED}$")
 
 

@@ -9,7 +9,7 @@ from ..part import Item, Part
 from ..source import Source
 from ..text import PACKED
 
-_TRANSCRIPTS = re.compile(rf"(^|/)\d+-\d+\.trans\.txt{PACKED}$")
+_TRANSCRIPTS = re.compile(rf"(?i)(^|/)\d+-\d+\.trans\.txt{PACKED}$")
 
 
 def detect(source: Source) -> bool:

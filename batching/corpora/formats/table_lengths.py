@@ -166,8 +166,8 @@ class Lengths:
         self._set_unit(span.end, span.unit)
         if span.unit != "seconds":
             self.roles.start = span.start
-        first = self.roles.numbers(span.start, span.unit)
-        last = self.roles.numbers(span.end, span.unit)
+        first = self.roles.numbers(span.start, self.part.unit)
+        last = self.roles.numbers(span.end, self.part.unit)
         return lambda row: between(first(row), last(row))
 
     def _set_unit(self, name: str, by_name: str) -> None:

@@ -16,7 +16,7 @@ from ..source import Source
 from ..text import unpacked_name
 
 _TIME = r"[-+]?[\d.,:]*\d\S*"  # loosely, so that `to_length` can say what is wrong with it
-_DECIMAL = r"\d+[.,]\d+"
+_DECIMAL = r"\d+[.,]\d+(?:[eE][-+]\d+)?"
 _CLOCK = r"\d+:\d\d(:\d\d)?[.,]\d+"
 _LABEL = rf"(?P<start>{_TIME})\s+(?P<end>{_TIME})"
 _WHOLE_LABEL = r"(?P<start>\d+)\s+(?P<end>\d+)\s+(?P<text>\S+)"

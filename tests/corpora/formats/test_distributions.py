@@ -103,6 +103,18 @@ def test_common_voice(name, header):
     assert "duplicate id" in refusal("en/train.tsv", "en/validated.tsv")
 
 
+def test_common_voice_as_a_spreadsheet_saves_it():
+    write("en/clip_durations.TSV", "clip\tduration[ms]\tnote\ncv_1.mp3\t1.044\tchecked\n")
+    assert read("en/train.tsv", HEADER + ROWS[0]).lengths.tolist() == [1.044]
+
+
+def test_the_annotations_of_chime4_are_not_checked_against_other_audio():
+    chime4_tree("c", sets=["dt05_real"])
+    for path in AUDIO.rglob("*.CH5.wav"):
+        write_audio(path, 2)
+    assert len(read_corpus("c").load_audio(0)) == 32000
+
+
 def test_common_voice_of_other_releases():
     write_audio("en/clips/cv_1.mp3", 1)
     corpus = read("en/train.tsv", HEADER + ROWS[0])

@@ -5,10 +5,10 @@ from tests.corpora.checks import answers, items, refusal
 from tests.corpora.trees import write, write_audio
 
 
-@pytest.mark.parametrize("form", ["{}|{}", "{}|7|{}", "{}|{}|7", "{}|ann|EN|{}"])
+@pytest.mark.parametrize("form", ["{}|{}", "{}|7|{}", "{}|{}|7", "{}|ann|EN|{}", "{}|{}|"])
 def test_lengths_come_from_the_audio_and_never_from_a_speakers_number(form):
     texts = {"DUMMY/a.wav": '"Well, then.', "DUMMY/b.wav": "No."}
-    write("list.txt", "".join(form.format(*pair) + "\n" for pair in texts.items()))
+    write("list.txt", "".join(form.format(*pair) + "\n" for pair in texts.items()) + "||\n")
     message = refusal("list.txt")
     assert "no audio file" in message and "--audio-root" in message and "--skip-bad" not in message
     write_audio("wavs/a.wav", 0.5), write_audio("wavs/b.wav", 0.25)
