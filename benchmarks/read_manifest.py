@@ -1,9 +1,10 @@
 """How fast, and in how much memory, is a large Lhotse manifest read? Against Lhotse itself.
 
-python -m benchmarks.read_manifest [--lines 1000000] [--tenfold]
+python -m benchmarks.read_manifest [--lines 1000000] [--tenfold] [--against CHECKOUT]
 
 The cuts are shaped like LibriSpeech's, with a recording and a transcript each, and gzipped. Every
 reader runs in a process of its own; imports are not timed, but count towards the peak memory.
+The times are CPU seconds.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 import argparse
 import gzip
 import json
+import os
 import random
 import resource
 import subprocess
@@ -20,6 +22,7 @@ import time
 from pathlib import Path
 
 READERS = ("batching", "lhotse-lazy", "lhotse")
+ROOT = Path(__file__).parents[1]
 
 
 def write_manifest(path: Path, lines: int) -> None:
@@ -48,15 +51,15 @@ def read(reader: str, path: str) -> None:
     if reader == "batching":
         from batching.corpora import read_corpus
 
-        start = time.perf_counter()
+        start = time.process_time()
         lengths = read_corpus(path).lengths
     else:
         from lhotse import load_manifest, load_manifest_lazy
 
-        start = time.perf_counter()
+        start = time.process_time()
         cuts = (load_manifest if reader == "lhotse" else load_manifest_lazy)(path)
         lengths = [cut.duration for cut in cuts]
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     print(json.dumps([seconds, peak_megabytes(), round(float(sum(lengths)))]))
 
 
@@ -67,15 +70,17 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def run(reader: str, path: Path) -> list[float]:
-    command = [sys.executable, "-m", "benchmarks.read_manifest", "--read", reader, str(path)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def run(reader: str, path: Path, checkout: Path = ROOT) -> list[float]:
+    command = [sys.executable, __file__, "--read", reader, str(path)]
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    return json.loads(subprocess.check_output(command, env=environment))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, default=1_000_000)
     parser.add_argument("--tenfold", action="store_true", help="compare with ten times the lines")
+    parser.add_argument("--against", type=Path, help="compare with another checkout of batching")
     parser.add_argument("--read", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.read:
@@ -85,10 +90,14 @@ def main() -> None:
         write_manifest(path, args.lines)
         if args.tenfold:
             write_manifest(large, 10 * args.lines)
-        rivals = [("batching", large)] if args.tenfold else [(r, path) for r in READERS[1:]]
+            rivals = [("batching, 10 x the lines", ("batching", large))]
+        elif args.against:
+            rivals = [("the other checkout", ("batching", path, args.against))] * 2
+        else:
+            rivals = [(reader, (reader, path)) for reader in READERS[1:]]
         ours, rows = [run("batching", path)], []
-        for reader, file in rivals:
-            rows.append((reader + ", 10 x the lines" * args.tenfold, run(reader, file)))
+        for name, arguments in rivals:
+            rows.append((name, run(*arguments)))
             ours.append(run("batching", path))
     seconds, megabytes, total = sorted(ours)[(len(ours) - 1) // 2]
     print(f"{args.lines:,} lines; our runs took {', '.join(f'{one[0]:.1f}' for one in ours)} s")
