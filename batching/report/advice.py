@@ -5,37 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from ..collate.rows import cheapest_layout
-from ..core.arrays import Floats
-from ..core.plan import Plan
 from ..corpora.errors import printable
+from .baseline import Baseline
 from .row import Row
 
 _MARGIN = 0.1  # how much more than the cheapest row a suggested one may cost
 _AS_RANDOM = 2  # a drift up to this is within the noise of random batches
 _OTHER_SCHEDULE = 1.25  # from this ratio of updates on, the learning rate's schedule should follow
-
-_SAMPLED_BATCHES = 300
-_GRID = 10_000  # fractional lengths are laid in rows in so many steps for the longest
-
-
-class Baseline(NamedTuple):
-    """Random batches, whether or not the table has them; and their padding when laid in rows."""
-
-    row: Row
-    padding_in_rows: float
-
-    @property
-    def volume_in_rows(self) -> float:
-        """The size of all their rows."""
-        return self.row.real / (1 - self.padding_in_rows)
-
-    @property
-    def rows_pay(self) -> bool:
-        """Whether rows save enough to be worth a mention."""
-        return self.row.padded > (1 + _MARGIN) * self.volume_in_rows
 
 
 class Suggestion(NamedTuple):
@@ -45,7 +21,7 @@ class Suggestion(NamedTuple):
     reason: str
 
 
-def suggest(rows: Sequence[Row], random: Row) -> Suggestion | None:
+def suggest(rows: Sequence[Row], baseline: Baseline) -> Suggestion | None:
     """Among our cheap rows, those that drift least; and of these, the most random."""
     ours = [row for row in rows if row.code]
     if len(ours) < 2:
@@ -75,7 +51,9 @@ def suggest(rows: Sequence[Row], random: Row) -> Suggestion | None:
             f"The row {printable(other.spec)} drifts less, for {extra:.0%} more {cost}."
         )
     if best.spec != "random":
-        sentences.append(_changes(best, random))
+        sentences.append(_changes(best, baseline.row))
+        if baseline.saves(baseline.padding_by_length):
+            sentences.append(_offer_by_length(best, baseline))
     return Suggestion(best, " ".join(sentences))
 
 
@@ -93,26 +71,17 @@ def _changes(row: Row, random: Row) -> str:
     return text
 
 
+def _offer_by_length(row: Row, baseline: Baseline) -> str:
+    extra = (1 - row.padding) / (1 - baseline.padding_by_length) - 1
+    amount = f"{abs(extra):.0%} {'more' if extra >= 0 else 'less'} padded volume"
+    return (
+        "Grouping can cost accuracy: to keep random batches, call your model through "
+        f"run_by_length, for {amount} than the suggested row has."
+    )
+
+
 def _steps(row: Row) -> str:
     sizes = f"{row.min_size:,}"
     if row.max_size > row.min_size:
         sizes += f" to {row.max_size:,}"
     return f"{row.optimizer_steps:,.0f} updates an epoch, with {sizes} items in a batch"
-
-
-def padding_in_rows(lengths: Floats, plan: Plan) -> float:
-    """The padding of these batches once `pack_collate` has dealt each into rows."""
-    if (lengths % 1).any() or lengths.max() > 2**31:
-        # The frame rate is unknown, so the one frame between items cannot be counted.
-        frames = np.rint(lengths * (_GRID / lengths.max())).astype(np.int64)
-        gap = 0
-    else:
-        frames = lengths.astype(np.int64)
-        gap = 1
-    real = volume = 0
-    for number in np.unique(np.linspace(0, len(plan) - 1, _SAMPLED_BATCHES).astype(int)).tolist():
-        batch = frames[plan[number]]
-        layout = cheapest_layout(batch, gap)
-        real += int(batch.sum())
-        volume += layout.rows * layout.width
-    return 1 - real / volume if volume else 0.0

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.checks import check_int
 from ..core.sampler import Budgets
 from ..core.selection import Piece
-from .advice import Baseline, padding_in_rows
+from .baseline import Baseline
 from .choices import least_accumulation, like_step_size
 from .comparison import Comparison
 from .row import Row
@@ -125,9 +125,7 @@ def compare(
         notes = assumptions(all_reduce, world_size)
     notes += [note for trial in trials for note in trial.notes]
     rows = tuple(_row(trial, random, subject.scale) for trial in trials)
-    baseline = Baseline(
-        _row(random, random, subject.scale), padding_in_rows(subject.sizes, random.plan)
-    )
+    baseline = Baseline.of(_row(random, random, subject.scale), random.plan, subject)
     unlimited = unlimited and not given_step
     return Comparison(rows, trials, subject, options, epochs, unlimited, notes, baseline)
 

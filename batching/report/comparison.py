@@ -13,7 +13,8 @@ from .._files import atomic_path
 from ..core.arrays import columns
 from ..core.cost import Cost
 from . import figures, page, table
-from .advice import Baseline, Suggestion, suggest
+from .advice import Suggestion, suggest
+from .baseline import Baseline
 from .marks import Figure
 from .row import Row
 from .subject import Subject
@@ -41,7 +42,7 @@ class Comparison:
         epochs: int,
         unlimited: bool,
         notes: Sequence[str],
-        baseline: Baseline | None = None,
+        baseline: Baseline,
     ) -> None:
         self.rows = rows
         self._baseline = baseline
@@ -60,7 +61,7 @@ class Comparison:
     def _suggestion(self) -> Suggestion | None:
         if self._epochs < 2:  # which gives no repeat rate
             return None
-        return suggest(self.rows, self._baseline.row if self._baseline else self.rows[0])
+        return suggest(self.rows, self._baseline)
 
     @cached_property
     def equivalent_budget(self) -> float | None:
@@ -86,11 +87,8 @@ class Comparison:
             "equivalent_budget": self.equivalent_budget,
             "suggested": self.suggested and self.suggested.strategy,
             "reason": self._suggestion and self._suggestion.reason,
-            "random_in_rows": self._baseline
-            and {
-                "padding": self._baseline.padding_in_rows,
-                "padded": self._baseline.volume_in_rows,
-            },
+            "random_in_rows": self._baseline.figures(self._baseline.padding_in_rows),
+            "random_by_length": self._baseline.figures(self._baseline.padding_by_length),
             "notes": self._table().notes,
             "strategies": [
                 asdict(row) | {"predicted": row.predicted and row.predicted.as_dict()}

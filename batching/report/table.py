@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from ..core.cost import Budget
 from ..corpora.errors import printable
 from ..corpora.options import UNSTATED
-from .advice import Baseline, Suggestion
+from .advice import Suggestion
+from .baseline import Baseline
 from .row import Row
 from .subject import Subject
 
@@ -58,7 +59,7 @@ def describe(
     unlimited: bool,
     equivalent_budget: float | None,
     suggestion: Suggestion | None,
-    baseline: Baseline | None,
+    baseline: Baseline,
     notes: Sequence[str],
 ) -> Table:
     """Put the figures into words."""
@@ -77,13 +78,7 @@ def describe(
             "(as many steps, with little padding), but needs memory for up to "
             f"{number(min(size, subject.count) * subject.sizes.max())}{unit}."
         )
-    if baseline and baseline.rows_pay:
-        notes.append(
-            "An LSTM or GRU can keep random batches, and lay them in rows with run_rnn. They then "
-            f"pad {percent(baseline.padding_in_rows)}, and an epoch's volume is "
-            f"{number(baseline.volume_in_rows)}{unit} instead of "
-            f"{number(baseline.row.padded)}{unit}."
-        )
+    notes += _ways_to_keep_random_batches(baseline, unit)
     return Table(
         title=f"Batching {subject.count:,} items",
         source=subject.description.split("\n"),
@@ -94,6 +89,19 @@ def describe(
         advice=suggestion.reason if suggestion else "",
         codes=[row.code or "" for row in rows],
     )
+
+
+def _ways_to_keep_random_batches(baseline: Baseline, unit: str) -> list[str]:
+    by_length = "Any model can keep random batches, and run each in groups with run_by_length."
+    in_rows = "An LSTM or GRU can keep random batches, and lay them in rows with run_rnn."
+    ways = {by_length: baseline.padding_by_length, in_rows: baseline.padding_in_rows}
+    return [
+        f"{way} They then pad {percent(padding)}, and an epoch's volume is "
+        f"{number(baseline.volume_at(padding))}{unit} instead of "
+        f"{number(baseline.row.padded)}{unit}."
+        for way, padding in ways.items()
+        if baseline.saves(padding)
+    ]
 
 
 def several_batches(options: Mapping[str, Any]) -> bool:

@@ -257,6 +257,24 @@ def test_the_volume_of_random_batches_in_rows_is_that_of_the_tensors(lengths):
     assert "run_rnn" not in str(compare(frames + 10_000, "auto"))
 
 
+@pytest.mark.slow
+def test_the_volume_of_random_batches_by_length_is_that_of_the_calls(lengths):
+    torch, run_by_length = need("torch"), need("batching.torch").run_by_length
+    frames = np.ceil(25 * lengths).astype(int)
+    sizes = []
+    for batch in batching.RandomBatchSampler(frames, batch_size=16):
+        inputs = torch.empty(len(batch), frames[batch].max())
+        run_by_length(lambda group, _: sizes.append(group.numel()), inputs, frames[batch])
+    found = compare(frames, ["random", "auto"], batch_size=16).as_dict()
+    assert found["random_by_length"]["padded"] == pytest.approx(sum(sizes))
+    assert f"volume is {sum(sizes):,}" in found["notes"][1]
+    extra = sum(sizes) / found["strategies"][1]["padded"] - 1
+    assert f"run_by_length, for {extra:.0%} more" in found["reason"]
+    in_seconds = compare(frames / 25, "auto", batch_size=16).as_dict()["random_by_length"]
+    assert in_seconds["padding"] == pytest.approx(found["random_by_length"]["padding"], abs=0.005)
+    assert "run_by_length" not in str(compare(frames + 10_000))
+
+
 def test_another_tools_batches_are_priced_by_the_budget():
     budget = batching.Budget(256, pad_to_multiple=64)
     rows = compare([1] * 4, "sorted", budget=budget, batches={"theirs": [[0, 1], [2, 3]]}).rows
