@@ -81,3 +81,12 @@ def test_time_may_be_the_last_axis(layout, pad_axis):
 def test_items_with_time_last_name_the_option():
     with pytest.raises(ValueError, match="pad_axis"):
         pack_collate([item.T for item in items_of(LENGTHS)])
+
+
+def test_a_front_end_that_rounds_both_ways_can_state_its_frames():
+    layers = nn.Sequential(nn.Conv1d(3, 2, 3, stride=2, padding=1), nn.MaxPool1d(2)).double()
+    items = items_of(LENGTHS)
+    rows, packing = pack_collate(items, rows="auto", gap=4, pad_to_multiple=4)
+    frames = (packing["lengths"] + 1) // 2 // 2
+    outputs = unpack(layers(rows.mT).mT, packing | {"lengths": frames * 4})
+    torch.testing.assert_close(outputs, [layers(item.T).T for item in items])

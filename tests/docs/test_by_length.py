@@ -1,0 +1,22 @@
+"""The guides to `run_by_length` and to rows, against the stock layers."""
+
+import pytest
+
+from tests.support import need, run_examples
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning")]
+
+
+def test_any_model_by_length():
+    torch = need("torch")
+    names = run_examples("docs/guides/by-length.md", until="MXNet")
+    encoder, features, frames, real = map(names.get, ("encoder", "features", "frames", "real"))
+    encoder.eval()
+    found = names["run_by_length"](names["encode"], features, frames, ~real)
+    torch.testing.assert_close(found[real], encoder(features, frames)[real])
+
+
+def test_a_front_end_in_rows(capsys):
+    need("torch")
+    run_examples("docs/guides/rows.md")
+    assert capsys.readouterr().out.startswith("an item's output depends on its padding")
