@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterable
 from itertools import chain, count
 
-from ..corpora.summary import base_name
 from ..pieces.keep import Keep
 from ..report import compare
 from ..report.build import DEFAULT_EPOCHS, DEFAULT_SAMPLE, DEFAULT_STRATEGIES
 from ..report.comparison import ALL_FIGURES, FIGURES
+from ..report.summary import base_name
 from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole_number
 from .network import add_time_arguments, time_options
 from .output import tell_source, write

@@ -14,7 +14,7 @@ from ..core.cost import Cost
 from ..core.random import RandomSource
 from ..corpora import Corpus
 from ..corpora.options import UNSTATED
-from ..corpora.summary import shareable_summary
+from .summary import shareable_summary
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import os
 
-from .corpus import Corpus
-from .errors import printable
-from .options import UNSTATED
-from .part import Part
+from ..corpora import Corpus
+from ..corpora.errors import printable
+from ..corpora.options import UNSTATED
+from ..corpora.part import Part
 
 _PROFILE = "built-in profile"  # how the format of a profile starts
 
