@@ -165,7 +165,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--width", type=int, default=144)
     parser.add_argument("--blocks", type=int, default=2)
     parser.add_argument("--items", type=int, nargs="+", default=[32], help="in a batch")
-    parser.add_argument("--batches", type=int, default=12, help="how many to time in each case")
+    parser.add_argument("--batches", type=int, default=8, help="how many to time in each case")
     parser.add_argument("--call-cost", type=float, help="in frames, in place of the default")
     parser.add_argument("--small-cases", action="store_true", help="those where groups gain least")
     arguments = parser.parse_args(words)

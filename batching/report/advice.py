@@ -52,7 +52,8 @@ def suggest(rows: Sequence[Row], baseline: Baseline) -> Suggestion | None:
         )
     if best.spec != "random":
         sentences.append(_changes(best, baseline.row))
-        if baseline.saves(baseline.padding_by_length):
+        has_random_steps = best.spec.startswith("steps:")
+        if baseline.saves(baseline.padding_by_length) and not has_random_steps:
             sentences.append(_offer_by_length(best, baseline))
     return Suggestion(best, " ".join(sentences))
 
@@ -74,9 +75,10 @@ def _changes(row: Row, random: Row) -> str:
 def _offer_by_length(row: Row, baseline: Baseline) -> str:
     extra = (1 - row.padding) / (1 - baseline.padding_by_length) - 1
     amount = f"{abs(extra):.0%} {'more' if extra >= 0 else 'less'} padded volume"
+    waiting = " Ranks may wait longer for each other." if baseline.row.straggler_waste else ""
     return (
         "Grouping can cost accuracy: to keep random batches, call your model through "
-        f"run_by_length, for {amount} than the suggested row has."
+        f"run_by_length, for {amount} than the suggested row has.{waiting}"
     )
 
 

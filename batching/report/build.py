@@ -48,8 +48,8 @@ def compare(
     Args:
         lengths: A `Corpus`, or lengths as a sampler takes them.
         strategies: Specs as `create` takes them, one for each row. By default the five that order
-            the items, and ``auto`` with spread; where a step has several batches, also ``steps``;
-            and under an unpadded budget, ``packed``.
+            the items; where a step has several batches, also ``steps``; and under an unpadded
+            budget, ``packed``.
         batch_size, budget, world_size, seed: As for a sampler. With no limit, 32 items.
         batches: More rows, by name, for what other tools make: a sampler, a list of index
             lists, or one or more paths of files in the format of ``batching plan``.
@@ -99,8 +99,6 @@ def compare(
     # Where it gives the step size, batch_size is a mean: as a cap it would make all batches equal.
     uncapped = unlimited or (budget is None and not given_step)
     of_steps = options | {"batch_size": None} if uncapped else options
-    if strategies is DEFAULT_STRATEGIES:
-        specs.append("auto:spread=true")
     if strategies is DEFAULT_STRATEGIES and several_batches(options):
         step_size = step_size or like_step_size(subject, options)
     if strategies is DEFAULT_STRATEGIES and not getattr(budget, "padded", True):

@@ -9,8 +9,9 @@ from typing import Any
 
 from ..core import internal
 from ..core.sampler import BatchSampler
-from ..core.steps import Steps
 from ..strategies.registry import SAMPLERS, parse
+
+_PRINTED = ("batch_size", "budget", "seed", "drop_last", "accumulate", "spread", "using")
 
 
 def code_for(spec: str, sampler: BatchSampler, own_options: Mapping[str, Any]) -> str:
@@ -18,24 +19,23 @@ def code_for(spec: str, sampler: BatchSampler, own_options: Mapping[str, Any]) -
 
     ``own_options`` are those of the strategy that the sampler was built with other values of.
     """
-    data, hardware, _ = internal.options(sampler)
     given = internal.keywords(sampler)
-    keywords = {name: given.get(name) for name in ("batch_size", "budget", "seed", "drop_last")}
-    pieces: list[Any] = list(data.pieces)
-    if hardware.accumulate > 1 and _accumulates_without_ranks(sampler):
-        keywords["accumulate"] = hardware.accumulate
+    keywords = {name: given[name] for name in _PRINTED if name in given}
+    if not keywords.get("seed"):
+        keywords.pop("seed", None)  # a trainer may then supply its own
+    if sampler.accumulate == 1 or not _accumulates_without_ranks(sampler):
+        keywords.pop("accumulate", None)
+    if "using" in keywords:
+        keywords["using"] = list(keywords["using"])
 
     name, _ = parse(spec)
     if name in SAMPLERS:
         call = f"{type(sampler).__name__}(lengths"
-        keywords["spread"] = hardware.spread
-        if hardware.same_group or not hardware.balance:
-            pieces.append(Steps(balance=hardware.balance, same_group=hardware.same_group))
-        arguments = data.strategy.options() | dict(own_options)
+        data, _, _ = internal.options(sampler)
+        arguments = data.strategy.options() | dict(own_options) | keywords
     else:  # a registered function has no name that is valid here
         call = f"create({spec!r}, lengths"
-        arguments = {}
-    arguments |= {key: value for key, value in (keywords | {"using": pieces}).items() if value}
+        arguments = keywords
 
     text = "".join(f", {key}={value!r}" for key, value in arguments.items())
     if data.item_cost:  # a function cannot be written out

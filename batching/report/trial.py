@@ -15,7 +15,6 @@ from ..core.checks import as_array
 from ..core.cost import Cost
 from ..core.plan import Plan
 from ..core.sampler import BatchSampler
-from ..core.steps import Steps
 from ..meter import Measurement
 from ..meter.offline import as_plan, measure_plans, set_epoch
 from ..strategies.registry import SAMPLERS, create, parse
@@ -55,8 +54,8 @@ def progress(work: list[T], doing: str, subject: Subject) -> Iterable[T]:
 def sampler_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """A comparison's options as a sampler takes them."""
     keywords = dict(options)
-    if (accumulate := keywords.pop("accumulate")) > 1:
-        keywords["using"] = [*keywords["using"], Steps(accumulate=accumulate)]
+    if keywords["accumulate"] == 1:
+        del keywords["accumulate"]  # so that a step of a fixed size chooses its own
     return keywords
 
 
@@ -76,8 +75,10 @@ def try_strategy(spec: str, subject: Subject, epochs: int, options: Mapping[str,
     code = code_for(spec, sampler, {} if fewer == bins else {"bins": bins})
     # What a sampler derives from a sample is not what it would derive from the whole.
     resolved = internal.strategy_spec(sampler) if subject.scale == 1 and name in SAMPLERS else spec
-    if settings.get("spread") and "spread" not in resolved:
-        resolved += f"{',' if ':' in resolved else ':'}spread=true"
+    for switch in "spread", "balance", "same_group":
+        if settings.get(switch) is not None and switch not in resolved:
+            separator = "," if ":" in resolved else ":"
+            resolved += f"{separator}{switch}={str(settings[switch]).lower()}"
     return Trial(spec, resolved, code, measurement, plans[0])
 
 

@@ -24,8 +24,8 @@ def as_a_loader_would(row, lengths, ranks):
 def test_each_rows_code_builds_a_sampler_with_its_figures(lengths, limit, ranks):
     judge = referee()
     rows = compare(lengths, **limit, world_size=ranks, seed=4, epochs=2).rows
-    names = ["random", "sorted", "bucket", "alternated", "auto", "auto", "steps"]
-    assert [row.strategy.partition(":")[0] for row in rows] == names[: 6 if ranks == 1 else 7]
+    names = ["random", "sorted", "bucket", "alternated", "auto", "steps"]
+    assert [row.strategy.partition(":")[0] for row in rows] == names[: 5 if ranks == 1 else 6]
     for row in rows:
         samplers = as_a_loader_would(row, lengths, ranks)
         shares = [[list(sampler) for sampler in samplers] for _ in range(2)]
@@ -46,6 +46,16 @@ def test_code_works_for_budgets_and_registered_orders(lengths, monkeypatch):
     for row in compare(lengths, ["mine", "sorted"], budget=budget, epochs=1).rows:
         sampler = eval(row.code, {"batching": batching, "lengths": lengths})
         assert batching.measure(lengths, sampler).padding == row.padding
+
+
+@pytest.mark.parametrize("options", ["spread=false", "spread=true", "balance=false"])
+@pytest.mark.parametrize("name", ["auto", "mine"])
+def test_code_keeps_the_options_of_steps(lengths, name, options, monkeypatch):
+    monkeypatch.setitem(registry._ORDERS, "mine", lambda lengths, random: np.argsort(lengths))
+    (row,) = compare(lengths, f"{name}:{options}", batch_size=8, world_size=2, epochs=1).rows
+    sampler = as_a_loader_would(row, lengths, 2)[0]
+    assert batching.measure(lengths, sampler, world_size=2).drift == pytest.approx(row.drift)
+    assert options in row.spec
 
 
 def test_work_is_saved_against_random_even_without_that_row(lengths):
@@ -173,7 +183,7 @@ def test_bad_options(options, words):
 )
 def test_odd_corpora_come_out_in_every_form(lengths, options):
     comparison = compare(lengths, **options)
-    assert len(json.loads(comparison.to_json())["strategies"]) == 6
+    assert len(json.loads(comparison.to_json())["strategies"]) == 5
     for text in str(comparison), comparison._repr_html_(), comparison.to_html():
         assert "sorted" in text
         assert "nan%" not in text
@@ -200,7 +210,7 @@ def test_the_table_is_aligned_and_names_stay_text(lengths):
 def test_steps_are_judged_as_the_referee_does(lengths, options):
     judge, ranks = referee(), options.get("world_size", 1)
     comparison = compare(lengths, epochs=1, **options)
-    assert comparison.rows[-1].spec.startswith("steps") and "spread" in comparison.rows[-2].spec
+    assert comparison.rows[-1].spec.startswith("steps")
     for row in comparison.rows:
         samplers = as_a_loader_would(row, lengths, ranks)
         steps = lengths, [list(sampler) for sampler in samplers], samplers[0].accumulate
@@ -213,7 +223,7 @@ def test_steps_are_judged_as_the_referee_does(lengths, options):
 
 def test_the_suggestion_avoids_skewed_steps():
     lengths = batching.read_corpus("chime4").lengths
-    comparison = compare(lengths, ["auto", "auto:spread=true"], budget=200, accumulate=8, epochs=2)
+    comparison = compare(lengths, ["auto:spread=false", "auto"], budget=200, accumulate=8, epochs=2)
     assert comparison.suggested is comparison.rows[1]
     assert comparison.rows[0].step_skew > 10 and "step skew" in str(comparison).lower()
 
@@ -221,7 +231,8 @@ def test_the_suggestion_avoids_skewed_steps():
 def test_the_advice_says_how_the_updates_and_the_batches_change():
     comparison = compare(batching.read_corpus("ami"), budget=600, epochs=2)
     random, best, reason = comparison.rows[0], comparison.suggested, comparison.as_dict()["reason"]
-    assert best.strategy == "auto:spread=true" and "spread=True" in best.code
+    assert best.strategy == "auto"
+    assert "spread" not in best.code
     for row in best, random:
         sizes = f"{row.min_size:,} to {row.max_size:,} items"
         assert f"{row.optimizer_steps:,} updates an epoch, with {sizes}" in reason
@@ -235,8 +246,8 @@ def test_the_advice_says_how_the_updates_and_the_batches_change():
     ("specs", "why"),
     [
         (["random", "sorted"], "the only strategy within 10%"),
-        (["sorted", "bucket", "auto:spread=true"], "it drifts least"),
-        (["sorted:spread=true", "auto:spread=true"], "drift little, it is the most random"),
+        (["sorted", "bucket:spread=false", "auto"], "it drifts least"),
+        (["sorted:spread=true", "auto"], "drift little, it is the most random"),
     ],
 )
 def test_the_reason_is_the_one_that_decided(specs, why):

@@ -59,7 +59,7 @@ def test_ticks_are_few_short_and_distinct(high):
 def test_the_plot_draws_every_chart_of_the_page(comparison):
     need("matplotlib")
     sheet = comparison.plot()
-    assert len(sheet.axes) == comparison.to_html().count("<figure>") == 23
+    assert len(sheet.axes) == comparison.to_html().count("<figure>") == 20
     heights = comparison._figure("lengths").charts[0].marks[0].heights
     assert sheet.axes[0].patches[0].get_data().values.tolist() == heights.tolist()
 
