@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from torch import nn
 from torch.overrides import TorchFunctionMode
@@ -18,42 +19,59 @@ _COMMUNICATING = frozenset(
     {"DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule", "DeepSpeedEngine"}
 )
 
-# Watching a call slows each operation, so a module is watched only in its first call in training.
-_watched: WeakSet[nn.Module] = WeakSet()
+# Watching a call slows each operation. So for each module, this has the code of the functions that
+# were already watched calling it, and its mode at that time.
+_watched: WeakKeyDictionary[nn.Module, set[Any]] = WeakKeyDictionary()
 
 
-def refuse_communication(module: Callable[..., Any]) -> None:
-    """Ranks have different numbers of groups, so a collective in each call would hang."""
-    for root in modules_behind(module, nn.Module):
-        for name, layer in root.named_modules():
-            if _communicates(layer):
-                raise ValueError(
-                    f"{_described(name, layer)} communicates with the other ranks in each call, so "
-                    "ranks with different numbers of groups would hang. Call run_by_length within "
-                    "the wrapped model, on a part that is neither sharded nor synchronised"
-                )
-
-
-def without_batch_norm(module: Callable[..., Any]) -> Callable[..., Any]:
+def checked(module: Callable[..., Any], per_group_batch_norm: bool) -> Callable[..., Any]:
     """The module, or a stand-in for it that raises if it normalises by a batch's statistics.
 
-    A function's layers cannot be listed, and a layer of the user's may call ``F.batch_norm``
-    itself. So the first group's operations are watched too.
+    A function may call only some of the layers that it names, or others, and a layer of the user's
+    may call ``F.batch_norm`` itself. So the first group's operations are watched where in doubt.
     """
-    if not isinstance(module, nn.Module):
-        return _WatchFirstCall(module)
-    for name, layer in module.named_modules():
-        if is_batch_norm(layer) and (layer.training or layer.running_mean is None):
-            raise batch_norm_refusal(_described(name, layer))
-    if module.training and module not in _watched:
-        return _WatchFirstCall(module)
-    return module
+    roots = modules_behind(module, nn.Module)
+    training_norms = []
+    for root in roots:
+        for name, layer in root.named_modules():
+            if _communicates(layer):
+                raise _would_hang(_described(name, layer))
+            if is_batch_norm(layer) and (layer.training or layer.running_mean is None):
+                training_norms.append(_described(name, layer))
+    if per_group_batch_norm:
+        return module
+    if isinstance(module, nn.Module):
+        if training_norms:
+            raise batch_norm_refusal(training_norms[0])
+        if not module.training:
+            return module
+    code = _code_of(module)
+    is_known = bool(roots) and all((code, r.training) in _watched.get(r, ()) for r in roots)
+    return module if is_known and not training_norms else _WatchFirstCall(module, roots)
 
 
 def _communicates(layer: nn.Module) -> bool:
-    if isinstance(layer, nn.SyncBatchNorm):
-        return layer.training
-    return any(kind.__name__ in _COMMUNICATING for kind in type(layer).__mro__)
+    return layer.training if isinstance(layer, nn.SyncBatchNorm) else _is_wrapper(type(layer))
+
+
+@lru_cache(maxsize=1024)  # this runs for every layer in every step
+def _is_wrapper(kind: Any) -> bool:
+    return any(base.__name__ in _COMMUNICATING for base in kind.__mro__)
+
+
+def _code_of(function: Any) -> Any:
+    """What stays the same when a lambda, a method or a partial is made anew in each step."""
+    while isinstance(function, partial):
+        function = function.func
+    return getattr(function, "__code__", type(function))
+
+
+def _would_hang(layer: str) -> ValueError:
+    return ValueError(
+        f"{layer} communicates with the other ranks in each call, so ranks with different numbers "
+        "of groups would hang. Call run_by_length within the wrapped model, on a part that is "
+        "neither sharded nor synchronised"
+    )
 
 
 def _described(name: str, layer: nn.Module) -> str:
@@ -62,8 +80,9 @@ def _described(name: str, layer: nn.Module) -> str:
 
 
 class _WatchFirstCall:
-    def __init__(self, module: Callable[..., Any]) -> None:
+    def __init__(self, module: Callable[..., Any], roots: list[nn.Module]) -> None:
         self._module = module
+        self._roots = roots
         self._has_passed = False
 
     def __call__(self, *arguments: Any) -> Any:
@@ -72,8 +91,8 @@ class _WatchFirstCall:
         with _RefuseBatchNorm():
             result = self._module(*arguments)
         self._has_passed = True
-        if isinstance(self._module, nn.Module):
-            _watched.add(self._module)
+        for root in self._roots:
+            _watched.setdefault(root, set()).add((_code_of(self._module), root.training))
         return result
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...collate.by_length.run import run_in_groups
 from .. import private
-from .refusals import refuse_communication, without_batch_norm
+from .refusals import checked
 from .tensors import TENSORS
 
 
@@ -76,7 +76,5 @@ def _run(
     if torch.jit.is_tracing() or torch.compiler.is_compiling():
         # A trace or an export would keep this batch's groups for every batch.
         return module(inputs, lengths, *per_item)
-    refuse_communication(module)
-    if not per_group_batch_norm:
-        module = without_batch_norm(module)
+    module = checked(module, per_group_batch_norm)
     return run_in_groups(TENSORS, module, inputs, lengths, per_item, call_cost, pad_to_multiple)
