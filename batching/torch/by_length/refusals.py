@@ -51,11 +51,14 @@ def checked(module: Callable[..., Any], per_group_batch_norm: bool) -> Callable[
 
 
 def _communicates(layer: nn.Module) -> bool:
-    return layer.training if isinstance(layer, nn.SyncBatchNorm) else _is_wrapper(type(layer))
+    if isinstance(layer, nn.SyncBatchNorm):
+        return layer.training
+    kind: type = type(layer)
+    return _is_wrapper(kind)
 
 
 @lru_cache(maxsize=1024)  # this runs for every layer in every step
-def _is_wrapper(kind: Any) -> bool:
+def _is_wrapper(kind: type) -> bool:
     return any(base.__name__ in _COMMUNICATING for base in kind.__mro__)
 
 

@@ -117,10 +117,8 @@ class Comparison:
         for item in range(len(ones)) if items is None else items:
             for name in dict.fromkeys([*ones[item], *others[item]]):
                 values = ones[item].get(name, _ABSENT), others[item].get(name, _ABSENT)
-                size = min(
-                    self._gap(name, *(self.own(v, item, name, side) for v in values), exactly)
-                    for side in self._sides
-                )
+                pairs = ([self.own(v, item, name, side) for v in values] for side in self._sides)
+                size = min(self._gap(name, one, other, exactly) for one, other in pairs)
                 if size > self._noise[name]:
                     scale = self._scales[name]
                     yield Finding(size / scale if scale else math.inf, size, item, name)

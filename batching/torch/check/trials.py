@@ -99,7 +99,7 @@ class Trials:
         """The collator may pad prompts on the left and labels on the right."""
 
         def distance(side: str) -> float:
-            alone = self.alone[item].get(name)
+            alone: Any = self.alone[item].get(name)
             found = self.comparison.own(self.together[item].get(name), item, name, side)
             comparable = _is_float(alone) and _is_float(found) and alone.shape == found.shape
             return float((found - alone).abs().sum()) if comparable else 0.0
