@@ -165,8 +165,8 @@ def test_other_states_and_versions_are_refused():
     state = make().state_dict()
     with pytest.raises(ValueError, match="planner 9"):
         make().load_state_dict(state | {"position": state["position"] | {"planner": 9}})
-    with pytest.raises(ValueError, match="spread"):
-        make(strategy="auto:spread=true").load_state_dict(make(strategy="auto").state_dict())
+    with pytest.raises(ValueError, match="spread must be true or false"):
+        make().load_state_dict(state | {"position": state["position"] | {"spread": "no"}})
 
 
 def test_a_state_from_other_workers_is_refused():
