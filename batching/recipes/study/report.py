@@ -100,7 +100,7 @@ def _costs(rows: Sequence[Row]) -> str:
         "Step skew",
         "Drift",
         "Seconds an epoch",
-        "CPU seconds",
+        "By the clock",
         "Fastest epoch",
     ]
     cells = [
@@ -110,14 +110,14 @@ def _costs(rows: Sequence[Row]) -> str:
             _figure(row["step_skew"], spread=False),
             _figure(row["drift"], spread=False),
             _figure(row["seconds_per_epoch"]),
-            _figure(row["cpu_seconds_per_epoch"]),
+            _figure(row["wall_seconds_per_epoch"]),
             f"{row['fastest_epoch']:.1f}",
             " / ".join(f"{100 * share:.0f}" for share in row["time_shares"].values()),
-            _figure(row["peak_memory"], 1e-6, spread=False, digits=0),
+            _figure(row["batch_memory"], 1e-6, spread=False, digits=0),
         ]
         for row in rows
     ]
-    return _table([*header, "Waiting / data / padding, %", "Peak memory, MB"], rows, cells)
+    return _table([*header, "Waiting / data / padding, %", "Batches' memory, MB"], rows, cells)
 
 
 def _verdicts(rows: Sequence[Row]) -> str:

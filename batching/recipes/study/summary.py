@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 Results = Mapping[str, Any]
@@ -16,7 +17,21 @@ def common_target(runs: Iterable[Results]) -> float:
 
 def time_to(run: Results, target: float) -> float | None:
     """Seconds of training until an epoch first ends at the target or below."""
-    return next((epoch["elapsed"] for epoch in run["history"] if epoch["dev_wer"] <= target), None)
+    return next((elapsed for elapsed, wer in curve(run) if wer <= target), None)
+
+
+def epoch_seconds(run: Results) -> list[float]:
+    """Each epoch's time. On a CPU it is CPU time, which other programs hardly lengthen."""
+    history = run["history"]
+    if run.get("device") != "gpu" and all("cpu_seconds" in epoch for epoch in history):
+        return [epoch["cpu_seconds"] for epoch in history]
+    return [epoch["seconds"] for epoch in history]
+
+
+def curve(run: Results) -> list[tuple[float, float]]:
+    """The seconds of training and the dev errors at each epoch's end."""
+    errors = (epoch["dev_wer"] for epoch in run["history"])
+    return list(zip(accumulate(epoch_seconds(run)), errors, strict=True))
 
 
 def spread(values: Iterable[float | None]) -> dict[str, Any]:
@@ -35,7 +50,6 @@ def summarise(strategy: str, runs: Sequence[Results], target: float) -> dict[str
     keys = (
         "padding",
         "repeat_rate",
-        "seconds_per_epoch",
         "peak_memory",
         "dev_wer",
         "wer",
@@ -46,18 +60,19 @@ def summarise(strategy: str, runs: Sequence[Results], target: float) -> dict[str
         "spec": runs[0]["strategy"],
         "seeds": [run["settings"]["training.seed"] for run in runs],
         **{key: spread(run[key] for run in runs) for key in keys},
+        "seconds_per_epoch": spread(statistics.median(epoch_seconds(run)) for run in runs),
+        "wall_seconds_per_epoch": spread(run["seconds_per_epoch"] for run in runs),
+        "batch_memory": spread(run.get("batch_memory") for run in runs),
         "step_skew": spread(run.get("step_skew") for run in runs),
         "drift": spread(run.get("drift") for run in runs),
         "cpu_seconds_per_epoch": spread(map(_cpu_seconds, runs)),
-        "fastest_epoch": min(epoch["seconds"] for run in runs for epoch in run["history"]),
+        "fastest_epoch": min(min(epoch_seconds(run)) for run in runs),
         "time_to_target": spread(time_to(run, target) for run in runs),
         "time_shares": {
             name: statistics.fmean(run["time_shares"][name] for run in runs)
             for name in runs[0]["time_shares"]
         },
-        "curves": [
-            [(epoch["elapsed"], epoch["dev_wer"]) for epoch in run["history"]] for run in runs
-        ],
+        "curves": list(map(curve, runs)),
     }
 
 
