@@ -17,8 +17,8 @@ PRECISIONS = ("float32", "bfloat16", "float16")
 DEFAULT_BEAM = 50
 
 
-def _added(default: Any) -> Any:
-    """A setting that the first release lacked. See `Config.identity`."""
+def added(default: Any) -> Any:
+    """A setting that an earlier release lacked. See `Config.identity`."""
     return field(default=default, metadata={"added": True})
 
 
@@ -54,10 +54,11 @@ class Model:
     stack: int = 3
     dropout: float = 0.2
     tokens: str = "characters"
-    lexicon: str | None = _added(None)
-    channels: int = _added(0)
-    blocks: int = _added(0)
-    normalise: bool = _added(False)
+    lexicon: str | None = added(None)
+    channels: int = added(0)
+    blocks: int = added(0)
+    normalise: bool = added(False)
+    lexicon_encoding: str | None = added(None)
 
     def __post_init__(self) -> None:
         _require_positive("model", self, "layers", "hidden", "stack")
@@ -82,7 +83,7 @@ class Augment:
     band_width: int = 15
     time_masks_per_second: float = 0.5
     time_width: float = 0.3
-    speeds: str = _added("1")
+    speeds: str = added("1")
 
     def __post_init__(self) -> None:
         try:
@@ -111,6 +112,7 @@ class Training:
         precision: ``bfloat16`` or ``float16`` turns on mixed precision in PyTorch.
         init: A trained model's file, whose weights the training starts from.
         keep: The epoch whose model is kept: the ``best`` by greedy dev errors, or the ``last``.
+        min_steps: Without a ``batch_size``, batches are small enough for so many steps an epoch.
     """
 
     framework: str = "torch"
@@ -122,15 +124,16 @@ class Training:
     warmup: float = 0.05
     clip: float = 5.0
     seed: int = 0
-    step_size: int | None = _added(None)
-    accumulate: int | None = _added(None)
-    precision: str = _added("float32")
-    init: str | None = _added(None)
-    keep: str = _added("best")
+    step_size: int | None = added(None)
+    accumulate: int | None = added(None)
+    precision: str = added("float32")
+    init: str | None = added(None)
+    keep: str = added("best")
+    min_steps: int | None = added(None)
 
     def __post_init__(self) -> None:
         _require_positive("training", self, "epochs", "learning_rate", "clip")
-        _require_positive("training", self, "step_size", "accumulate")
+        _require_positive("training", self, "step_size", "accumulate", "min_steps")
         if self.seed < 0:
             raise ValueError(f"the seed must be 0 or more, got {self.seed}")
         if self.warmup >= 1:
@@ -157,12 +160,14 @@ class Decoding:
             bonus for each word. Those not given are tuned on dev.
     """
 
-    beam: int | None = _added(None)
-    lm: str | None = _added(None)
-    lexicon: str | None = _added(None)
-    order: int = _added(3)
-    lm_weight: float | None = _added(None)
-    word_score: float | None = _added(None)
+    beam: int | None = added(None)
+    lm: str | None = added(None)
+    lexicon: str | None = added(None)
+    order: int = added(3)
+    lm_weight: float | None = added(None)
+    word_score: float | None = added(None)
+    lm_encoding: str | None = added(None)
+    lexicon_encoding: str | None = added(None)
 
     def __post_init__(self) -> None:
         if not 2 <= self.order <= 6:

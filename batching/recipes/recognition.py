@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import functools
 import importlib.util
 import os
@@ -21,7 +22,7 @@ from .decoding.batches import decode
 from .decoding.words import Span, text_of
 from .models import FRAMEWORKS, Recogniser
 from .models.trained import TrainedModel
-from .stages.decode import saved_search
+from .stages.decode import TUNING_FILE, saved_search, saved_tuning_set
 
 _WINDOW_OVERLAP = 0.25
 
@@ -49,9 +50,9 @@ class Recording(NamedTuple):
     load_audio: Callable[[int], np.ndarray]
 
     @classmethod
-    def of_file(cls, path: Path) -> Recording:
+    def of_file(cls, path: Path, channels: str | None = None) -> Recording:
         """An audio file, of which only the header is read now."""
-        file = audio_file(path)
+        file = audio_file(path, channels)
         return cls(str(path), float(file.lengths[0]), functools.partial(file.load_audio, 0))
 
 
@@ -74,20 +75,30 @@ class Recognition:
         installed = next(filter(importlib.util.find_spec, FRAMEWORKS), FRAMEWORKS[0])
         self.framework = framework or installed
 
-        own = run.is_dir() and changes.get("beam") != 0
         changes = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in changes.items()}
-        self.options = replace(saved_search(run) if own else Decoding(), **changes)
-        self._lacks_extra = self.options.width and not changes and not beam.is_installed()
-        if self._lacks_extra:
-            self.options = Decoding()
-        self.search = (
-            beam.BeamSearch(model.vocabulary, self.options) if self.options.width else None
-        )
+        own = saved_search(run) if run.is_dir() and changes.get("beam") != 0 else Decoding()
+        has_new_lm = "lm" in changes and not (own.lm and _same_content(own.lm, changes["lm"]))
+        if has_new_lm:  # the run's weights suit its own language model only
+            changes = dict.fromkeys(("lm_weight", "word_score", "lm_encoding")) | changes
+        if "lexicon" in changes:
+            changes.setdefault("lexicon_encoding", None)
+        self.options = replace(own, **changes)
+        self.search = None
+        if not self.options.width:
+            return
+        self.search = beam.BeamSearch(model.vocabulary, self.options)
+        if has_new_lm and None in (self.options.lm_weight, self.options.word_score):
+            if (run / TUNING_FILE).is_file():
+                self.search.tune(*saved_tuning_set(run))
+                self.options = self.search.options
+            elif own.lm:
+                raise ValueError(
+                    f"{run} has weights for another language model, and no dev scores to tune new "
+                    "ones: give --lm-weight and --word-score, or give the recipe this --lm"
+                )
 
     def warnings(self, transcripts: Iterable[str] = ()) -> list[str]:
         """Sentences on what will cause many errors. ``transcripts`` are of the speech at hand."""
-        if self._lacks_extra:
-            return [f"Decoding greedily, with more errors: {beam.INSTALL}"]
         return self.search.lexicon.mismatches(transcripts) if self.search else []
 
     @functools.cached_property
@@ -139,3 +150,7 @@ class Recognition:
         step = self._step_seconds
         words = [Word(word, round(a * step, 6), round(b * step, 6)) for word, a, b in spans]
         return Transcript(text_of(spans), words)
+
+
+def _same_content(first: str, second: str) -> bool:
+    return os.path.isfile(first) and filecmp.cmp(first, second, shallow=False)

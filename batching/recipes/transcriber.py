@@ -24,7 +24,7 @@ class Transcriber:
         framework: ``"torch"`` or ``"mxnet"``; by default, one that is installed.
         window: Audio of more seconds than this goes through the network in overlapping pieces.
         **search: Changes to the beam search: ``beam`` (0 for none), ``lm``, ``lexicon``,
-            ``lm_weight`` and ``word_score``.
+            ``lm_weight``, ``word_score``, ``lm_encoding`` and ``lexicon_encoding``.
     """
 
     def __init__(

@@ -169,9 +169,10 @@ def test_models_that_kenlm_cannot_take_are_refused_with_the_reason(tmp_path):
 
 def test_files_as_they_are_distributed(tmp_path):
     folder = shared("data/decoding")
-    assert read_lexicon(folder / "lexicon-latin1-a/words.dict")["CAFÉ"] == [
-        ["K", "AE0", "F", "EY1"]
-    ]
+    latin1 = folder / "lexicon-latin1-a/words.dict"
+    assert read_lexicon(latin1, "latin-1")["CAFÉ"] == [["K", "AE0", "F", "EY1"]]
+    with pytest.raises(ValueError, match="--encoding"):
+        read_lexicon(latin1)
     vocabulary = Vocabulary.of("words", ["go on GO ON"])
     options = Decoding(lm=str(folder / "arpa-bz2-a/lm.arpa.bz2"))
     assert BeamSearch(vocabulary, options).words == ["go", "on"]
@@ -216,3 +217,13 @@ def test_a_language_model_that_covers_few_words_is_reported(tmp_path):
     assert "covers 20.0% of the words that the model" in mismatches("phones", ["TO"])
     assert "covers 0.0% of the words in the tr" in mismatches("characters", ["T O B E"], TEXTS)
     assert "only single letters" in mismatches("characters", ["T O B E"])
+
+
+def test_the_likeliest_six_homophones_can_be_heard_and_the_rest_are_counted(tmp_path):
+    words = ["TEW", "THUY", "TO", "TOO", "TU", "TUE", "TUU", "TWO"]
+    lm = write(tmp_path / "lm", arpa.estimate(["TWO"] * 50 + words + [f"TO {words[-1]}"], 2))
+    lexicon = write(tmp_path / "lexicon", "".join(f"{word} T UW\n" for word in words))
+    vocabulary = Vocabulary.of("phones", ["TWO"], {"TWO": [["T", "UW"]]})
+    search = BeamSearch(vocabulary, Decoding(lm=str(lm), lexicon=str(lexicon)))
+    assert search(scores_of(vocabulary, "TWO", 2)) == "TWO"
+    assert "beam search over 6 words; 2 more sound like" in search.report()

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from ..config import Features
 
 
-def audio_file(path: Path) -> batching.Corpus:
+def audio_file(path: Path, channels: str | None = None) -> batching.Corpus:
     """The corpus of one audio file."""
     if path.is_dir():
         raise ValueError(f"{path} is a folder, not an audio file")
-    return batching.read_corpus(path, format="audio")
+    return batching.read_corpus(path, format="audio", channels=channels)
 
 
 def read_audio(path: Path, sample_rate: int) -> np.ndarray:

@@ -61,7 +61,7 @@ def _kneser_ney_counts(texts: Iterable[str], order: int) -> list[Counter[Ngram]]
     return tables
 
 
-def rewrite(source: Path, target: Path) -> list[str]:
+def rewrite(source: Path, target: Path, encoding: str | None = None) -> list[str]:
     """Check an ARPA file, copy it in the strict form that KenLM reads, and return its words.
 
     The Sphinx tools write a preamble and spaces for tabs, and KenLM needs at least bigrams.
@@ -69,7 +69,7 @@ def rewrite(source: Path, target: Path) -> list[str]:
     with open(source, "rb") as start:
         if start.read(len(_KENLM_BINARY)) == _KENLM_BINARY:
             raise ValueError(f"{source} is in KenLM's binary format: give the ARPA file behind it")
-    lines = _lines(source)
+    lines = _lines(source, encoding)
     if not any(line == "\\data\\" for _, line in lines):
         raise ValueError(f"{source} is not an ARPA language model: no line reads \\data\\")
     counts: list[int] = []
@@ -112,7 +112,7 @@ def rewrite(source: Path, target: Path) -> list[str]:
     return [word for word in words if word not in (START, END, UNKNOWN, UNKNOWN.upper())]
 
 
-def refusal(source: Path, strict: Path, error: RuntimeError) -> ValueError:
+def refusal(source: Path, strict: Path, error: RuntimeError, encoding: str | None) -> ValueError:
     """KenLM's error on the ``strict`` copy of a model, with the line of ``source`` it is about."""
     message, _, offset = str(error).strip().partition(" Byte: ")
     reason = message.strip().rpartition("\n")[2]  # the lines before it name KenLM's source file
@@ -123,14 +123,15 @@ def refusal(source: Path, strict: Path, error: RuntimeError) -> ValueError:
             file.seek(max(0, int(offset) - MAX_LINE))
             read = file.read(min(int(offset), MAX_LINE)).decode(errors="replace")
         refused = " ".join(read.rstrip("\n").rpartition("\n")[2].split("\t")[:2]) + " "
-        numbers = (number for number, line in _lines(source) if f"{line} ".startswith(refused))
+        lines = _lines(source, encoding)
+        numbers = (number for number, line in lines if f"{line} ".startswith(refused))
         if number := next(numbers, None):
             place += f", line {number}"
     return ValueError(f"{place}: KenLM refuses it: {reason}")
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    return ((number, " ".join(fields)) for number, fields in numbered_fields(path))
+def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+    return ((number, " ".join(fields)) for number, fields in numbered_fields(path, encoding))
 
 
 def _next(lines: Iterator[tuple[int, str]], path: Path) -> tuple[int, str]:

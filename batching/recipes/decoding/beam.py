@@ -20,12 +20,14 @@ from .search_words import SearchWords
 from .words import Span, text_of
 
 INSTALL = (
-    'beam search needs flashlight-text, which the extra "beam" installs: pip install ".[beam]"'
+    'beam search needs flashlight-text, which the extra "beam" installs: pip install ".[beam]". '
+    "--beam 0 decodes greedily, with more errors"
 )
 # What tuning tries. Of equally good pairs, the first wins.
 LM_WEIGHTS = (1.0, 1.5, 0.5, 2.0, 3.0, 0.0)
 WORD_SCORES = (1.0, 0.0, 2.0, -1.0, 3.0, 4.5)
 TOKENS_PER_FRAME = 10
+_HOMOPHONES = 6  # flashlight's trie keeps no more words for one spelling
 THRESHOLD = 25.0  # hypotheses further behind the best, in log probability, are dropped
 
 
@@ -54,7 +56,7 @@ class BeamSearch:
         self.options, self._separator = options, vocabulary.separator
         with tempfile.TemporaryDirectory() as folder:
             strict = Path(folder, "lm.arpa")
-            in_lm = arpa.rewrite(Path(options.lm), strict)
+            in_lm = arpa.rewrite(Path(options.lm), strict, options.lm_encoding)
             self.lexicon = SearchWords(vocabulary, options, in_lm)
             spellings = self.lexicon.spellings
             self.words, self.unspellable = list(spellings), self.lexicon.unspellable
@@ -62,12 +64,14 @@ class BeamSearch:
             try:
                 self._lm = KenLM(str(strict), dictionary)
             except RuntimeError as error:
-                raise arpa.refusal(Path(options.lm), strict, error) from None
+                raise arpa.refusal(Path(options.lm), strict, error, options.lm_encoding) from None
         self._unknown = dictionary.get_index(arpa.UNKNOWN)
         self._trie = Trie(len(vocabulary), self._separator)
-        for number, word in enumerate(self.words):
-            _, unigram = self._lm.score(self._lm.start(True), number)
-            for labels in spellings[word]:
+        start = self._lm.start(True)
+        unigrams = {word: self._lm.score(start, n)[1] for n, word in enumerate(self.words)}
+        self.lexicon.keep_likeliest(unigrams, _HOMOPHONES)
+        for number, (word, unigram) in enumerate(unigrams.items()):
+            for labels in spellings.get(word, ()):
                 # The library lets a spelling's last label last one frame only, so a separator
                 # comes last. A blank may be absent there, unlike a space.
                 self._trie.insert([*labels, self._separator], number, unigram)

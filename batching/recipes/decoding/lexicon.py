@@ -12,11 +12,11 @@ from .fields import numbered_fields
 Lexicon = dict[str, list[list[str]]]
 
 
-def read_lexicon(path: Path) -> Lexicon:
+def read_lexicon(path: Path, encoding: str | None = None) -> Lexicon:
     """Read a lexicon. ``WORD(2)``, or the same word again, is a further pronunciation."""
     lexicon: Lexicon = {}
     joined = None  # the first line that is one field only because of its kind of spaces
-    for number, (word, *rest) in numbered_fields(path):
+    for number, (word, *rest) in numbered_fields(path, encoding):
         if word.startswith((";;", "##")) or (word == "#" and rest):
             continue
         phones = list(itertools.takewhile(lambda field: not field.startswith("#"), rest))

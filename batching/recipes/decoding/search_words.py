@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..config import Decoding
@@ -21,16 +21,20 @@ class SearchWords:
     Attributes:
         spellings: For each such word, the ways to write it in labels.
         unspellable: The others.
+        outranked: The words whose every spelling belongs to too many likelier words.
     """
 
     def __init__(self, vocabulary: Vocabulary, options: Decoding, in_lm: Sequence[str]) -> None:
         self._vocabulary, self._options, self._in_lm = vocabulary, options, set(in_lm)
-        self._lexicon = read_lexicon(Path(options.lexicon)) if options.lexicon else {}
+        self._lexicon: Lexicon = {}
+        if options.lexicon:
+            self._lexicon = read_lexicon(Path(options.lexicon), options.lexicon_encoding)
         self._drops_stress = vocabulary.kind == "phones" and self._has_needless_stress()
         if self._drops_stress:
             self._lexicon = _without_stress(self._lexicon)
 
         self.spellings, self.unspellable = {}, []
+        self.outranked: list[str] = []
         for word in self._lexicon or in_lm:
             if ways := vocabulary.spellings(word, self._lexicon.get(word, ())):
                 self.spellings[word] = ways
@@ -44,6 +48,17 @@ class SearchWords:
             cause = _case_difference(self.spellings, self._in_lm)
             raise ValueError(f"{options.lm} knows no word of {options.lexicon}{cause}")
 
+    def keep_likeliest(self, scores: Mapping[str, float], most: int) -> None:
+        """Leave each spelling to the ``most`` words with the highest scores."""
+        taken: Counter[tuple[int, ...]] = Counter()
+        for word in sorted(self.spellings, key=lambda word: -scores[word]):
+            ways = [way for way in self.spellings[word] if taken[tuple(way)] < most]
+            taken.update(map(tuple, ways))
+            self.spellings[word] = ways
+            if not ways:
+                del self.spellings[word]
+                self.outranked.append(word)
+
     def report(self) -> str:
         """A line on what is searched, and on the words that had to be left out."""
         line = f"beam search over {len(self.spellings):,} words"
@@ -53,6 +68,11 @@ class SearchWords:
             line += (
                 f"; the model cannot spell {len(self.unspellable):,} more, "
                 f"first {self.unspellable[0]!r}: {self._cause()}"
+            )
+        if self.outranked:
+            line += (
+                f"; {len(self.outranked):,} more sound like several likelier words and are left "
+                f"out, first {self.outranked[0]!r}"
             )
         return line
 

@@ -15,13 +15,16 @@ from ..decoding import arpa
 from ..decoding.batches import decode
 from ..decoding.beam import BeamSearch
 from ..decoding.lexicon import read_lexicon
-from ..files import read_json, write_json, write_text
+from ..files import read_arrays, read_json, write_arrays, write_json, write_text
 from ..models.trained import TrainedModel
 from .prepare import Preparation, PreparedSet
 from .training_set import TrainingSet
 
 MAX_TUNING_UTTERANCES = 500
-SEARCH_FILES = ("lm.arpa", "search.json")
+_MAX_SAVED_SCORES = 8_000_000
+TUNING_FILE = "tuning.npz"
+SEARCH_FILES = ("lm.arpa", "search.json", TUNING_FILE)
+_SEARCH_VERSION = 2  # adds the encodings
 _SAVED_KEYS = ("beam", "lm", "lexicon", "lm_weight", "word_score")
 
 
@@ -32,7 +35,7 @@ def check_search(config: Config, preparation: Preparation, say: Callable[[str], 
         vocabulary = TrainingSet(config, preparation.load()["train"]).vocabulary
         _say_mismatches(BeamSearch(vocabulary, options), preparation, say)
     elif options.lexicon:
-        read_lexicon(Path(options.lexicon))
+        read_lexicon(Path(options.lexicon), options.lexicon_encoding)
 
 
 def decode_sets(
@@ -50,6 +53,12 @@ def decode_sets(
         inputs = Inputs(each.store, model.frontend, range(0, len(each.ids), stride))
         return decode(recogniser, inputs.__getitem__, inputs.steps, finish)
 
+    dev = [each for name, each in sets.items() if name.startswith("dev")]
+    stride = -(-sum(len(each.ids) for each in dev) // MAX_TUNING_UTTERANCES)
+    dev_scores = [scores for each in dev for scores in run(each, np.copy, stride)]
+    dev_texts = [text for each in dev for text in each.texts[::stride]]
+    _save_tuning_set(folder, dev_scores, dev_texts)
+
     search = None
     if options.width:
         if options.lm is None:
@@ -58,12 +67,7 @@ def decode_sets(
         lm = options.lm or str(folder / "lm.arpa")
         search = BeamSearch(model.vocabulary, replace(options, lm=lm, order=Decoding.order))
         _say_mismatches(search, preparation, say)
-        dev = [each for name, each in sets.items() if name.startswith("dev")]
-        stride = -(-sum(len(each.ids) for each in dev) // MAX_TUNING_UTTERANCES)
-        search.tune(
-            [scores for each in dev for scores in run(each, np.copy, stride)],
-            [text for each in dev for text in each.texts[::stride]],
-        )
+        search.tune(dev_scores, dev_texts)
         tuned = search.options
         say(
             f"decode: {search.report()}; lm_weight {tuned.lm_weight:g}, "
@@ -72,8 +76,10 @@ def decode_sets(
         files = {
             "lm": str(Path(options.lm).resolve()) if options.lm else "lm.arpa",
             "lexicon": options.lexicon and str(Path(options.lexicon).resolve()),
+            "lm_encoding": options.lm_encoding,
+            "lexicon_encoding": options.lexicon_encoding,
         }
-        write_json(folder / "search.json", tuned.summary() | files)
+        write_json(folder / "search.json", {"version": _SEARCH_VERSION} | tuned.summary() | files)
 
     def both(scores: np.ndarray) -> tuple[str, str]:
         greedy = model.vocabulary.best_path(scores)
@@ -92,12 +98,27 @@ def saved_search(folder: Path) -> Decoding:
     path = folder / "search.json"
     if not path.exists():
         return Decoding()
-    saved = read_json(path)
-    if saved.keys() != set(_SAVED_KEYS) or not isinstance(saved["lm"], str):
+    saved = read_json(path, _SEARCH_VERSION)
+    keys = saved.keys() - {"lm_encoding", "lexicon_encoding"}
+    if keys != set(_SAVED_KEYS) or not isinstance(saved["lm"], str):
         raise ValueError(
             f"{path} is damaged: it must give {', '.join(_SAVED_KEYS)}; --beam 0 does without it"
         )
     return replace(Decoding(**saved), lm=str(folder / saved["lm"]))
+
+
+def saved_tuning_set(folder: Path) -> tuple[list[np.ndarray], list[str]]:
+    """The network's scores for some of a run's dev utterances, and their transcripts."""
+    header, arrays = read_arrays(folder / TUNING_FILE)
+    return np.split(arrays["scores"], arrays["ends"][:-1]), header["texts"]
+
+
+def _save_tuning_set(folder: Path, scores: list[np.ndarray], texts: list[str]) -> None:
+    sizes = np.cumsum([each.size for each in scores])
+    count = max(1, int(sizes.searchsorted(_MAX_SAVED_SCORES)))
+    ends = np.cumsum([len(each) for each in scores[:count]])
+    arrays = {"scores": np.concatenate(scores[:count]), "ends": ends}
+    write_arrays(folder / TUNING_FILE, {"texts": texts[:count]}, arrays)
 
 
 def _say_mismatches(

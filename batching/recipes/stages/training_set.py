@@ -25,7 +25,9 @@ class TrainingSet:
     def __init__(self, config: Config, prepared: PreparedSet) -> None:
         self.config, model, store = config, config.model, prepared.store
         self.start = TrainedModel.load(Path(config.training.init)) if config.training.init else None
-        lexicon = read_lexicon(Path(model.lexicon)) if model.lexicon else prepared.lexicon
+        lexicon = prepared.lexicon
+        if model.lexicon:
+            lexicon = read_lexicon(Path(model.lexicon), model.lexicon_encoding)
         if self.start:
             self.start.require_fit(config)
             self.frontend, known = self.start.frontend, self.start.vocabulary
