@@ -14,6 +14,7 @@ from ..recipes.models import load_framework, require_framework
 from ..recipes.stages.prepare import Preparation
 from ..recipes.stages.probe import report_budget, save_cost_model
 from ..recipes.stages.run import STAGES, Run
+from ..timing import CostModel
 from . import recipe_flags as shared
 from .error_rates import error_rates
 
@@ -43,7 +44,7 @@ def main(words: Sequence[str]) -> None:
     runtime, data = shared.runtime_of(arguments, config), shared.data_folder(arguments)
     preparation = Preparation(config, arguments.corpus, data, output)
     run = Run(config, preparation, output, runtime, _is_first_rank(config.training.framework))
-    if arguments.corpus is None:
+    if not arguments.corpus:
         run.say(shared.SYNTHETIC_NOTICE)
     if arguments.calibrate or arguments.find_budget:
         require_framework(config.training.framework)
@@ -63,6 +64,11 @@ def _check_trial(arguments: argparse.Namespace, config: Config) -> None:
     for name in ("until", "workers", "resident", "cache"):
         if getattr(arguments, name):
             raise ValueError(f"--calibrate and --find-budget train nothing: leave out --{name}")
+    if arguments.calibrate and arguments.calibrate.exists():
+        try:
+            CostModel.load(arguments.calibrate)
+        except ValueError:
+            raise ValueError(f"{arguments.calibrate} is no cost model: pick another name") from None
 
 
 def _is_first_rank(framework: str) -> bool:
@@ -79,11 +85,11 @@ def _report(results: dict[str, Any], run: Run) -> str:
             f"without beam search: dev {results['greedy_dev_wer']:.2%}, "
             f"test {results['greedy_wer']:.2%}"
         )
+    corpus = " (synthetic corpus)" if results["synthetic"] else ""
     lines.append(
         f"{results['strategy']}: padding {results['padding']:.1%}, "
         f"{results['seconds_per_epoch']:.1f} s an epoch, word error rate {results['wer']:.2%}"
-        + " (synthetic corpus)"
-        * results["synthetic"]
+        + corpus
     )
     lines.append(f"this run's own copy of its files: {run.own_folder}")
     return "\n".join([*lines, f"results: {run.output / 'results.json'}"])

@@ -5,27 +5,25 @@ from __future__ import annotations
 import argparse
 import math
 import os
-import sys
-import warnings
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from ..recipes.catalogue import RECIPES, SYNTHETIC_DIGITS
 from ..recipes.config import Config, Decoding, Runtime
-from ..recipes.data.sampling import Strategy, build_samplers
-from ..recipes.decoding import beam
+from ..recipes.data.sampling import Strategy, trial_sampler
 from ..recipes.models import FRAMEWORKS
 from ..recipes.models.trained import TrainedModel, model_file
 
 SYNTHETIC_NOTICE = "No --corpus: using a small synthetic corpus, whose digits are not real speech."
+_CORPUS_HELP = "each further one adds to the training set; digits synthesises one if there is none"
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:
     """Add the recipe's name, its settings and the ways to feed it."""
     add = parser.add_argument
     add("recipe", choices=RECIPES, metavar="NAME", help=", ".join(RECIPES))
-    add("--corpus", type=Path, metavar="PATH", help="without it, digits synthesises its own")
+    add("--corpus", type=Path, action="append", default=[], metavar="PATH", help=_CORPUS_HELP)
     add("--framework", choices=FRAMEWORKS, help="default: torch")
     add("--epochs", type=positive, metavar="N")
     add(
@@ -59,6 +57,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add("--beam", type=_count, metavar="N", help="hypotheses to keep; 0 decodes greedily")
     add("--lm", metavar="FILE", help="an ARPA language model")
     add("--lexicon", metavar="FILE", help="the words to allow, each followed by its phones")
+    add("--encoding", metavar="NAME", help="of the given files, if it is not UTF-8")
     add(
         "--lm-weight",
         type=_finite,
@@ -76,7 +75,12 @@ def add_search(parser: argparse.ArgumentParser) -> None:
 def search_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those of `add_search`'s flags that were given."""
     names = ("beam", "lm", "lexicon", "lm_weight", "word_score")
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    flags = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    if arguments.encoding:
+        flags |= {
+            f"{name}_encoding": arguments.encoding for name in ("lm", "lexicon") if name in flags
+        }
+    return flags
 
 
 def positive(text: str) -> int:
@@ -87,9 +91,9 @@ def positive(text: str) -> int:
 def config_of(arguments: argparse.Namespace) -> Config:
     """The named recipe, with the flags' changes."""
     config = RECIPES[arguments.recipe]
-    if arguments.corpus is None and arguments.recipe == "digits":
+    if not arguments.corpus and arguments.recipe == "digits":
         config = SYNTHETIC_DIGITS
-    elif arguments.corpus is None and arguments.recipe == "digits-hard":
+    elif not arguments.corpus and arguments.recipe == "digits-hard":
         raise ValueError(
             "digits-hard needs --corpus, the path of a Free Spoken Digit Dataset clone"
         )
@@ -102,6 +106,8 @@ def config_of(arguments: argparse.Namespace) -> Config:
         changes += [
             f"training.{name}={getattr(arguments, name)}" for name in ("batch_size", "budget")
         ]
+    if arguments.batch_size or arguments.budget or arguments.step_size:
+        changes.append("training.min_steps=none")
     if arguments.step_size:
         changes.append("training.strategy=steps")
     if arguments.beam == 0:
@@ -111,9 +117,24 @@ def config_of(arguments: argparse.Namespace) -> Config:
         changes.append(f"training.init={model_file(arguments.init)}")
     _refuse_contradictions(arguments)
     changes += arguments.set
-    if init := dict(each.partition("=")[::2] for each in changes).get("training.init"):
-        changes[:0] = _settings_of(init)
-    return _greedy_if_need_be(config.updated(changes), changes)
+    given = dict(each.partition("=")[::2] for each in changes)
+    return config.updated([*_implied_changes(config, given, arguments.encoding), *changes])
+
+
+def _implied_changes(config: Config, given: dict[str, str], encoding: str | None) -> list[str]:
+    """What follows from the ``given`` settings, unless they say otherwise."""
+    changes = _settings_of(given.get("training.init", "none"))
+    if given.get("decoding.lm", "none").lower() != "none":
+        # The recipe's weights suit its own language model only.
+        changes += ["decoding.lm_weight=none", "decoding.word_score=none"]
+    if encoding:
+        files = given.keys() & {"model.lexicon", "decoding.lexicon", "decoding.lm"}
+        keys = [f"{key}_encoding" for key in files]
+        keys += config.settings().keys() & {"data.encoding"}
+        if not keys:
+            raise ValueError("--encoding is for a lexicon, a language model or custom's corpus")
+        changes += [f"{key}={encoding}" for key in keys]
+    return changes
 
 
 def _refuse_contradictions(arguments: argparse.Namespace) -> None:
@@ -143,15 +164,6 @@ def _settings_of(path: str) -> list[str]:
     return [f"{key}={value}" for key, value in settings.items()]
 
 
-def _greedy_if_need_be(config: Config, changes: list[str]) -> Config:
-    """Drop a recipe's default beam search if its extra is missing, unless it was asked for."""
-    asked = any(change.startswith("decoding.") for change in changes)
-    if asked or not config.decoding.width or beam.is_installed():
-        return config
-    print(f"Decoding greedily, with more errors: {beam.INSTALL}", file=sys.stderr)
-    return replace(config, decoding=Decoding())
-
-
 def named_strategy(arguments: argparse.Namespace, strategy: str) -> str:
     """A strategy's text, with the suffix that ``--packed`` stands for."""
     if arguments.packed and not Strategy.parse(strategy).packed:
@@ -163,11 +175,7 @@ def varied(config: Config, strategy: str | None, seed: int | None) -> Config:
     """The config with a strategy and a seed. A wrong strategy fails here, before any work."""
     changes: dict[str, Any] = {"strategy": strategy, "seed": seed}
     training = replace(config.training, **{k: v for k, v in changes.items() if v is not None})
-    ranks = int(os.environ.get("WORLD_SIZE") or os.environ.get("DMLC_NUM_WORKER") or 1)
-    batches = (training.accumulate or 1) * Strategy.parse(training.strategy).replayed_ranks * ranks
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they would be about these made-up lengths
-        build_samplers(training, [1e-6] * 8 * (training.step_size or batches), world_size=ranks)
+    trial_sampler(training)
     return replace(config, training=training)
 
 

@@ -25,6 +25,8 @@ def main(words: Sequence[str]) -> None:
     run = arguments.run
     if not _has_results(run):
         raise ValueError(f"{run} is not the output folder of a finished run")
+    if arguments.encoding and not (arguments.lm or arguments.lexicon):
+        raise ValueError("--encoding is for --lm and --lexicon")
     flags = shared.search_flags(arguments)
     recognition = Recognition(run, arguments.framework, arguments.window, flags)
     rescoring = Rescoring(run, recognition, arguments.sets.split(",") if arguments.sets else ())

@@ -7,9 +7,12 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..recipes.config import Config
+from ..recipes.data.sampling import without_spread
+from ..recipes.files import read_json
 from ..recipes.models import require_framework
 from ..recipes.processes import end_with_parent
 from ..recipes.stages.prepare import Preparation
@@ -47,10 +50,14 @@ def main(words: Sequence[str]) -> None:
     if not 0 <= (arguments.target_wer or 0) <= 1:
         raise ValueError(f"--target-wer is a fraction of 1, got {arguments.target_wer}")
     output = arguments.output or Path("exp", arguments.recipe, f"study-{base.training.framework}")
+    _refuse_foreign_report(output)
     runtime, data = shared.runtime_of(arguments, base), shared.data_folder(arguments)
     preparation = Preparation(base, arguments.corpus, data, output)
-    runs = [Run(each, preparation, output / each.run_name, runtime) for each in configs]
-    if arguments.corpus is None:
+    runs = [
+        Run(each, preparation, output / each.run_name, runtime, is_compared=True)
+        for each in configs
+    ]
+    if not arguments.corpus:
         print(shared.SYNTHETIC_NOTICE)
     if not arguments.gather:
         for job, run in enumerate(runs):
@@ -76,13 +83,25 @@ def interleaved(base: Config, strategies: Sequence[str], seeds: int) -> list[Con
     return configs
 
 
+def _refuse_foreign_report(output: Path) -> None:
+    """The report is written with ``study.json`` first, so that file vouches for the others."""
+    existing = [
+        path for name in ("json", "md", "png") if (path := output / f"study.{name}").exists()
+    ]
+    with suppress(OSError, ValueError):
+        if "strategies" in read_json(output / "study.json"):
+            return
+    if existing:
+        raise ValueError(f"no study wrote {existing[0]}: move it away, or give another --output")
+
+
 def _default_strategies(config: Config) -> Sequence[str]:
     if not config.training.step_size:
         return STRATEGIES
     if not config.training.accumulate:
         raise ValueError("a study of steps needs --accumulate beside --step-size, or --strategy")
     ranks = f"auto+ranks={config.training.accumulate}"
-    return "random", "steps", ranks, f"{ranks}+spread"
+    return "random", "steps", without_spread(ranks), f"{ranks}+spread"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -100,7 +119,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _finish(run: Run, title: str) -> None:
-    print(f"{title}: {run.output.name}{' is done' * run.scoring.done}", flush=True)
+    status = " is done" if run.scoring.done else ""
+    print(f"{title}: {run.output.name}{status}", flush=True)
     if not run.scoring.done:
         require_framework(run.config.training.framework)
         # A process for each, so that no run's peak memory or warm caches come from other work.
@@ -116,4 +136,5 @@ def _finish(run: Run, title: str) -> None:
 
 def _work(run: Run, until: str) -> None:
     end_with_parent()
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or waiting threads count as CPU time
     sys.exit(run_resumable(lambda: run.execute(until)))

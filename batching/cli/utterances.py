@@ -12,6 +12,7 @@ import soundfile
 
 import batching
 
+from ..corpora.audio import Audio
 from ..corpora.columns import is_audio_name
 from ..recipes.corpora import chime4
 from ..recipes.recognition import Recording
@@ -19,11 +20,19 @@ from ..recipes.stages.score import read_results
 
 
 class Utterance(NamedTuple):
-    """Something to transcribe, its transcript if any, and what its corpus does before scoring."""
+    """Something to transcribe, and where its audio lies.
+
+    Attributes:
+        text: Its transcript, which may be empty; ``None`` if it has none.
+        normalise: What its corpus does to a text before scoring.
+        recording_id: The name of the longer recording that it is a segment of.
+    """
 
     recording: Recording
-    text: str = ""
+    audio: Audio
+    text: str | None = None
     normalise: Callable[[str], str] = str
+    recording_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,8 +45,8 @@ class Utterances:
 
     def read(self, paths: Sequence[Path]) -> list[Utterance]:
         """The utterances of all the paths, in their order."""
-        files = set(filter(_is_audio, paths))
-        unused = self.options.keys() - {"skip_bad"}
+        files = set(filter(is_audio, paths))
+        unused = self.options.keys() - {"skip_bad", "channels"}
         if unused and files.issuperset(paths):
             flag = "--" + min(unused).replace("_", "-")
             raise ValueError(f"{flag} is for folders and manifests, and all the inputs are audio")
@@ -46,14 +55,15 @@ class Utterances:
 
     def _of_file(self, path: Path) -> Iterator[Utterance]:
         try:
-            yield Utterance(Recording.of_file(path))
+            yield Utterance(Recording.of_file(path, self.options.get("channels")), Audio(str(path)))
         except ValueError as error:
             if not self.options.get("skip_bad"):
                 raise
             self.say(f"skipped {error}")
 
     def _of_corpus(self, path: Path) -> Iterator[Utterance]:
-        options = dict(self.options)
+        given = {"split": "*", **self.options}
+        options = dict(given)
         corpus = batching.read_corpus(path, **options)
         if not corpus.has_audio:
             raise ValueError(f"{path} is not audio, and names none")
@@ -62,16 +72,21 @@ class Utterances:
             options["channels"] = channels
         if corpus.unit != "seconds" or options.get("skip_bad"):  # which finds unreadable audio too
             options["from_audio"] = True
-        if options != self.options:
+        if options != given:
             corpus = batching.read_corpus(path, **options)
         self.say(corpus.describe())
 
         normalise = chime4.as_scored if is_chime4 else str
-        texts = corpus.texts or [""] * len(corpus)
-        for index, name in enumerate(corpus.ids):
+        places = [corpus.locate_audio(n) or Audio(name) for n, name in enumerate(corpus.ids)]
+        segmented = {audio.path for audio in places if audio.start}
+        recording_ids = corpus.labels.get("recording") or [Path(each.path).stem for each in places]
+        for index, (name, audio) in enumerate(zip(corpus.ids, places, strict=True)):
             load_audio = functools.partial(corpus.load_audio, index)
             recording = Recording(name, corpus.lengths[index], load_audio)
-            yield Utterance(recording, normalise(texts[index]), normalise)
+            text = corpus.texts[index] if corpus.texts else None
+            text = text and normalise(text)
+            recording_id = recording_ids[index] if audio.path in segmented else None
+            yield Utterance(recording, audio, text, normalise, recording_id)
 
     def _scored_channels(self, path: Path) -> str | None:
         """Those of CHiME-4 that the run scored, unless the flags or the path choose the audio."""
@@ -83,7 +98,7 @@ class Utterances:
         return read_results(self.run)["settings"].get("data.test_channels")
 
 
-def _is_audio(path: Path) -> bool:
+def is_audio(path: Path) -> bool:
     """Whether a path is one audio file, by its name or else by its content."""
     if not path.is_file():
         return False

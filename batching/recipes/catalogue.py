@@ -95,5 +95,7 @@ RECIPES = {
         LibriSpeech(), model=Model(layers=5, hidden=512), training=Training(budget=400, epochs=40)
     ),
     "librispeech-mini": LIBRISPEECH_MINI,
-    "custom": Config(Custom(), model=Model(layers=3, hidden=256), training=Training(budget=200)),
+    "custom": Config(
+        Custom(), model=Model(layers=3, hidden=256), training=Training(budget=200, min_steps=50)
+    ),
 }

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import errno
 import hashlib
-import io
 import json
 import shutil
 import zipfile
@@ -63,9 +61,26 @@ def write_text(path: Path, text: str) -> None:
 
 def table_text(rows: Iterable[Sequence[Any]]) -> str:
     """Rows with tabs between their cells, quoted where a CSV reader needs it."""
-    text = io.StringIO()
-    csv.writer(text, "excel-tab", lineterminator="\n").writerows(rows)
-    return text.getvalue()
+    return "".join("\t".join(_quoted(str(cell)) for cell in row) + "\n" for row in rows)
+
+
+def _quoted(cell: str) -> str:
+    """The csv module would leave a carriage return bare."""
+    if set(cell).isdisjoint('\t\n\r"'):
+        return cell
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def formula_warning(rows: Iterable[Sequence[str]]) -> str | None:
+    """A sentence on the cells that a spreadsheet would compute, if there are any."""
+    starts = ("=", "+", "-", "@")
+    formulas = [cell for row in rows for cell in row if cell.lstrip().startswith(starts)]
+    if not formulas:
+        return None
+    return (
+        f"warning: a spreadsheet would take {len(formulas):,} cells, such as {formulas[0][:40]!r}, "
+        "for formulas; import the table's columns as text"
+    )
 
 
 def write_table(path: Path, rows: Iterable[Sequence[Any]]) -> None:

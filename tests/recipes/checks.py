@@ -137,6 +137,23 @@ class FrameworkChecks:
         assert 0 < packed["padding"] < 0.6 * padded["padding"]
         assert 0 < packed["time_shares"]["computing_padding"] < 2 * packed["padding"]
 
+    def test_every_label_weighs_the_same_under_a_budget(self, tmp_path, monkeypatch):
+        recogniser, seen = load_framework(self.framework).Recogniser, []
+        step = recogniser.step
+
+        def watched(self, batch, *rest):
+            if rest:
+                seen.append((len(batch.frames), batch.label_counts.sum(), rest[0]))
+                assert len(batch.frames) * batch.features.shape[1] * 0.04 <= 5 + 1e-9
+            return step(self, batch, *rest)
+
+        monkeypatch.setattr(recogniser, "step", watched)
+        flags = [*TINY, *settings("training.batch_size=none"), "--budget", 5, "--output", tmp_path]
+        assert run("digits", *flags, "--framework", self.framework) == 0
+        sizes, labels, weights = zip(*seen, strict=True)
+        assert len(set(sizes)) > 1
+        assert weights == pytest.approx([1 / np.mean(labels)] * len(weights))
+
     def test_gradients_are_clipped(self):
         recogniser = self.recogniser(clip=0.5)
         recogniser.step(example_batch(), weight=100)

@@ -12,6 +12,7 @@ from batching.recipes import Transcriber
 from batching.recipes.corpora.an4 import An4
 from batching.recipes.decoding import arpa, beam
 from batching.recipes.models.trained import TrainedModel
+from batching.recipes.recognition import Recognition
 from tests.corpora.trees import write, write_audio
 from tests.recipes.support import results_of, run, settings, tiny_an4
 from tests.support import need, run_examples, shared
@@ -78,17 +79,82 @@ def test_decoding_is_redone_alone(trained, tmp_path, capsys):
     assert not redone() and results_of(output) == searched
 
 
-def test_without_the_extra_the_default_is_greedy_and_a_request_fails(
+def test_without_the_extra_a_search_is_refused_unless_it_is_turned_off(
     trained, tmp_path, capsys, monkeypatch
 ):
     corpus, flags, original = trained
     monkeypatch.setattr(beam, "is_installed", lambda: False)
-    assert run(*flags, "--beam", 5, "--output", tmp_path) == 1
-    assert ".[beam]" in capsys.readouterr().err and not list(tmp_path.iterdir())
     for words in ([*flags, "--output", tmp_path], ["transcribe", original, corpus]):
-        assert run(*words) == 0
-        assert "Decoding greedily" in capsys.readouterr().err
-    assert results_of(tmp_path)["search"]["beam"] == 0
+        assert run(*words) == 1
+        assert ".[beam]" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+    assert run("transcribe", original, corpus, "--beam", 0) == 0
+
+
+def test_weights_are_tuned_anew_for_another_language_model(trained, tmp_path, capsys):
+    corpus, flags, original = trained
+    lm = write(tmp_path / "lm", arpa.estimate(["UP", "NO"], 2))
+    assert run("an4-small", "--lm", lm, "--show-config") == 0
+    assert re.search(r"(?i)lm_weight\W+(none|null)", capsys.readouterr().out)
+
+    output = shutil.copytree(original, tmp_path / "out")
+    search = json.loads((output / "search.json").read_text())
+    copy = shutil.copytree(output, tmp_path / "odd")
+    write(copy / "search.json", json.dumps(search | {"lm_weight": 77.0}))
+    assert run(*flags, "--lm", lm, "--output", output) == 0
+    tuned = Recognition(copy, None, None, {"lm": lm}).options
+    assert tuned.summary() == results_of(output)["search"]
+    assert Recognition(copy, None, None, {"lm": original / "lm.arpa"}).options.lm_weight == 77
+
+    (copy / "tuning.npz").unlink()
+    assert run("transcribe", copy, corpus, "--lm", lm) == 1
+    assert "weights for another language model" in capsys.readouterr().err
+
+
+def test_a_language_model_at_the_top_of_the_output_is_not_deleted(trained, tmp_path):
+    output = shutil.copytree(trained[2], tmp_path / "out")
+    lm = output / "lm.arpa"
+    for text in lm.read_text(), "\n" + lm.read_text():
+        lm.write_text(text)
+        assert run(*trained[1], "--lm", lm, "--output", output) == 0
+        assert lm.read_text() == text
+
+
+def test_an_output_that_is_an_input_is_refused(trained, tmp_path, capsys):
+    corpus, _, output = trained
+    first, second = (write_audio(tmp_path / name, 1) for name in ("a.wav", "b.wav"))
+    manifest = write(tmp_path / "list.csv", "path,text\na.wav,UP\n")
+    (tmp_path / "link").symlink_to(manifest)
+    script = corpus / "etc/an4_test.transcription"
+    for source, flag, target in (
+        (manifest, "--output", manifest),
+        (manifest, "--errors", tmp_path / "link"),
+        (manifest, "--output", first),
+        (second, "--output", first),
+        (first, "--output", output / "hypotheses.tsv"),
+        (corpus, "--output", script),
+        (corpus / "etc/an4_test.fileids", "--output", script),
+    ):
+        before = target.read_bytes()
+        assert run("transcribe", output, source, flag, target) == 1
+        assert "pick another name" in capsys.readouterr().err
+        assert target.read_bytes() == before
+
+
+def test_a_ctm_is_sorted_and_has_the_times_of_a_segments_recording(trained, tmp_path, capsys):
+    model, ctm = trained[2] / "model.npz", tmp_path / "words.ctm"
+    for name in "b", "a", "other/a":
+        write_audio(tmp_path / f"{name}.wav", 4)
+    rows = "id,path,start,end\nlate,b.wav,2,4\nearly,b.wav,0,1\nwhole,a.wav,0,4\n"
+    assert run("transcribe", model, write(tmp_path / "parts.csv", rows), "--output", ctm) == 0
+    lines = [line.split() for line in ctm.read_text().splitlines()]
+    places = [(name, float(start)) for name, _, start, *_ in lines]
+    assert places == sorted(places)
+    assert {name for name, _ in places} == {"b", "whole"}
+    assert {start >= 2 for name, start in places if name == "b"} == {False, True}
+
+    assert run("transcribe", model, *tmp_path.rglob("a.wav"), "--output", ctm) == 1
+    assert "would both be a in the CTM" in capsys.readouterr().err
 
 
 def test_transcribing_a_corpus_gives_the_runs_words_and_score(trained, tmp_path, capsys):
@@ -117,7 +183,7 @@ def test_files_folders_and_manifests_keep_their_order_and_words(trained, tmp_pat
     printed = capsys.readouterr()
     texts = [line.split("\t")[1] for line in printed.out.splitlines()]
     assert texts == [alone[n] for n in (2, 0, 1, 2, 3, 3, 0)]
-    assert "of 1 words in 1 of 7 utterances" in printed.err
+    assert "of 1 words in 2 of 7 utterances" in printed.err
 
 
 @pytest.mark.parametrize(
@@ -146,8 +212,9 @@ def test_paths_and_arrays_give_the_commands_words_and_times(trained, tmp_path):
     ctm = [line.split() for line in (tmp_path / "words.ctm").read_text().splitlines()]
     transcriber = Transcriber(output)
     found = transcriber.transcribe_all(paths)
-    assert ctm and ctm == [
-        [str(path), "1", f"{word.start:.3f}", f"{word.end - word.start:.3f}", word.text]
+    assert ctm
+    assert ctm == [
+        [path.stem, "1", f"{word.start:.3f}", f"{word.end - word.start:.3f}", word.text]
         for path, transcript in zip(paths, found, strict=True)
         for word in transcript.words
     ]
@@ -168,7 +235,7 @@ def test_the_guides_example_prints_the_words_and_their_times(
 ):
     corpus, _, output = trained
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(output, "exp/an4/torch-auto_spread-seed0")
+    shutil.copytree(output, "exp/an4/torch-auto-seed0")
     soundfile.write("recording.wav", *soundfile.read(min(corpus.glob("wav/*test*/*/*.flac"))))
     run_examples("docs/guides/recipes.md")
     text, *lines = capsys.readouterr().out.splitlines()

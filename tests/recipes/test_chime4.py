@@ -12,8 +12,9 @@ import soundfile
 
 import batching
 from batching.recipes.corpora import chime4
+from batching.recipes.corpora.sets import read_sets
 from batching.recipes.models.trained import TrainedModel
-from tests.corpora.trees import chime4_tree
+from tests.corpora.trees import chime4_tree, write_audio
 from tests.recipes.support import SMALL_MODEL, results_of, run, settings
 from tests.support import need
 
@@ -24,11 +25,13 @@ VERSIONS = ("beamformit", "mvdr", "masks")
 UNLEARNT = settings("data.check_counts=false", "model.stack=2", "training.learning_rate=1e-6")
 
 
-def fill_with_noise(paths, seed):
+def fill_with_noise(paths, seed, like=None):
+    """Each file gets its own length, or that of the one in its place in ``like``."""
     random = np.random.RandomState(seed)
-    for path in paths:
+    for path, model in zip(paths, like or paths, strict=True):
+        frames = soundfile.info(model).frames
         path.parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, random.uniform(-0.5, 0.5, 12000), 16000)
+        soundfile.write(path, random.uniform(-0.5, 0.5, frames), 16000)
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +41,10 @@ def root(tmp_path_factory):
     chime4_tree(root / "CHiME4")
     audio = root / "CHiME4/data/audio/16kHz"
     fill_with_noise(sorted(audio.glob("*/[de]t05_*_*/*.wav")), 0)
-    names = sorted(path.relative_to(path.parents[1]) for path in audio.glob("*track/*/*.wav"))
+    track = sorted(audio.glob("*track/*/*.wav"))
+    names = [path.relative_to(path.parents[1]) for path in track]
     for seed, version in enumerate(VERSIONS, 1):
-        fill_with_noise([root / "enhanced" / version / name for name in names], seed)
+        fill_with_noise([root / "enhanced" / version / name for name in names], seed, track)
     assert train(root, root / "out", *UNLEARNT) == 0
     return root
 
@@ -86,7 +90,7 @@ def test_the_run_is_scored_by_set_and_environment(root, tmp_path, capsys):
         assert each["words"] == sum(group["words"] for group in each["groups"].values()) == 11
     track = root / "CHiME4/data/audio/16kHz/isolated_1ch_track"
     assert heard_in(root / "out") == one_by_one(root, track)
-    assert results["audio"]["folder"] == str(root / "CHiME4")
+    assert results["audio"]["folder"] == "CHiME4"
 
 
 def test_each_version_is_the_one_that_is_read(root, capsys):
@@ -96,7 +100,7 @@ def test_each_version_is_the_one_that_is_read(root, capsys):
         _, folder = score(root, capsys, audio)
         heard.append(heard_in(folder))
         assert heard[-1] == one_by_one(root, audio)
-        assert results_of(folder)["audio"]["folder"] == str(audio)
+        assert results_of(folder)["audio"]["folder"] == version
         recorded = {row["path"]: row["sha256"] for row in table(folder / "audio.tsv")}
         assert recorded == {
             str(path): hashlib.sha256(path.read_bytes()).hexdigest()[:16]
@@ -128,7 +132,7 @@ def test_two_versions_are_compared_in_pairs(root, capsys):
     _, baseline = score(root, capsys, first)
     printed, folder = score(root, capsys, second, "--against", first)
     assert score(root, capsys, second, "--against", baseline)[0].endswith(printed[-300:])
-    assert f"less the WER on {first}" in printed
+    assert f"less the WER on {first.name}" in printed
     ours, theirs = (results_of(each)["sets"]["test_simu"]["wer"] for each in (folder, baseline))
     found = re.search(r"Eval simu: (\S+) points \((\S+) to (\S+)\)", printed).groups()
     mean, low, high = map(float, found)
@@ -142,7 +146,7 @@ def test_audio_that_is_enhanced_anew_is_read_anew_and_a_missing_file_is_an_error
     audio = shutil.copytree(root / "enhanced/mvdr", tmp_path / "mine")
     _, first = score(root, capsys, audio)
     assert "already done" in score(root, capsys, audio)[0]
-    fill_with_noise(audio.glob("et05_bus_real/*"), 9)
+    fill_with_noise(sorted(audio.glob("et05_bus_real/*")), 9)
     _, second = score(root, capsys, audio)
     assert heard_in(first) != heard_in(second) == one_by_one(root, audio)
 
@@ -228,3 +232,13 @@ def test_a_copy_without_its_simulated_training_set_is_refused(tmp_path):
 )
 def test_texts_are_scored_as_kaldis_baseline_does(written, scored):
     assert chime4.as_scored(written) == chime4.as_scored(scored) == scored
+
+
+def test_a_second_corpus_is_trained_on_in_the_challenges_spelling(root, tmp_path):
+    write_audio(tmp_path / "clean.wav", 0.75)
+    (tmp_path / "clean.csv").write_text("path,text\nclean.wav,six %percent\n")
+    source = chime4.Chime4(check_counts=False)
+    sets, _ = read_sets(source, [root / "CHiME4", tmp_path / "clean.csv"])
+    assert len(sets["train"].ids) == 48 + 1
+    assert sets["train"].texts[-1] == "SIX PERCENT"
+    assert len(sets["train"].load_audio(48, 16000)) == 12000

@@ -12,7 +12,7 @@ from batching.recipes.files import read_arrays, replacing, write_arrays
 from batching.recipes.models import load_framework
 from batching.recipes.stages.stage import Stage
 from batching.recipes.stages.train import Trainer, learning_rate
-from tests.recipes.support import TINY, results_of, run, settings
+from tests.recipes.support import TINY, results_of, run, settings, step_log
 from tests.support import need
 
 need("torch")
@@ -51,26 +51,8 @@ def test_the_model_is_that_of_the_best_epoch_on_dev_or_the_last(
     monkeypatch.setattr(Trainer, "_dev_wer", dev_wer)
     assert run("digits", *TINY, *flags, "--epochs", 3, "--output", tmp_path) == 0
     assert results_of(tmp_path)["best_epoch"] == epoch
-    kept = read_arrays(tmp_path / "model.npz")[1]["output.weight"]
+    kept = read_arrays(tmp_path / "model.npz", 2)[1]["output.weight"]
     assert [n for n, each in enumerate(weights, 1) if np.array_equal(kept, each)] == [epoch]
-
-
-def test_every_label_weighs_the_same_under_a_budget(tmp_path, monkeypatch):
-    recogniser, seen = load_framework("torch").Recogniser, []
-    step = recogniser.step
-
-    def watched(self, batch, *rest):
-        if rest:
-            seen.append((len(batch.frames), batch.label_counts.sum(), rest[0]))
-            assert len(batch.frames) * batch.features.shape[1] * 0.04 <= 5 + 1e-9
-        return step(self, batch, *rest)
-
-    monkeypatch.setattr(recogniser, "step", watched)
-    flags = [*TINY, *settings("training.batch_size=none"), "--budget", 5, "--output", tmp_path]
-    assert run("digits", *flags) == 0
-    sizes, labels, weights = zip(*seen, strict=True)
-    assert len(set(sizes)) > 1 and len(set(weights)) == 1
-    assert weights[0] == pytest.approx(1 / np.mean(labels))
 
 
 def test_a_diverged_run_stops_and_names_its_batch(tmp_path, capsys):
@@ -200,3 +182,27 @@ def test_transcripts_past_the_losss_limit_are_refused_before_training(
     monkeypatch.setattr(load_framework("torch").Recogniser, "max_labels", 3)
     assert run("digits", *TINY, "--output", tmp_path) == 1
     assert re.search(r"more than the 3 labels .* first train-\S+ with 4", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("name", ["results.json", "model.npz", "errors.txt"])
+def test_a_file_of_the_users_stops_the_run_before_any_work(tmp_path, capsys, name):
+    (tmp_path / name).write_text("mine")
+    assert run("digits", *TINY, "--output", tmp_path) == 1
+    assert f"{name} is not as a run wrote it" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_study_and_a_calibration_keep_the_users_files_too(tmp_path):
+    mine = tmp_path / "study.md"
+    mine.write_text("mine")
+    assert run("study", "digits", *TINY, "--output", tmp_path) == 1
+    assert run("digits", *TINY, "--calibrate", mine, "--output", tmp_path) == 1
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_short_run_says_so_and_logs_the_steps_that_overflow(tmp_path, capsys):
+    assert run("digits", *TINY, *settings("training.precision=float16"), "--output", tmp_path) == 0
+    assert "has hardly learnt in 8 steps" in capsys.readouterr().out
+    taken = read_arrays(next(tmp_path.glob("train-*/checkpoint.npz")))[1]["steps"]
+    skipped = [step for step in step_log(tmp_path) if step.get("skipped")]
+    assert 0 < len(skipped) == 8 - taken

@@ -50,6 +50,7 @@ def test_runs_done_singly_are_gathered_and_the_rest_are_resumed(tmp_path, capfd,
     assert random["padding"]["mean"] > ordered["padding"]["mean"]
     assert random["repeat_rate"]["mean"] < ordered["repeat_rate"]["mean"] == 1
     assert random["peak_memory"]["mean"] > 50e6
+    assert 0 <= random["batch_memory"]["mean"] < 0.2 * random["peak_memory"]["mean"]
     assert (tmp_path / "study.png").read_bytes().startswith(b"\x89PNG")
     assert run(*flags, "--epochs", 3, "--gather") == 1  # other settings are never mixed in
 
@@ -78,12 +79,18 @@ def test_a_run_ends_when_its_study_is_killed(tmp_path):
 
 def test_time_to_a_target():
     runs = [
-        {"history": [{"elapsed": 10 * n, "dev_wer": wer} for n, wer in enumerate(errors, 1)]}
+        {"history": [{"seconds": 10, "dev_wer": wer} for wer in errors]}
         for errors in ([0.9, 0.2, 0.3, 0.1], [0.8, 0.5, 0.25, 0.4])
     ]
     assert common_target(runs) == 0.25
     assert [time_to(each, 0.25) for each in runs] == [20, 30]
     assert [time_to(each, 0.1) for each in runs] == [40, None]
+
+
+def test_a_busy_machine_does_not_lengthen_a_cpu_runs_time():
+    history = [{"seconds": 19.4, "cpu_seconds": 6.7, "dev_wer": 0.2}]
+    assert time_to({"device": "cpu", "history": history}, 0.2) == 6.7
+    assert time_to({"device": "gpu", "history": history}, 0.2) == 19.4
 
 
 def test_the_bootstrap_interval_is_that_of_a_binomial_share():

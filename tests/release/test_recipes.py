@@ -1,12 +1,21 @@
 """The recipes' output folders and models."""
 
 import json
+import os
 import shutil
+import time
+from dataclasses import replace
+from hashlib import sha256
 
 import numpy as np
 import pytest
 
 from batching.cli import main
+from batching.recipes.catalogue import RECIPES
+from batching.recipes.corpora.custom import Custom
+from batching.recipes.stages.prepare import Preparation
+from batching.recipes.stages.stage import Stage
+from tests.corpora.trees import write, write_audio
 from tests.release import FOLDER, RELEASES, releases_with, runs, stored_json
 from tests.support import need
 
@@ -51,17 +60,48 @@ def test_a_stopped_run_resumes_and_ends_as_it_would_have(release, tmp_path, caps
 def test_a_finished_run_is_found_and_decoded_as_it_was(release, tmp_path, capsys):
     stored = FOLDER / release / "recipes/finished"
     output = shutil.copytree(stored, tmp_path / "run")
-    assert recipe(*runs.FINISHED, "--output", output) == 0
+    command = [*runs.FINISHED, "--strategy=alternated:spread=false", "--output", output]
+    assert recipe(*command) == 0
     printed = capsys.readouterr().out
     assert "train: already done" in printed
     assert "score: already done" in printed
 
     for stage in [*output.glob("decode-*"), *output.glob("score-*")]:
         shutil.rmtree(stage)
-    assert recipe(*runs.FINISHED, "--output", output) == 0
+    assert recipe(*command) == 0
     before, after = (json.loads((each / "results.json").read_text()) for each in (stored, output))
     for key in ("strategy", "wer", "dev_wer", "history"):
         assert after[key] == before[key]
+
+
+def test_a_finished_run_without_spread_is_not_taken_for_a_spread_one(tmp_path, capsys):
+    output = shutil.copytree(FOLDER / "d3513e8/recipes/finished", tmp_path / "run")
+    assert recipe(*runs.FINISHED, "--output", output) == 0
+    printed = capsys.readouterr().out
+    assert "--strategy alternated:spread=false with this --output finds it" in printed
+    assert "train: already done" not in printed
+    assert json.loads((output / "results.json").read_text())["strategy"].endswith("+spread")
+
+
+@pytest.mark.parametrize("change", ["none", "rewritten", "leak"])
+def test_a_run_on_a_corpus_is_found_unless_its_audio_changed_or_leaked(change, tmp_path):
+    """A release named such a stage after the corpus's place, so no fixture can stand for it."""
+    audio = [write_audio(tmp_path / f"{number}.wav", 0.5) for number in range(4)]
+    corpus = write(tmp_path / "all.csv", "path,text\n" + "".join(f"{p},a\n" for p in audio))
+    test = write(tmp_path / "test.csv", f"path,text\n{audio[0]},a\n") if change == "leak" else None
+    stamps = (f"{p}{p.stat().st_size} {p.stat().st_mtime_ns}" for p in (corpus, test) if p)
+    settings = released("d3513e8")["settings"]["custom"] | {"data.test": test and str(test)}
+    settings = {key: value for key, value in settings.items() if key.startswith("data.")}
+    settings |= {"corpus": sha256("".join(stamps).encode()).hexdigest()[:16], "data": "Custom"}
+    stage = Stage(tmp_path / "out/data", "prepare", settings)
+    stage.run(print, print)
+    if change == "rewritten":
+        later = time.time() + 1
+        os.utime(audio[1], (later, later))
+
+    config = replace(RECIPES["custom"], data=Custom(test=test and str(test)))
+    preparation = Preparation(config, [corpus], tmp_path / "out/data", tmp_path / "out")
+    assert preparation.listing.done == (change == "none")
 
 
 def test_the_first_releases_model_transcribes(capsys):
@@ -87,7 +127,6 @@ def test_a_model_gives_the_released_scores(release):
 
 @pytest.mark.parametrize("release", RELEASES[1:])
 def test_the_settings_that_name_stored_folders_keep_their_values(release):
-    recipes = need("batching.recipes.catalogue").RECIPES
     for name, settings in released(release)["settings"].items():
-        present = recipes[name].settings()
+        present = RECIPES[name].settings()
         assert {key: present[key] for key in settings} == settings, name

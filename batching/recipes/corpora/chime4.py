@@ -29,7 +29,6 @@ SCORED_SETS = {
 }
 _UNSCORED_MARKS = ("<NOISE>", "<SPOKEN_NOISE>", "<UNK>")
 _TRACK = "audio/16kHz/isolated_1ch_track"
-_TRAINING_FOLDERS = ("annotations", "transcriptions", "WSJ0", "audio/16kHz/isolated", _TRACK)
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,13 @@ class Chime4:
         """The distribution's folder."""
         return [required(corpus, "the CHiME-4 distribution")]
 
-    def training_part(self, corpus: Path | None) -> tuple[Chime4, list[Path]]:
-        """Without the test channels, and without enhanced audio that is kept in the tree."""
-        (root,) = self.paths(corpus)
-        folders = [_data_folder(root) / name for name in _TRAINING_FOLDERS]
-        present = [folder for folder in folders if folder.exists()]
-        return replace(self, test_channels="1ch"), present or [root]
+    def training_options(self) -> Chime4:
+        """Without the test channels."""
+        return replace(self, test_channels="1ch")
+
+    def normalise(self, text: str) -> str:
+        """See `as_scored`."""
+        return as_scored(text)
 
     def read(self, corpus: Path | None) -> dict[str, Utterances]:
         """The sets ``train``, ``dev_real``, ``dev_simu``, ``test_real`` and ``test_simu``."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...corpora.audio import Audio
 from ..data.features import read_audio, resample
 from . import noise, synthetic
 from .source import Utterances
@@ -62,9 +63,9 @@ class Digits:
             return []
         return [corpus / "recordings" if (corpus / "recordings").is_dir() else corpus]
 
-    def training_part(self, corpus: Path | None) -> tuple[Digits, list[Path]]:
+    def training_options(self) -> Digits:
         """Without the number of test strings."""
-        return replace(self, test_strings=1), self.paths(corpus)
+        return replace(self, test_strings=1)
 
     def read(self, corpus: Path | None) -> dict[str, Utterances]:
         """Draw the strings, the same ones every time."""
@@ -72,7 +73,10 @@ class Digits:
         speakers = sorted({recording.speaker for recording in recordings})
         if self.test_speaker not in (None, *speakers):
             raise ValueError(f"data.test_speaker must be one of {', '.join(speakers)}")
-        return {name: Strings(self, name, recordings).utterances() for name in TAKES}
+        paths = (path for folder in self.paths(corpus) for path in sorted(folder.glob("*.wav")))
+        audio = [Audio(str(path)) for path in paths]
+        sets = {name: Strings(self, name, recordings).utterances() for name in TAKES}
+        return {name: replace(each, audio=audio) for name, each in sets.items()}
 
 
 class Strings:

@@ -43,10 +43,9 @@ class LibriSpeech:
         splits = dict.fromkeys(f"{self.train},{self.dev},{self.test}".split(","))
         return [root / split for split in splits]
 
-    def training_part(self, corpus: Path | None) -> tuple[LibriSpeech, list[Path]]:
+    def training_options(self) -> LibriSpeech:
         """Without the test splits."""
-        paths = [path for path in self.paths(corpus) if not path.name.startswith("test")]
-        return replace(self, test="test-clean"), paths
+        return replace(self, test="test-clean")
 
     def read(self, corpus: Path | None) -> dict[str, Utterances]:
         """The set ``train``, and one for each other split."""

@@ -25,10 +25,6 @@ class LibriSpeechMini:
         """The folders of the two splits."""
         return [splits_folder(corpus) / split for split in MINI_COUNTS]
 
-    def training_part(self, corpus: Path | None) -> tuple[LibriSpeechMini, list[Path]]:
-        """Without the test split."""
-        return self, self.paths(corpus)[:1]
-
     def read(self, corpus: Path | None) -> dict[str, Utterances]:
         """The sets ``train``, ``dev`` and ``test``. No speaker is in two of them."""
         root = splits_folder(corpus)

@@ -9,6 +9,7 @@ import numpy as np
 
 import batching
 
+from ...corpora.audio import Audio
 from .source import Utterances
 
 
@@ -39,8 +40,14 @@ def utterances_of(
     """The corpus read from ``path``, which must have audio and transcripts."""
     if corpus.texts is None or not corpus.has_audio:
         raise ValueError(f"{path} has no {'transcripts' if corpus.has_audio else 'audio'}")
+    if None in corpus.texts:
+        raise ValueError(f"{path}: {corpus.ids[corpus.texts.index(None)]!r} has no transcript")
     seconds = float(corpus.lengths.sum()) if corpus.unit == "seconds" else None
-    return Utterances(list(corpus.ids), corpus.texts, seconds, corpus.load_audio, groups or [])
+    audio = [corpus.locate_audio(index) or Audio(key) for index, key in enumerate(corpus.ids)]
+    ids, texts = list(corpus.ids), list(map(str, corpus.texts))
+    return Utterances(
+        ids, texts, seconds, corpus.load_audio, groups or [], audio=audio, has_own_audio=True
+    )
 
 
 def hold_out_speakers(

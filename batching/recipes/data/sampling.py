@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import re
+import warnings
 from typing import Any, NamedTuple
 
 import batching
 
 from ..config import Training
 
+_SMALLEST_CHOSEN_BATCH = 8
+
 
 class Strategy(NamedTuple):
     """A value of ``--strategy``: a spec for `batching.create`, then any of three suffixes.
 
     Attributes:
-        spread: ``+spread`` makes each optimiser step a cross-section of the lengths.
+        spread: ``+spread`` asks for ``spread=True``. Without it, the sampler chooses.
         replayed_ranks: ``+ranks=8`` has one process train on the batches of eight ranks.
         packed: ``+packed`` lays each batch's utterances end to end in rows, instead of padding.
     """
@@ -48,6 +52,28 @@ class Strategy(NamedTuple):
         return self.spec.partition(":")[0] == "steps"
 
 
+def trial_sampler(training: Training) -> batching.BatchSampler:
+    """A sampler of made-up lengths on the launcher's ranks. Wrong settings fail here."""
+    ranks = int(os.environ.get("WORLD_SIZE") or os.environ.get("DMLC_NUM_WORKER") or 1)
+    batches = (training.accumulate or 1) * Strategy.parse(training.strategy).replayed_ranks * ranks
+    lengths = [1e-6] * 8 * (training.step_size or batches)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would be about the made-up lengths
+        return build_samplers(training, lengths, world_size=ranks)[0]
+
+
+def spreads_by_default(training: Training) -> bool:
+    """Whether the sampler spreads the lengths although the strategy does not ask for that."""
+    return "spread" not in training.strategy and trial_sampler(training).spread
+
+
+def without_spread(strategy: str) -> str:
+    """A strategy's text with ``spread=false``."""
+    spec = Strategy.parse(strategy).spec
+    separator = "," if ":" in spec else ":"
+    return f"{spec}{separator}spread=false{strategy.removeprefix(spec)}"
+
+
 def build_samplers(
     training: Training, lengths: Any, rank: int = 0, world_size: int = 1
 ) -> list[batching.BatchSampler]:
@@ -71,10 +97,13 @@ def build_samplers(
     else:
         if training.step_size:
             options["batch_size"], accumulate = _split_step(training, accumulate, world_size)
+        elif training.min_steps and not training.batch_size:
+            batches = training.min_steps * (accumulate or 1) * world_size
+            options["batch_size"] = max(_SMALLEST_CHOSEN_BATCH, len(lengths) // batches)
+        if accumulate:
+            options["accumulate"] = accumulate
         if strategy.spread:
-            options["using"] = [batching.Steps(accumulate=accumulate or 1, spread=True)]
-        elif accumulate:
-            options["using"] = [batching.Steps(accumulate=accumulate)]
+            options["spread"] = True
     options |= {"seed": training.seed, "world_size": world_size}
     ranks = range(replayed) if replayed > 1 else [rank]
     return [batching.create(strategy.spec, lengths, rank=each, **options) for each in ranks]

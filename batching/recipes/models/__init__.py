@@ -42,10 +42,12 @@ class Recogniser(Protocol):
 
     Attributes:
         max_labels: The most that the CTC loss takes for one utterance, if it has a limit.
+        skipped_step: Whether loss scaling dropped the latest update, as it had overflowed.
     """
 
     device: Any
     max_labels: int | None
+    skipped_step: bool
 
     def accumulate(self, batch: Batch, weight: float = 1.0, seed: int = 0) -> float:
         """As `step`, but only keep the gradient, for the next `step` to add to its own."""

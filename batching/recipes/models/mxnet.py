@@ -76,6 +76,8 @@ class Ranks:
 class Recogniser:
     """See `batching.recipes.models.Recogniser`. Workers average their gradients."""
 
+    skipped_step = False
+
     def __init__(self, weights: Arrays, dropout: float = 0.0, clip: float = 5.0) -> None:
         self.device = _device()
         self.network = Network(weights, dropout, self.device)

@@ -49,6 +49,7 @@ class Recogniser:
     """See `batching.recipes.models.Recogniser`. In a process group, ranks average gradients."""
 
     max_labels = None
+    skipped_step = False
 
     def __init__(
         self, weights: Arrays, dropout: float = 0.0, clip: float = 5.0, precision: str = "float32"
@@ -82,7 +83,9 @@ class Recogniser:
         nn.utils.clip_grad_norm_(self.network.parameters(), self.clip, foreach=True)
         self.optimiser.param_groups[0]["lr"] = learning_rate
         self.scaler.step(self.optimiser)
+        scale = self.scaler.get_scale()
         self.scaler.update()
+        self.skipped_step = self.scaler.get_scale() < scale
         self.optimiser.zero_grad()
         return loss.item()
 

@@ -54,11 +54,6 @@ class Architecture:
             normalise="norms.0.weight" in weights,
         )
 
-    @property
-    def plain(self) -> bool:
-        """Whether this is a BLSTM and an output layer alone."""
-        return self.projection is None
-
     def row_for(self, frames: np.ndarray) -> dict[str, Any]:
         """The options of ``pack_collate`` that lay utterances of these lengths in one row.
 

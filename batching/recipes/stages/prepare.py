@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import functools
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ...migrations.recipe_runs import ReleasedStages, Settings
 from ..config import Config, Features
-from ..corpora.source import VALIDATION, Source, Utterances, training_part
+from ..corpora.sets import fingerprint, last_change, read_sets
+from ..corpora.source import VALIDATION, Source, Utterances
 from ..data.speed import at_speeds
 from ..data.store import DTYPE, FeatureStore, compute_features
 from ..decoding.lexicon import Lexicon
 from ..files import read_json, write_json
-from .signature import signature
 from .stage import Stage
 
 
@@ -31,41 +32,57 @@ class PreparedSet:
 
 
 class Preparation:
-    """The ``prepare`` and ``features`` stages. The corpus is read only if one has work to do.
+    """The ``prepare`` and ``features`` stages, which are named after the corpora's content.
 
     Attributes:
+        sets: The sets as they were read, at one speed.
         features: Those of the sets that are scored. They follow from all of the corpus.
         training_features: Those that training reads. They do not depend on what is tested.
+        released: An earlier release's stages, if it had the same training data.
     """
 
-    def __init__(self, config: Config, corpus: Path | None, root: Path, output: Path) -> None:
-        self.config, self.corpus = config, corpus
-        self._signature_skips = root, output
-        self._signatures: dict[tuple[Path, ...], str] = {}
+    def __init__(self, config: Config, corpora: Sequence[Path], root: Path, output: Path) -> None:
+        self.config, self.corpora = config, corpora
+        first = corpora[0] if corpora else None
+        for path in (*config.data.paths(first), *corpora):
+            if not path.exists():
+                raise ValueError(f"{path} does not exist")
+        self.released: ReleasedStages | None = ReleasedStages(config, first, root, output)
+        whole, training = self._released_names(self.released) or self._read()
+
         options = config.settings("features")
-        self.listing = Stage(root, "prepare", self._settings(config.data))
+        self.listing = Stage(root, "prepare", whole)
         self.features = Stage(root, "features", options, after=self.listing)
-        settings = self._training_settings(config.data) | options
-        self.training_features = Stage(root, "training-features", settings)
-        # Earlier releases stored all sets together.
-        if (self.features.folder / "train.npz").exists():
+        self.training_features = Stage(root, "training-features", training | options)
+        if (self.features.folder / "train.npz").exists():  # the first releases had one stage
             self.training_features = self.features
 
-    def trains_as(self, settings: Mapping[str, Any]) -> bool:
-        """Whether a stage, named after all of a corpus, had the training data that this has."""
-        data: Any = self.config.data
-        options = {name: settings.get(f"data.{name}") for name in asdict(data)}
-        if settings["data"] != type(data).__name__:
-            return False
-        earlier = replace(data, **options)
-        if not all(path.exists() for path in earlier.paths(self.corpus)):
-            return False
-        unchanged = self._settings(earlier).items() <= settings.items()
-        return unchanged and self._training_settings(earlier) == self._training_settings(data)
+    def _read(self) -> tuple[Settings, Settings]:
+        """Read the corpora. Returns the settings that name all sets, and the training sets."""
+        data = self.config.data
+        self.released = None
+        self.sets, self._left_out = read_sets(data, self.corpora)
+        for_training = data.training_options() if hasattr(data, "training_options") else data
+        training = self._settings(for_training, self._training_sets)
+        training.pop("data.check_counts", None)
+        return self._settings(data, self.sets), training
+
+    def _released_names(self, released: ReleasedStages) -> tuple[Settings, Settings] | None:
+        """The same as an earlier release had them, if its training data was right and still is."""
+        if self.corpora[1:] or not released.markers:
+            return None
+        self.sets, self._left_out = read_sets(released.source(), self.corpora)
+        training = released.training_settings(last_change(self._training_sets))
+        if self._left_out or not training:
+            return None
+        whole = released.whole_settings(last_change(self.sets))
+        return whole or self._settings(self.config.data, self.sets), training
 
     def prepare(self, say: Callable[[str], None]) -> None:
         """Check the corpus, list its sets, and say how much disk the features need."""
         self.listing.run(self._list, say)
+        if self._left_out:
+            say(f"prepare: {self._left_out:,} utterances of dev or test are left out of training")
         counts = (f"{name} {len(each['ids']):,}" for name, each in self._listed.items())
         say(f"prepare: {', '.join(counts)}")
         seconds = {name: each["seconds"] for name, each in self._listed.items()}
@@ -95,7 +112,7 @@ class Preparation:
 
     def load(self) -> dict[str, PreparedSet]:
         """What training reads: the set ``train``, and those that choose the best epoch."""
-        return self._load(self.training_features, self._training_names)
+        return self._load(self.training_features, list(self._training_sets))
 
     def load_scored(self) -> dict[str, PreparedSet]:
         """The dev and test sets."""
@@ -106,19 +123,11 @@ class Preparation:
         texts = self._listed["train"]["texts"]
         return texts[: len(texts) // len(self.config.augment.speed_factors)]
 
-    def _settings(self, data: Source, paths: list[Path] | None = None) -> dict[str, Any]:
-        files = tuple(data.paths(self.corpus) if paths is None else paths)
-        if files not in self._signatures:
-            self._signatures[files] = signature(files, self._signature_skips)
-        settings = {"corpus": self._signatures[files], "data": type(data).__name__}
-        settings |= replace(self.config, data=data).settings("data")
+    def _settings(self, data: Source, sets: Mapping[str, Utterances]) -> Settings:
+        settings = {"corpus content": fingerprint(sets), "data": type(data).__name__}
+        settings |= replace(self.config, data=data).identity("data")
         if self.config.augment.speed_factors != [1]:
             settings["augment.speeds"] = self.config.augment.speeds
-        return settings
-
-    def _training_settings(self, data: Source) -> dict[str, Any]:
-        settings = self._settings(*training_part(data, self.corpus))
-        settings.pop("data.check_counts", None)
         return settings
 
     @functools.cached_property
@@ -130,25 +139,26 @@ class Preparation:
         return [name for name in self._listed if name not in ("train", VALIDATION)]
 
     @property
-    def _training_names(self) -> list[str]:
-        dev = [name for name in self._listed if name.startswith("dev")]
-        return ["train", VALIDATION] if VALIDATION in self._listed else ["train", *dev]
+    def _training_sets(self) -> dict[str, Utterances]:
+        dev = [name for name in self.sets if name.startswith("dev")]
+        names = ["train", VALIDATION] if VALIDATION in self.sets else ["train", *dev]
+        return {name: self.sets[name] for name in names}
 
     def _stores(self, for_training: bool) -> dict[Stage, list[str]]:
         """The sets that each stage stores."""
         if self.training_features is self.features:
             return {self.features: list(self._listed)}
-        training = {self.training_features: self._training_names} if for_training else {}
+        training = {self.training_features: list(self._training_sets)} if for_training else {}
         return training | {self.features: self._scored_names}
 
     @functools.cached_property
-    def _sets(self) -> dict[str, Utterances]:
-        sets = self.config.data.read(self.corpus)
-        return sets | {"train": at_speeds(sets["train"], self.config.augment.speed_factors)}
+    def _at_speeds(self) -> dict[str, Utterances]:
+        train = at_speeds(self.sets["train"], self.config.augment.speed_factors)
+        return self.sets | {"train": train}
 
     def _list(self, folder: Path) -> None:
         sets = {}
-        for name, each in self._sets.items():
+        for name, each in self._at_speeds.items():
             if not any(text.split() for text in each.texts):
                 raise ValueError(f"the {name} set has no words in its transcripts")
             keys = "ids", "texts", "groups", "seconds", "lexicon"
@@ -156,7 +166,7 @@ class Preparation:
         write_json(folder / "sets.json", {"sets": sets})
 
     def _compute(self, names: list[str], jobs: int, folder: Path) -> None:
-        sets = {name: self._sets[name] for name in names}
+        sets = {name: self._at_speeds[name] for name in names}
         compute_features(folder, sets, self.config.features, jobs)
 
     def _load(self, stage: Stage, names: list[str]) -> dict[str, PreparedSet]:

@@ -18,6 +18,7 @@ from ..corpora import chime4
 from ..files import file_digest, write_table
 from ..models.trained import model_file
 from ..recognition import Recognition, Recording
+from .extents import Extent, read_extents
 from .score import Recognised, is_chime4, normaliser, read_hypotheses, read_results, write_scores
 from .stage import Stage
 
@@ -34,6 +35,11 @@ class Rescoring:
     def __init__(self, run: Path, recognition: Recognition, names: Sequence[str] = ()) -> None:
         self._run, self._recognition = run, recognition
         self._settings = read_results(run)["settings"]
+        self._extents = {
+            (name, self._file_id(key)): extent
+            for name, each in read_extents(run).items()
+            for key, extent in each.items()
+        }
         scored = read_hypotheses(run)
         if unknown := [name for name in names if name not in scored]:
             raise ValueError(f"{run} has no set {unknown[0]!r}; --sets takes {','.join(scored)}")
@@ -76,16 +82,27 @@ class Rescoring:
             sets = {name: self._recognise(name, paths) for name, paths in files.items()}
             write_table(folder / "audio.tsv", [("set", "id", "path", "sha256"), *listing])
             search = self._recognition.options.summary()
-            details = {"audio": read, "search": search, "settings": self._settings}
-            write_scores(folder, sets, details)
+            named = read | {"folder": audio.resolve().name}
+            details = {"audio": named, "search": search, "settings": self._settings}
+            write_scores(folder, sets, details, say)
 
         stage.run(work, say)
         return stage.folder
 
+    def _file_id(self, key: str) -> str:
+        """Enhancement makes one file of all the channels of an utterance."""
+        return chime4.without_channel(key) if is_chime4(self._settings) else key
+
     def _references_of(self, scored: Recognised) -> dict[str, str]:
-        """By id. Enhancement makes one file of all the channels of an utterance."""
-        ids = map(chime4.without_channel, scored.ids) if is_chime4(self._settings) else scored.ids
-        return dict(zip(ids, scored.references, strict=True))
+        return dict(zip(map(self._file_id, scored.ids), scored.references, strict=True))
+
+    def _extent(self, name: str, key: str) -> Extent:
+        if (name, key) in self._extents:
+            return self._extents[name, key]
+        # Without extents, an id that is a path at least tells its file from one of another split.
+        own = PurePath(key).parent.name
+        others = {"train", "dev", "test"} - {own} if own else ()
+        return Extent(namesake_folders=tuple(others))
 
     def _search_settings(self) -> dict[str, Any]:
         options = self._recognition.options
@@ -97,7 +114,11 @@ class Rescoring:
         """Each set's files, by id. All must be there."""
         if not audio.is_dir():
             raise ValueError(f"{audio} is not a folder")
-        locate = chime4.enhanced_file if is_chime4(self._settings) else _ByName(audio)
+        locate = (
+            chime4.enhanced_file
+            if is_chime4(self._settings)
+            else _ByName(audio.resolve(), self._extent)
+        )
         files = {
             name: {key: audio.resolve() / locate(name, key) for key in references}
             for name, references in self._references.items()
@@ -116,7 +137,16 @@ class Rescoring:
         return files
 
     def _recognise(self, name: str, paths: dict[str, Path]) -> Recognised:
-        found = self._recognition.recognise(list(map(Recording.of_file, paths.values())))
+        recordings = list(map(Recording.of_file, paths.values()))
+        for key, recording in zip(paths, recordings, strict=True):
+            extent = self._extent(name, key)
+            if not extent.fits(recording.seconds):
+                known = "" if extent.seconds is None else f", but {key} has {extent.seconds:.2f} s"
+                raise ValueError(
+                    f"{recording.name} has {recording.seconds:.2f} s of audio{known}: each file "
+                    "must hold its whole utterance and no more"
+                )
+        found = self._recognition.recognise(recordings)
         ids, references = list(paths), list(self._references[name].values())
         groups = list(map(chime4.environment_of, ids)) if is_chime4(self._settings) else []
         recognised = Recognised(ids, references, [each.text for each in found], groups)
@@ -126,24 +156,36 @@ class Rescoring:
 class _ByName:
     """Finds the audio file, at any depth of a folder, that is named after an utterance's id."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, extent: Callable[[str, str], Extent]) -> None:
+        self._folder, self._extent = folder, extent
 
-    def __call__(self, _set: str, key: str) -> PurePath:
+    def __call__(self, name: str, key: str) -> PurePath:
         wanted = PurePath(key).with_suffix("") if is_audio_name(key) else PurePath(key)
-        found = self._by_stem.get(wanted.name, [])
+        others = self._extent(name, key).namesake_folders
+        namesakes = self._by_stem.get(wanted.name, [])
+        found = [path for path in namesakes if (self._folder / path).parent.name not in others]
         if len(found) > 1:
             # An id that is a path tells files of one name apart by their folders.
             shared = [_shared_end(path.with_suffix(""), wanted) for path in found]
             found = [path for path, n in zip(found, shared, strict=True) if n == max(shared)]
         if len(found) > 1:
             raise ValueError(f"{self._folder} has both {found[0]} and {found[1]} for {key}")
-        return found[0] if found else PurePath(f"{wanted.name}.wav")
+        if found:
+            return found[0]
+        if namesakes:
+            raise ValueError(f"{self._folder} lacks {key}: {namesakes[0]} is another utterance")
+        return PurePath(f"{wanted.name}.wav")
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[PurePath]]:
         files = defaultdict(list)
-        for folder, _, names in os.walk(self._folder, followlinks=True):
+        seen = set()
+        for folder, children, names in os.walk(self._folder, followlinks=True):
+            if os.path.realpath(folder) in seen:  # links may form a loop
+                children.clear()
+                continue
+            seen.add(os.path.realpath(folder))
+            children.sort()
             for name in sorted(filter(is_audio_name, names)):
                 path = PurePath(folder, name).relative_to(self._folder)
                 files[path.stem].append(path)

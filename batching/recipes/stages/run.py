@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...migrations.recipe_runs import released_training_settings, upgraded_results
 from ..config import Config, Runtime
+from ..data.sampling import spreads_by_default, without_spread
 from ..decoding import beam
 from ..decoding.score import case_hint
 from ..files import file_digest, read_json
 from ..models import load_framework, require_framework
 from ..models.trained import TrainedModel, model_file
-from .decode import SEARCH_FILES, check_search, decode_sets, saved_search
+from .decode import SEARCH_FILES, TUNING_FILE, check_search, decode_sets, saved_search
+from .extents import EXTENTS_FILE, write_extents
 from .prepare import Preparation
-from .publish import publish
+from .publish import publish, refuse_foreign_files
 from .score import (
     SCORE_FILES,
     Recognised,
@@ -29,45 +32,65 @@ from .train import Trainer
 
 STAGES = ("prepare", "features", "train", "decode", "score")
 FILE_SETTINGS = ("training.init", "model.lexicon", "decoding.lm", "decoding.lexicon")
+PATH_SETTINGS = (*FILE_SETTINGS, "data.dev", "data.test", "data.audio_root")
+TRAINING_FILES = ("model.npz", "metrics.jsonl", "steps.jsonl")
+RUN_FILES = (*TRAINING_FILES, *SEARCH_FILES, *SCORE_FILES, EXTENTS_FILE)
+_TRAINING_VERSION = 2  # from which on a sampler spreads the lengths by default
 
 
 @dataclass
 class Run:
-    """One config, trained in ``output``. Runs may share their ``preparation``."""
+    """One config, trained in ``output``. Runs may share their ``preparation``.
+
+    Attributes:
+        is_compared: Whether the run must have today's batches, as other runs in a study do.
+    """
 
     config: Config
     preparation: Preparation
     output: Path
     runtime: Runtime
     leading: bool = True
+    is_compared: bool = False
 
     def __post_init__(self) -> None:
-        self.training = self._training_stage()
+        settings = self._identity("model", "augment", "training") | {"version": _TRAINING_VERSION}
+        features = self.preparation.training_features
+        self.training = Stage(self.output, "train", settings, after=features)
+        if not self.training.folder.exists() and (released := self._released_training(settings)):
+            self._continue_released(released)
         settings = self.preparation.features.settings | self._identity("decoding")
         self.decoding = Stage(self.output, "decode", settings, after=self.training)
         self.scoring = Stage(self.output, "score", {}, after=self.decoding)
 
-    def _training_stage(self) -> Stage:
-        """Named after the training data alone, unless an earlier release has trained the model.
-
-        Those named it after the test sets too.
-        """
+    def _released_training(self, settings: dict[str, Any]) -> Stage | None:
+        """The stage in which an earlier release began to train with these settings."""
         preparation = self.preparation
-        settings = self._identity("model", "augment", "training")
-        own = Stage(self.output, "train", settings, after=preparation.training_features)
-        released = Stage(self.output, "train", settings, after=preparation.features)
-        for stage in (released, own):
-            if stage.folder.exists():
-                return stage
+        if preparation.released is None:
+            return None
+        stages = []
+        for name in released_training_settings(settings):
+            for features in preparation.features, preparation.training_features:
+                stages.append(Stage(self.output, "train", name, after=features))
+            others = preparation.released.trained_models(stages[-1].settings, self.output)
+            stages += [Stage(self.output, "train", each) for each in others]
+        return next((stage for stage in stages if stage.folder.exists()), None)
 
-        # Look for one that was tested on something else.
-        for marker in sorted(self.output.glob("train-*/done.json")):
-            earlier = read_json(marker)["settings"]
-            if _without_corpus(earlier) != _without_corpus(own.settings):
-                continue
-            if preparation.trains_as(earlier):
-                return Stage(self.output, "train", earlier)
-        return own
+    def _continue_released(self, stage: Stage) -> None:
+        """Take a released run with its own batches, unless it would pass for a spread run."""
+        training = replace(self.config.training, min_steps=None)
+        if spreads_by_default(training):
+            training = replace(training, strategy=without_spread(training.strategy))
+            was_finished = stage.done and "spread" not in read_json(stage.folder / "summary.json")
+            if was_finished or self.is_compared:
+                self.say(
+                    f"train: {stage.folder} has an earlier release's run without spread, so this "
+                    f"is a new run. --strategy {training.strategy} with this --output finds it"
+                )
+                return
+            self.say(f"train: an earlier release began this run, so it stays {training.strategy}")
+        self.config = replace(self.config, training=training)
+        self.training = stage
 
     def _identity(self, *sections: str) -> dict[str, Any]:
         """A file counts by its content, so an edit redoes the stage and a move does not."""
@@ -84,9 +107,7 @@ class Run:
 
     def results(self) -> dict[str, Any]:
         """The content of the finished run's ``results.json``."""
-        results = read_results(self.scoring.folder)
-        # The first release decoded greedily, and had no keys for that.
-        return {"greedy_wer": results["wer"], "greedy_dev_wer": results["dev_wer"], **results}
+        return upgraded_results(read_results(self.scoring.folder))
 
     def say(self, message: str) -> None:
         """Print, on the first rank."""
@@ -100,6 +121,8 @@ class Run:
             require_framework(self.config.training.framework)
         if "decode" in stages and self.config.decoding.width and not beam.is_installed():
             raise ValueError(beam.INSTALL)
+        if "score" in stages and self.leading:
+            refuse_foreign_files(self.output, self._published_names())
         self.preparation.prepare(self.say)
         if "features" in stages:
             for_training = until == "features" or not self.training.done
@@ -141,17 +164,19 @@ class Run:
         for name, each in sets.items():
             if hint := case_hint(each.references, each.hypotheses):
                 self.say(f"score: in {name}, {hint}")
-        search, corpus = saved_search(self.decoding.folder), self.preparation.corpus
+        corpora = self.preparation.corpora
+        settings = self.scoring.settings | self.config.settings()
         details = {
             "greedy_wer": greedy["wer"],
             "greedy_dev_wer": greedy["dev_wer"],
             **read_json(self.training.folder / "summary.json"),
-            "search": search.summary(),
-            "audio": {"folder": corpus and str(corpus.resolve())},
-            "synthetic": corpus is None,
-            "settings": self.scoring.settings | self.config.settings(),
+            "search": saved_search(self.decoding.folder).summary(),
+            "audio": {"folder": ", ".join(path.resolve().name for path in corpora) or None},
+            "synthetic": not corpora,
+            "settings": _without_folders(settings),
         }
-        write_scores(folder, sets, details)
+        write_scores(folder, sets, details, self.say)
+        write_extents(folder, self.preparation)
 
     def _recognised(self, hypotheses: dict[str, list[str]]) -> dict[str, Recognised]:
         normalise = normaliser(self.scoring.settings)
@@ -162,16 +187,27 @@ class Run:
             for name, each in self.preparation.load_scored().items()
         }
 
+    def _published_names(self) -> list[str]:
+        names = [*TRAINING_FILES, TUNING_FILE, *SCORE_FILES, EXTENTS_FILE]
+        if self.config.decoding.width:
+            names.append("search.json")
+            if not self.config.decoding.lm:
+                names.append("lm.arpa")
+        return names
+
     def _publish(self) -> dict[str, Any]:
         names = (
-            (self.training, ("model.npz", "metrics.jsonl", "steps.jsonl")),
+            (self.training, TRAINING_FILES),
             (self.decoding, SEARCH_FILES),
-            (self.scoring, SCORE_FILES),
+            (self.scoring, (*SCORE_FILES, EXTENTS_FILE)),
         )
         files = [stage.folder / name for stage, some in names for name in some]
-        publish(files, self.own_folder, self.output)
+        inputs = filter(None, map(self.config.settings().get, FILE_SETTINGS))
+        publish(files, self.own_folder, self.output, map(Path, inputs))
         return self.results()
 
 
-def _without_corpus(settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if not key.startswith(("corpus", "data"))}
+def _without_folders(settings: dict[str, Any]) -> dict[str, Any]:
+    """Results are sent to others, so they name a file by its base name."""
+    paths = {key: Path(settings[key]).name for key in PATH_SETTINGS if settings.get(key)}
+    return settings | paths

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import csv
+import io
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..._text import TextFile
 from ..corpora.chime4 import Chime4, as_scored
 from ..decoding.score import aligned_errors, character_score, pooled, score
-from ..files import read_json, write_json, write_table, write_text
+from ..files import formula_warning, read_json, write_json, write_table, write_text
 
 # From version 2 on, results have character errors, and the hypotheses beside them are quoted.
 RESULTS_VERSION = 2
@@ -50,10 +52,17 @@ def word_error_rates(sets: Mapping[str, Recognised]) -> dict[str, Any]:
     return {"wer": test["wer"], "dev_wer": dev["wer"], "sets": scores}
 
 
-def write_scores(folder: Path, sets: Mapping[str, Recognised], details: Mapping[str, Any]) -> None:
+def write_scores(
+    folder: Path,
+    sets: Mapping[str, Recognised],
+    details: Mapping[str, Any],
+    say: Callable[[str], None],
+) -> None:
     """Write the `SCORE_FILES`. ``details`` follow the error rates in the results."""
     rows = [(name, *row) for name, each in sets.items() for row in zip(*each[:3], strict=True)]
     write_table(folder / "hypotheses.tsv", [("set", "id", "reference", "hypothesis"), *rows])
+    if warning := formula_warning(rows):
+        say(f"score: {warning}")
     listing = (aligned_errors(f"{name} {key}", *texts) for name, key, *texts in rows)
     write_text(folder / "errors.txt", "".join(listing))
 
@@ -81,13 +90,14 @@ def read_hypotheses(folder: Path) -> dict[str, Recognised]:
     is_quoted = "cer" in read_results(folder)
     path = folder / "hypotheses.tsv"
     sets: dict[str, list[list[str]]] = {}
-    with open(path, encoding="utf-8", newline="") as file:
-        reader = csv.reader(
-            file, "excel-tab", quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-        )
-        next(reader, None)
-        for row in reader:
-            if len(row) != 4:
-                raise ValueError(f"{path}, line {reader.line_num}: expected 4 columns")
-            sets.setdefault(row[0], []).append(row[1:])
+    text = "".join(TextFile(path).blocks(universal=False))
+    # The releases left a carriage return in a transcript unquoted. It parts words as a space does.
+    text = text.replace("\r\n", "\n").replace("\r", " ")
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    reader = csv.reader(io.StringIO(text), "excel-tab", quoting=quoting)
+    next(reader, None)
+    for row in reader:
+        if len(row) != 4:
+            raise ValueError(f"{path}, line {reader.line_num}: expected 4 columns")
+        sets.setdefault(row[0], []).append(row[1:])
     return {name: Recognised(*zip(*rows, strict=True)) for name, rows in sets.items()}

@@ -21,6 +21,7 @@ import batching
 from batching.timing import StallMeter
 
 from ...core.checks import as_array
+from ...timing.memory import _own_peak
 from ..config import Config, Runtime, Training
 from ..data.inputs import Inputs
 from ..data.sampling import Strategy, build_samplers
@@ -35,6 +36,7 @@ from .training_set import TrainingSet
 
 TIME_SHARES = ("waiting", "computing_data", "computing_padding")
 REPEAT_RATE_EPOCHS = 3
+_UNLEARNT_WER = 0.9
 
 
 @dataclass
@@ -112,7 +114,7 @@ class Trainer:
             f"{f' of {batches} batches each' * (batches > 1)}, "
             f"{self.config.training.framework} on {self.recogniser.device}"
         )
-        self._try_worst_batches()
+        self._batch_memory = self._try_worst_batches()
         self._resume()
         for epoch in range(len(self.progress.history), self.config.training.epochs):
             self._train_epoch(epoch)
@@ -120,13 +122,17 @@ class Trainer:
         if self.ranks.rank == 0:
             self._write_metrics()
             write_json(self.folder / "summary.json", self._summary())
+        self._report_if_unlearnt()
 
     @property
     def _strategy(self) -> str:
-        """The strategy with the options that the sampler chose, and with its suffixes."""
+        """The strategy with the options that the sampler chose. Only a spread one has +spread."""
         asked = self.config.training.strategy
         spec = re.sub(r"[:,](accumulate|spread)=\w+", "", self.sampler.spec)  # recorded apart
-        return spec + asked.removeprefix(Strategy.parse(asked).spec)
+        suffixes = asked.removeprefix(Strategy.parse(asked).spec)
+        if self.sampler.spread and "+spread" not in suffixes:
+            suffixes += "+spread"
+        return spec + suffixes
 
     def _report_too_short(self) -> None:
         if self.data.too_short and self.ranks.rank == 0:
@@ -137,12 +143,27 @@ class Trainer:
                 f"out, first {rows[0][0]} with {rows[0][1]} steps for {rows[0][2]}; see {path}"
             )
 
-    def _try_worst_batches(self) -> None:
-        """Run out of memory in the first minute, if at all."""
-        start, batches = self.recogniser.state(), self.sampler.worst_batches()
-        for items in batches:
+    def _report_if_unlearnt(self) -> None:
+        if self._kept()["dev_wer"] >= _UNLEARNT_WER:
+            steps = sum(epoch["steps"] for epoch in self.progress.history)
+            self.say(
+                f"train: the model has hardly learnt in {steps:,} steps, so the run is probably "
+                "too short: give more --epochs, or a smaller --batch-size"
+            )
+
+    def _try_worst_batches(self) -> int:
+        """Run out of memory in the first minute, if at all. Returns the bytes that they take."""
+        start = self.recogniser.state()
+        shortest = [int(self.data.seconds.argmin())]
+        self.recogniser.step(self._laid_out(self.data.load(0, shortest)))  # loads the kernels
+        before = self._peak_memory()
+        for items in self.sampler.worst_batches():
             self.recogniser.step(self._laid_out(self.data.load(0, items)))
         self.recogniser.load_state(start)
+        return self._peak_memory() - before
+
+    def _peak_memory(self) -> int:
+        return self.recogniser.device_memory() or (0 if sys.platform == "win32" else _own_peak())
 
     def _resume(self) -> None:
         if (self.folder / "checkpoint.npz").exists():
@@ -198,6 +219,9 @@ class Trainer:
             volume = 0
             step, loss, items, batches = step + 1, 0.0, [], 0
             progress.add(steps=1, loss=totals["loss"], labels=totals["labels"])
+            if self.recogniser.skipped_step:
+                progress.add(skipped_steps=1)
+                totals["skipped"] = True
             bar.update()
             with meter.paused():
                 if log:
@@ -261,6 +285,11 @@ class Trainer:
             f"epoch {epoch + 1}/{self.config.training.epochs}: loss {metrics['loss']:.3f}, "
             f"dev WER {metrics['dev_wer']:.1%}, padding {metrics['padding']:.1%}, {seconds:.1f} s"
         )
+        if skipped := sums.get("skipped_steps"):
+            metrics["skipped_steps"] = skipped
+            self.say(
+                f"epoch {epoch + 1}: {skipped} steps were skipped, as their gradients overflowed"
+            )
         self.progress.history, self.progress.sums = [*history, metrics], {}
         if self.ranks.rank == 0:
             if self._kept() is metrics:
@@ -290,7 +319,7 @@ class Trainer:
 
     def _save(self, sampler: dict[str, Any]) -> None:
         if self.ranks.rank == 0:
-            peak = self.recogniser.device_memory() or _process_memory()
+            peak = self._peak_memory()
             self.progress.peak_memory = max(peak, self.progress.peak_memory or 0) or None
             header = {"progress": asdict(self.progress), "sampler": sampler}
             write_arrays(self.folder / "checkpoint.npz", header, self.recogniser.state())
@@ -307,6 +336,8 @@ class Trainer:
         total = history[-1]["elapsed"]
         return {
             "strategy": self._strategy,
+            "spread": sampler.spread,
+            "device": "cpu" if "cpu" in str(self.recogniser.device) else "gpu",
             "padding": statistics.mean(each["padding"] for each in history),
             "repeat_rate": measured.repeat_rate,
             "step_skew": measured.step_skew,
@@ -314,17 +345,9 @@ class Trainer:
             "seconds_per_epoch": statistics.median(each["seconds"] for each in history),
             "time_shares": {k: sum(each[k] for each in history) / total for k in TIME_SHARES},
             "peak_memory": self.progress.peak_memory,
+            "batch_memory": self._batch_memory,
             "best_epoch": self._kept()["epoch"],
             "too_short": len(self.data.too_short),
             "world_size": self.ranks.world_size,
             "history": history,
         }
-
-
-def _process_memory() -> int:
-    if sys.platform == "win32":
-        return 0
-    import resource
-
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak * 1024
