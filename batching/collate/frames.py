@@ -10,6 +10,7 @@ import numpy as np
 from ..core.arrays import Indices
 from ..core.checks import as_array
 from .rows import Layout
+from .unpack import places_at_width
 
 _LONGEST = 2**53
 
@@ -17,48 +18,31 @@ _LONGEST = 2**53
 class Frames(NamedTuple):
     """The real frames of an array whose first two axes have been merged.
 
-    Frame ``t`` of item ``i`` is at the place ``starts[i] + steps[t]``.
+    Frame ``t`` of item ``i`` is at the place ``starts[i] + t * stride``.
 
     Attributes:
         lengths: Each item's number of frames.
         starts: The place of each item's first frame.
-        steps: How far each frame is from the first, for as many as the longest item has.
+        stride: How far each frame is from the one before it.
         size: The number of all frames, padding included.
     """
 
     lengths: Indices
     starts: Indices
-    steps: Indices
+    stride: int
     size: int
 
     @classmethod
     def time_first(cls, layout: Layout, lengths: Indices) -> Frames:
         """The frames of a layout, in an array of (time, rows)."""
         rows, times = np.divmod(layout.starts, layout.width)
-        steps = np.arange(lengths.max(initial=0)) * layout.rows
-        return cls(lengths, times * layout.rows + rows, steps, layout.rows * layout.width)
-
-    def is_real(self) -> Indices:
-        """A table of items by time, which is true within each item's length."""
-        return np.arange(len(self.steps)) < self.lengths[:, None]
+        return cls(lengths, times * layout.rows + rows, layout.rows, layout.rows * layout.width)
 
     def places(self) -> Indices:
         """The place of every frame: those of the first item in order, then the second's."""
-        return (self.starts[:, None] + self.steps)[self.is_real()]
-
-    def ends(self, reverse: bool) -> tuple[Indices, Indices]:
-        """The items that are not empty, and the place of the frame that each is read to last."""
-        items = np.flatnonzero(self.lengths)
-        if reverse:
-            return items, self.starts[items]
-        return items, self.starts[items] + self.steps[self.lengths[items] - 1]
-
-    def frames_read_after(self, reverse: bool) -> tuple[Indices, Indices]:
-        """For each of the `places`, its item, and how many of that one's frames are read later."""
-        items, times = np.nonzero(self.is_real())
-        if reverse:
-            return items, times
-        return items, self.lengths[items] - 1 - times
+        earlier = self.lengths.cumsum() - self.lengths
+        times = np.arange(self.lengths.sum()) - earlier.repeat(self.lengths)
+        return self.starts.repeat(self.lengths) + times * self.stride
 
 
 def check_features(shape: tuple[int, ...], axes: int, features: int) -> None:
@@ -94,16 +78,15 @@ def frames_of(shape: tuple[int, ...], lengths: Any, batch_first: bool, option: s
         if len(lengths) == width and not batch_first:
             message += f". pad_collate puts the items first, so build the layer with {option}"
         raise ValueError(message)
-    longest = int(lengths.max(initial=0))
-    if longest > width:
+    if lengths.max(initial=0) > width:
         item = int(lengths.argmax())
         raise ValueError(
             f"lengths[{item}] is {lengths[item]}, but inputs has {width} time steps: if a layer in "
             "front has shortened time, shorten the lengths likewise"
         )
     if batch_first:
-        return Frames(lengths, np.arange(items) * width, np.arange(longest), items * width)
-    return Frames(lengths, np.arange(items), np.arange(longest) * items, items * width)
+        return Frames(lengths, np.arange(items) * width, 1, items * width)
+    return Frames(lengths, np.arange(items), items, items * width)
 
 
 def _frames_of_rows(shape: tuple[int, ...], packing: Mapping[str, Any]) -> Frames:
@@ -125,12 +108,8 @@ def _frames_of_rows(shape: tuple[int, ...], packing: Mapping[str, Any]) -> Frame
     starts = np.where(lengths > 0, starts, 0)
     _check_within_rows(starts, lengths, rows, packed_width)
 
-    width = shape[1]
-    if width != packed_width:
-        _check_scalable(starts, packed_width, width)
-        starts = starts * width // packed_width
-        lengths = lengths * width // packed_width
-    return Frames(lengths, starts, np.arange(lengths.max(initial=0)), rows * width)
+    starts, lengths = places_at_width(packing, shape[1])
+    return Frames(lengths, starts, 1, rows * shape[1])
 
 
 def _check_within_rows(starts: Indices, lengths: Indices, rows: int, width: int) -> None:
@@ -148,36 +127,21 @@ def _check_within_rows(starts: Indices, lengths: Indices, rows: int, width: int)
         )
 
 
-def _check_scalable(starts: Indices, packed_width: int, width: int) -> None:
-    """Refuse rows whose time has changed, unless every item still starts on a frame."""
-    if width and packed_width:
-        stretched = width % packed_width == 0
-        stride, rest = divmod(packed_width, width)
-        if stretched or not (rest or (starts % stride).any()):
-            return
-    raise ValueError(
-        f"the rows were packed with {packed_width} time steps and now have {width}, so the items' "
-        "borders fall between frames: give pack_collate a gap and a pad_to_multiple that are "
-        "multiples of the total stride in front, and pad convolutions so that they divide time by "
-        "exactly that stride"
-    )
-
-
 def _whole_numbers(name: str, values: Any) -> Indices:
     array = as_array(name, values)
     if array.ndim != 1 or array.dtype.kind not in "iuf":
         raise ValueError(
             f"{name} must hold one number for each item, got {array.dtype} of shape {array.shape}"
         )
-    if array.dtype.kind == "f":
-        wrong = ~np.isfinite(array) | (array != np.floor(array)) | (array < 0)
-    else:
-        wrong = array < 0
-    if np.count_nonzero(wrong):
-        item = int(wrong.argmax())
-        raise ValueError(
-            f"{name}[{item}] is {array[item]}, but must be a whole number of frames, at least 0"
+    if array.dtype.kind == "f" and len(array):
+        raise TypeError(
+            f"{name} must be integers, but holds floating-point numbers such as {array[0]}. If "
+            "they are relative to the batch's width, as SpeechBrain's are, multiply them by the "
+            "number of time steps, round them, and convert them to integers"
         )
+    if array.min(initial=0) < 0:
+        item = int(array.argmin())
+        raise ValueError(f"{name}[{item}] is {array[item]}, but must be at least 0")
     if array.dtype != np.int64:  # a number that would wrap around is too long for any input
         array = np.minimum(array.astype(np.float64), _LONGEST).astype(np.int64)
     return array

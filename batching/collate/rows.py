@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,10 +14,15 @@ from ..core.arrays import Indices
 # Each time step of a recurrent layer has a fixed cost, which is here counted in rows. This is that
 # of a fused LSTM on a CPU. Without it, one long row would always be best.
 STEP_COST = 2
+# A small layer's time on a GPU follows the longest row, and cuDNN refuses a longer one than this.
+GPU_STEP_COST = 64
+MOST_GPU_STEPS = 65_535
 
 # The weight that shuts a gate between two items. Its sigmoid is exactly 0, and it fits float16;
 # minus infinity would give NaN.
 SHUT = -10_000.0
+# What the other weights may add to a shut gate. The sigmoid of -1,000 is 0 even in float64.
+_MOST_AGAINST_SHUT = 9_000.0
 
 _MOST_TRIALS = 16
 _FEWER_ROWS = 0.92  # each trial has at most this share of the rows of the one before
@@ -41,10 +47,23 @@ class Layout(NamedTuple):
         return Layout(self.rows, width, rows * width + offsets)
 
 
-def cheapest_layout(lengths: Indices, gap: int, step_cost: float = STEP_COST) -> Layout:
+def can_reset(weight: float, value: float, units: int, features: int, overflow: float) -> bool:
+    """Whether `SHUT` keeps items apart, given the largest absolute weight and input value.
+
+    Between items the input is zero and no output exceeds 1, so a gate gets at most its recurrent
+    weights and two biases. Within an item, a sum that overflows could give NaN, which crosses a
+    shut gate. NaN as an argument fails both comparisons.
+    """
+    return weight * (units + 2) < _MOST_AGAINST_SHUT and 2 * weight * value * features < overflow
+
+
+def cheapest_layout(
+    lengths: Indices, gap: int, step_cost: float = STEP_COST, widest: float = math.inf
+) -> Layout:
     """The layout of least ``width * (rows + step_cost)`` among a few, with ``gap`` between items.
 
-    It is never larger than the padded batch, in which each item has a row of its own.
+    It is never larger than the padded batch, in which each item has a row of its own. Rows are
+    wider than ``widest`` only if an item is.
     """
     longest = int(lengths.max(initial=0))
     padded = Layout(len(lengths), longest, np.arange(len(lengths)) * longest)
@@ -63,8 +82,9 @@ def cheapest_layout(lengths: Indices, gap: int, step_cost: float = STEP_COST) ->
             if least_width > longest:
                 break
             continue
-        cost = (_fullest_row(sizes, rows) - gap) * (rows + step_cost)
-        if cost < best_cost:
+        width = _fullest_row(sizes, rows) - gap
+        cost = width * (rows + step_cost)
+        if cost < best_cost and width <= widest:
             best_rows = rows
             best_cost = cost
     if best_rows is None:

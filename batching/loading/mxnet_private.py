@@ -49,8 +49,3 @@ def describe(rnn: Any) -> Layer:
         takes_lengths=rnn._use_sequence_length,
         has_hooks=bool(rnn._forward_hooks or rnn._forward_pre_hooks),
     )
-
-
-def loader_options(loader: Any) -> dict[str, Any]:
-    """The options that a Gluon ``DataLoader`` without workers was built with."""
-    return {"batchify_fn": loader._batchify_fn, "pin_memory": loader._pin_memory}

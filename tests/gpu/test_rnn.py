@@ -53,7 +53,7 @@ def test_outputs_states_and_gradients(name, arithmetic, caplog):
     padded = nn.utils.rnn.pad_sequence(inputs, batch_first=True)
     with autocast(arithmetic):
         outputs, state = run_rnn(rnn.to(DEVICE), padded, LENGTHS, return_state=True)
-    assert "fast path, in" in caplog.text
+    assert "fast path" in caplog.text
     outputs = [row[:length] for row, length in zip(outputs, LENGTHS, strict=True)]
     assert_near(results(rnn, inputs, outputs, parts_of(state)), truth, arithmetic)
 

@@ -1,9 +1,11 @@
 """Running a recurrent layer over each item of a batch alone.
 
-``run.py`` checks the call, and ``paths.py`` chooses between the rows of ``fused.py`` and the
-``PackedSequence`` of ``stock.py``.
+``run.py`` and ``speed_up.py`` check a call, and put its frames in the order of a ``PackedSequence``
+(``order.py``). ``paths.py`` then chooses between ``scan/``, ``rows.py`` and the stock kernel of
+``kernel.py``. A layer that is not plain (``layers.py``) is called as it is, by ``stock.py``.
 """
 
 from .run import run_rnn
+from .speed_up import speed_up_rnns
 
-__all__ = ["run_rnn"]
+__all__ = ["run_rnn", "speed_up_rnns"]

@@ -1,16 +1,19 @@
-"""Calling PyTorch's LSTM and GRU kernels on a layer's weights, from the zero state."""
+"""A layer's weights, and calling PyTorch's own LSTM and GRU kernels on them."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence
 
-# Widened weights are new in each call, so cuDNN's advice to flatten them cannot be followed.
-warnings.filterwarnings("ignore", "RNN module weights are not part of", module=__name__)
+from ...collate.packed_order import PackedOrder
+
+# A GRU's (h,) or an LSTM's (h, c). Each part is (layers * directions, items, units).
+State = tuple[Tensor, ...]
 
 
 class Weights(NamedTuple):
@@ -44,40 +47,55 @@ def _read(rnn: nn.RNNBase, suffix: str) -> Weights:
     )
 
 
+def flat_weights(layers: list[list[Weights]]) -> list[Tensor]:
+    """The weights that are present, as the kernel takes them."""
+    return [each for layer in layers for own in layer for each in own if each is not None]
+
+
+def state_shapes(rnn: nn.RNNBase, items: int) -> list[tuple[int, int, int]]:
+    """The shape of each part of the layer's state."""
+    count = rnn.num_layers * (2 if rnn.bidirectional else 1)
+    if isinstance(rnn, nn.LSTM):
+        return [(count, items, rnn.proj_size or rnn.hidden_size), (count, items, rnn.hidden_size)]
+    return [(count, items, rnn.hidden_size)]
+
+
+def zero_state(rnn: nn.RNNBase, items: int, like: Tensor) -> State:
+    """The state from which the layer starts if it is given none."""
+    return tuple(like.new_zeros(shape) for shape in state_shapes(rnn, items))
+
+
 def run_kernel(
-    rnn: nn.RNNBase, layers: list[list[Weights]], inputs: Tensor, batch_sizes: Tensor | None = None
-) -> tuple[Tensor, Any]:
+    layers: list[list[Weights]],
+    inputs: Tensor,
+    state: State,
+    order: PackedOrder | None = None,
+    dropout: float = 0.0,
+) -> tuple[Tensor, State]:
     """The outputs and the final state of some layers.
 
-    The ``inputs`` are (time, rows, features), or the data of a ``PackedSequence``.
+    The ``inputs`` are (time, rows, features), or packed frames in an ``order``.
     """
-    rows = inputs.shape[1] if batch_sizes is None else int(batch_sizes[0])
-    count = len(layers) * len(layers[0])
-    state: Any = inputs.new_zeros(count, rows, rnn.proj_size or rnn.hidden_size)
-    kernel: Any = torch.gru
-    if isinstance(rnn, nn.LSTM):
-        kernel = torch.lstm
-        state = (state, inputs.new_zeros(count, rows, rnn.hidden_size))
+    if order is not None and order.is_rectangular:  # a plain batch is quicker
+        batch = inputs.unflatten(0, (order.steps, order.items))
+        outputs, state = run_kernel(layers, batch, state, dropout=dropout)
+        return outputs.flatten(0, 1), state
 
-    weights = [each for layer in layers for own in layer for each in own if each is not None]
-    dropout = float(rnn.dropout) if rnn.training and len(layers) > 1 else 0.0
-    train = rnn.training or torch.is_grad_enabled()  # or cuDNN keeps nothing for the backward pass
-    options = (weights, rnn.bias, len(layers), dropout, train, rnn.bidirectional)
-    if batch_sizes is None:
-        results = kernel(inputs, state, *options, False)
-    else:
-        results = kernel(inputs, batch_sizes, state, *options)
-    return results[0], results[1:] if kernel is torch.lstm else results[1]
+    is_lstm = len(state) == 2
+    kernel: Any = torch.lstm if is_lstm else torch.gru
+    sequences = [inputs] if order is None else [inputs, torch.from_numpy(order.batch_sizes)]
+    batch_first = [False] if order is None else []
+    has_bias = layers[0][0].bias_ih is not None
+    train = dropout > 0 or torch.is_grad_enabled()  # or cuDNN keeps nothing for the backward pass
+    options = (has_bias, len(layers), dropout, train, len(layers[0]) == 2, *batch_first)
+    with nullcontext() if inputs.is_cpu else _without_advice_to_flatten():
+        results = kernel(*sequences, state if is_lstm else state[0], flat_weights(layers), *options)
+    return results[0], results[1:]
 
 
-def run_kernel_packed(rnn: nn.RNNBase, packed: PackedSequence) -> tuple[PackedSequence, Any]:
-    """What the layer gives for a sorted ``PackedSequence``."""
-    data = packed.data
-    width = len(packed.batch_sizes)
-    rows = int(packed.batch_sizes[0])
-    if len(data) == width * rows:  # items of one length make a plain batch, which is quicker
-        outputs, state = run_kernel(rnn, weights_of(rnn), data.view(width, rows, -1))
-        outputs = outputs.flatten(0, 1)
-    else:
-        outputs, state = run_kernel(rnn, weights_of(rnn), data, packed.batch_sizes)
-    return PackedSequence(outputs, packed.batch_sizes), state
+@contextmanager
+def _without_advice_to_flatten() -> Iterator[None]:
+    """Widened and parametrized weights are new in each call, so cuDNN's advice is of no use."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "RNN module weights are not part of")
+        yield

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ...core.arrays import Indices
 
 
-def pick(frames: Tensor, places: Indices) -> Tensor:
-    """The frames at these places."""
-    return frames.index_select(0, _beside(frames, places))
+def upload(device: torch.device, *arrays: Indices) -> list[Tensor]:
+    """Some indices on a device, in one transfer, since the CPU waits for each."""
+    if device.type == "cpu" or not arrays:
+        return [torch.from_numpy(each) for each in arrays]
+    joined = torch.from_numpy(np.concatenate(arrays)).to(device)
+    return list(joined.split([len(each) for each in arrays]))
 
 
-def spread(frames: Tensor, places: Indices, size: int, axis: int = 0) -> Tensor:
-    """``size`` frames along an axis: the given ones at their places, and zeros between them."""
-    shape = list(frames.shape)
-    shape[axis] = size
-    return frames.new_zeros(shape).index_copy_(axis, _beside(frames, places), frames)
-
-
-def _beside(frames: Tensor, places: Indices) -> Tensor:
-    indices = torch.from_numpy(places)
-    return indices if frames.is_cpu else indices.to(frames.device)
+def spread(frames: Tensor, places: Tensor, size: int) -> Tensor:
+    """``size`` frames: the given ones at their places, and zeros between them."""
+    # Apple's MPS has no index_copy_ before PyTorch 2.8.
+    return frames.new_zeros(size, frames.shape[1]).index_add_(0, places, frames)

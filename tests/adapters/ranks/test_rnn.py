@@ -9,7 +9,7 @@ from tests.adapters.support import RANK, WORLD
 from tests.support import need
 
 torch = need("torch")
-from tests.torch.test_rnn import Model, padded  # noqa: E402
+from tests.torch.rnn.support import Model, padded  # noqa: E402
 
 pytestmark = pytest.mark.skipif(WORLD == 1, reason="runs within the two-process test")
 
