@@ -1,15 +1,20 @@
-"""The time of a recurrent layer on random batches through run_rnn, beside the usual ways.
+"""The time of recurrent layers on random batches, beside the usual ways.
 
-    python -m benchmarks.rnn tables/*.tsv
-    python -m benchmarks.rnn tables/chime4.tsv --small-cases    # words, like lengths, inference
+    python -m benchmarks.rnn tables/*.tsv                    # against auto's padded batches
+    python -m benchmarks.rnn tables/*.tsv --show models      # speed_up_rnns on a model that packs
+    python -m benchmarks.rnn tables/chime4.tsv --show small  # words, like lengths, inference
+    python -m benchmarks.rnn tables/*.tsv --show others      # other exact ways; this one is slow
 
-Two bidirectional layers, forward and backward. Times are for each real frame. The ways take turns
-batch by batch, and each batch counts with its best round.
+The tables, --layer, --items and --threads choose a subset. Two bidirectional layers run forward and
+backward. Times are for each real frame: CPU time on one thread, and otherwise wall time. The ways
+take turns batch by batch, and each batch counts with its best round. With --rounds 1 and many
+--batches, the kernels that PyTorch builds for new shapes count too.
 """
 
 from __future__ import annotations
 
 import argparse
+import copy
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -23,15 +28,20 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import batching
 from batching.torch import run_rnn
+from batching.torch.rnn import speed_up_rnns
 from benchmarks.tables import print_table, read_tables
 
 FRAMES_PER_SECOND = 25
 FEATURES = 160
 LAYERS = 2
+CLASSES = 32
 KINDS = {"LSTM": nn.LSTM, "GRU": nn.GRU}
 
 # From a padded batch and its lengths to the outputs.
 Way = Callable[[Tensor, Tensor], Tensor]
+Batches = list[np.ndarray]  # the lengths in each
+Ways = dict[str, tuple[Way, Batches]]
+Tables = dict[str, np.ndarray]
 
 
 def padded(rnn: nn.Module, batch: Tensor, lengths: Tensor) -> Tensor:
@@ -44,8 +54,28 @@ def packed_sequence(rnn: nn.Module, batch: Tensor, lengths: Tensor) -> Tensor:
     return pad_packed_sequence(outputs, batch_first=True)[0]
 
 
-def with_state(rnn: nn.Module, batch: Tensor, lengths: Tensor) -> Tensor:
-    return run_rnn(rnn, batch, lengths, return_state=True)[0]
+def with_states(rnn: nn.RNNBase, batch: Tensor, lengths: Tensor) -> Tensor:
+    """From an initial state that needs a gradient, to a final state that gets one."""
+    shape = (2 * LAYERS, len(batch), rnn.hidden_size)
+    hidden = torch.full(shape, 0.1, device=batch.device, requires_grad=True)
+    hx = (hidden, hidden) if isinstance(rnn, nn.LSTM) else hidden
+    outputs, final = run_rnn(rnn, batch, lengths, hx=hx, return_state=True)
+    if outputs.requires_grad:
+        parts = [outputs, *final] if isinstance(rnn, nn.LSTM) else [outputs, final]
+        torch.autograd.backward(parts, [part.detach() for part in parts])
+    return outputs.detach()
+
+
+class PackingModel(nn.Module):
+    """A recogniser as most are written."""
+
+    def __init__(self, rnn: nn.RNNBase) -> None:
+        super().__init__()
+        self.rnn = rnn
+        self.output = nn.Linear(2 * rnn.hidden_size, CLASSES)
+
+    def forward(self, batch: Tensor, lengths: Tensor) -> Tensor:
+        return self.output(packed_sequence(self.rnn, batch, lengths)).log_softmax(2)
 
 
 def mirrored(layers: nn.ModuleList, batch: Tensor, lengths: Tensor) -> Tensor:
@@ -64,7 +94,7 @@ def mirrored(layers: nn.ModuleList, batch: Tensor, lengths: Tensor) -> Tensor:
     return batch
 
 
-def typical_batches(sampler: batching.BatchSampler, count: int) -> list[np.ndarray]:
+def typical_batches(sampler: batching.BatchSampler, count: int) -> Batches:
     """The lengths of some batches of an epoch, at even quantiles of their padded size."""
     batches = [sampler.lengths[batch].astype(int) for batch in sampler.plan(0)]
     batches.sort(key=lambda lengths: len(lengths) * lengths.max())
@@ -75,20 +105,22 @@ def seconds_for(way: Way, lengths: np.ndarray, features: int, device: torch.devi
     batch = torch.randn(len(lengths), lengths.max(), features, device=device, requires_grad=True)
     sizes = torch.from_numpy(lengths)
     wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+    is_one_thread = device.type == "cpu" and torch.get_num_threads() == 1
+    clock = time.process_time if is_one_thread else time.perf_counter
     wait()
-    start = time.perf_counter()
+    start = clock()
     outputs = way(batch, sizes)
     if outputs.requires_grad:
         outputs.backward(outputs.detach())
     wait()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def race(
-    ways: dict[str, tuple[Way, list[np.ndarray]]], features: int, rounds: int, device: torch.device
-) -> dict[str, float]:
+def race(ways: Ways, features: int, rounds: int, device: torch.device) -> dict[str, float]:
     """Each way's seconds for a real frame."""
     count = len(next(iter(ways.values()))[1])
+    for way, batches in ways.values():  # a first call imports and builds what it needs
+        seconds_for(way, np.minimum(batches[0], 8), features, device)
     best = {name: np.full(count, np.inf) for name in ways}
     for turn, number in itertools.product(range(rounds), range(count)):
         # What ran just before decides what the allocator holds, so vary the order.
@@ -99,31 +131,60 @@ def race(
     return {name: best[name].sum() / np.concatenate(ways[name][1]).sum() for name in ways}
 
 
-def speech_rows(arguments: argparse.Namespace, tables: dict[str, np.ndarray]) -> Iterator[list]:
+def new_layer(kind: str, features: int, hidden: int, device: torch.device) -> nn.RNNBase:
+    return KINDS[kind](features, hidden, LAYERS, batch_first=True, bidirectional=True).to(device)
+
+
+def against_auto(rnn: nn.RNNBase, random: Batches, auto: Batches) -> Ways:
+    return {
+        "Auto": (partial(padded, rnn), auto),
+        "run_rnn": (partial(run_rnn, rnn), random),
+        "With initial and final states": (partial(with_states, rnn), random),
+    }
+
+
+def against_stock_model(rnn: nn.RNNBase, random: Batches, auto: Batches) -> Ways:
+    model = PackingModel(rnn).to(rnn.weight_ih_l0.device)
+    return {
+        "Stock": (model, random),
+        "speed_up_rnns": (speed_up_rnns(copy.deepcopy(model)), random),
+    }
+
+
+def other_ways(rnn: nn.RNNBase, random: Batches, auto: Batches) -> Ways:
+    widths = [FEATURES] * 2 + [2 * rnn.hidden_size] * (2 * LAYERS - 2)
+    one_way = nn.ModuleList(type(rnn)(width, rnn.hidden_size, batch_first=True) for width in widths)
+    return {
+        "Auto": (partial(padded, rnn), auto),
+        "Padded": (partial(padded, rnn), random),
+        "Mirrored": (partial(mirrored, one_way.to(rnn.weight_ih_l0.device)), random),
+        "PackedSequence": (partial(packed_sequence, rnn), random),
+    }
+
+
+# Each table's title, and its ways, of which the first takes 1.
+SPEECH_TABLES = {
+    "auto": (
+        "Random batches, where the stock layer on auto's padded batches takes 1",
+        against_auto,
+    ),
+    "models": ("A model that packs its sequences, where its stock time is 1", against_stock_model),
+    "others": ("The stock layer on random batches, where auto's batches take 1", other_ways),
+}
+
+
+def print_speech_table(name: str, arguments: argparse.Namespace, tables: Tables) -> None:
+    title, ways_for = SPEECH_TABLES[name]
+    rows = []
     cases = itertools.product(arguments.threads, arguments.layer, tables, arguments.items)
     for threads, kind, table, items in cases:
         torch.set_num_threads(threads)
-        make = partial(KINDS[kind], hidden_size=arguments.hidden, batch_first=True)
-        rnn = make(FEATURES, num_layers=LAYERS, bidirectional=True).to(arguments.device)
-        widths = [FEATURES] * 2 + [2 * arguments.hidden] * (2 * LAYERS - 2)
-        one_way = nn.ModuleList(map(make, widths)).to(arguments.device)
-        random, auto = (
-            typical_batches(
-                batching.create(spec, tables[table], batch_size=items), arguments.batches
-            )
-            for spec in ("random", "auto")
-        )
-        ways = {
-            "padded": (partial(padded, rnn), random),
-            "mirrored": (partial(mirrored, one_way), random),
-            "packed": (partial(packed_sequence, rnn), random),
-            "auto": (partial(padded, rnn), auto),
-            "ours": (partial(run_rnn, rnn), random),
-        }
-        times = race(ways, FEATURES, arguments.rounds, arguments.device)
-        ratios = [times[name] / times["padded"] for name in list(ways)[1:]]
-        ratios += [times["ours"] / times["auto"], times["ours"] / times["packed"]]
-        yield [threads, kind, table, items, *(f"{ratio:.2f}" for ratio in ratios)]
+        samplers = (batching.create(s, tables[table], batch_size=items) for s in ("random", "auto"))
+        random, auto = (typical_batches(sampler, arguments.batches) for sampler in samplers)
+        ways = ways_for(new_layer(kind, FEATURES, arguments.hidden, arguments.device), random, auto)
+        unit, *times = race(ways, FEATURES, arguments.rounds, arguments.device).values()
+        rows.append([threads, kind, table, items, *(f"{each / unit:.2f}" for each in times)])
+    print_table(title, ["Threads", "Layer", "Corpus", "Items", *list(ways)[1:]], rows)
 
 
 def small_rows(arguments: argparse.Namespace, frames: np.ndarray) -> Iterator[list]:
@@ -134,32 +195,46 @@ def small_rows(arguments: argparse.Namespace, frames: np.ndarray) -> Iterator[li
 
     # The lengths, the features, the hidden units, and the rounds that settle the time.
     cases = {
-        "512 words": (words(512), 32, 32, 20),
-        "32 words": (words(32), 32, 32, 100),
-        "64 sentences": (random.randint(5, 40, 64), FEATURES, arguments.hidden, 8),
-        "16 like lengths": (random.randint(95, 101, 16), FEATURES, arguments.hidden, 5),
-        "8 utterances": (random.choice(frames, 8), FEATURES, arguments.hidden, 5),
-        "1 utterance": (np.array([int(np.median(frames))]), FEATURES, arguments.hidden, 15),
+        "512 words": (words(512), 32, 32, 6),
+        "32 words": (words(32), 32, 32, 20),
+        "2 words": (np.array([3, 5]), 32, 32, 30),
+        "64 sentences": (random.randint(5, 40, 64), FEATURES, arguments.hidden, 2),
+        "16 like lengths": (random.randint(95, 101, 16), FEATURES, arguments.hidden, 1),
+        "8 utterances": (random.choice(frames, 8), FEATURES, arguments.hidden, 1),
+        "1 utterance": (np.array([int(np.median(frames))]), FEATURES, arguments.hidden, 3),
     }
-    for threads, name in itertools.product(arguments.threads, cases):
+    for threads, kind, name in itertools.product(arguments.threads, arguments.layer, cases):
         torch.set_num_threads(threads)
         lengths, features, hidden, rounds = cases[name]
-        row = [threads, name]
-        for training, kind in itertools.product((True, False), KINDS):
-            rnn = KINDS[kind](features, hidden, LAYERS, batch_first=True, bidirectional=True)
-            rnn.to(arguments.device).train(training)
-            ours = [run_rnn, with_state] if kind == "LSTM" else [run_rnn]
+        row = [threads, kind, name]
+        for training in True, False:
+            rnn = new_layer(kind, features, hidden, arguments.device).train(training)
             ways = {
-                way.__name__: (partial(way, rnn), [lengths]) for way in [packed_sequence, *ours]
+                "stock": partial(packed_sequence, rnn),
+                "run_rnn": partial(run_rnn, rnn),
+                "states": partial(with_states, rnn),
+                "sped up": partial(packed_sequence, speed_up_rnns(copy.deepcopy(rnn))),
             }
+            on_batch = {name: (way, [lengths]) for name, way in ways.items()}
             with torch.set_grad_enabled(training):
-                times = race(ways, features, rounds * arguments.rounds, arguments.device)
-            row += [f"{times[way.__name__] / times['packed_sequence']:.2f}" for way in ours]
+                times = race(on_batch, features, rounds * arguments.rounds, arguments.device)
+            unit, *ours = times.values()
+            row += [f"{each / unit:.2f}" for each in ours]
         yield row
 
 
+def print_small_table(arguments: argparse.Namespace, tables: Tables) -> None:
+    header = ["Threads", "Layer", "Batch"]
+    for use in "Training", "Inference":
+        header += [f"{use}: run_rnn", "with states", "speed_up_rnns"]
+    rows = small_rows(arguments, next(iter(tables.values())))
+    print_table("Where a PackedSequence takes 1", header, rows)
+
+
 def main(words: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("tables", nargs="+", type=Path, help="corpora or tables of seconds")
     parser.add_argument("--device", type=torch.device, default="cpu", help="such as cuda")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
@@ -167,8 +242,8 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--layer", choices=KINDS, nargs="+", default=list(KINDS))
     parser.add_argument("--hidden", type=int, default=128)
     parser.add_argument("--batches", type=int, default=4, help="how many to time in each case")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--small-cases", action="store_true", help="those where rows gain least")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--show", choices=[*SPEECH_TABLES, "small"], nargs="+", default=["auto"])
     arguments = parser.parse_args(words)
     if arguments.device.type == "cuda" and not torch.cuda.is_available():
         parser.error("--device cuda needs a GPU, and a build of PyTorch for it")
@@ -179,16 +254,11 @@ def main(words: list[str] | None = None) -> None:
         name: np.ceil(np.multiply(seconds, FRAMES_PER_SECOND)).astype(int)
         for name, seconds in read_tables(arguments.tables).items()
     }
-    if arguments.small_cases:
-        header = ["Threads", "Batch"]
-        for use in "Training", "Inference":
-            header += [f"{use}: LSTM", "with its state", "GRU"]
-        rows = small_rows(arguments, next(iter(tables.values())))
-        print_table("run_rnn, where a PackedSequence takes 1", header, rows)
-    else:
-        header = ["Threads", "Layer", "Corpus", "Items", "Mirrored", "PackedSequence", "Auto"]
-        header += ["run_rnn", "Against auto", "Against PackedSequence"]
-        print_table("Where padded random batches take 1", header, speech_rows(arguments, tables))
+    for name in arguments.show:
+        if name == "small":
+            print_small_table(arguments, tables)
+        else:
+            print_speech_table(name, arguments, tables)
 
 
 if __name__ == "__main__":
