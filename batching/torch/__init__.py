@@ -7,7 +7,7 @@ from .collate import pack_collate, pad_collate
 from .distributed import check_ranks
 from .loader import Loader
 from .resident import ResidentStore
-from .rnn import run_rnn
+from .rnn import run_rnn, speed_up_rnns
 from .stateful import StatefulLoader
 from .stream import BatchedStream, EvenSteps
 
@@ -23,5 +23,6 @@ __all__ = [
     "pad_collate",
     "run_by_length",
     "run_rnn",
+    "speed_up_rnns",
     "unpack",
 ]
