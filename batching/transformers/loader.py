@@ -12,9 +12,13 @@ from ..loading.hooks import BatchRecord
 
 
 class _TransformersHooks(AcceleratorHooks):
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Any, seed: int) -> None:
         super().__init__(trainer.accelerator)
         self._args = trainer.args
+        self._seed = seed
+
+    def seed(self) -> int:
+        return self._seed
 
     def accumulation(self) -> int:
         return self._args.gradient_accumulation_steps
@@ -37,9 +41,9 @@ class TrainLoader(accelerate.Loader):
     packing_was_tried = False
     training_on: BatchRecord | None = None
 
-    def __init__(self, trainer: Any, dataset: Any, **options: Any) -> None:
+    def __init__(self, trainer: Any, dataset: Any, seed: int, **options: Any) -> None:
         self.collator = options["collate_fn"]
-        options |= {"hooks": _TransformersHooks(trainer), "skip_bad": trainer.skip_bad}
+        options |= {"hooks": _TransformersHooks(trainer, seed), "skip_bad": trainer.skip_bad}
         with naming_the_accumulation():
             plain.Loader.__init__(self, dataset, trainer.batch_sampler, **options)
 

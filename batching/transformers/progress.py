@@ -31,6 +31,11 @@ class Progress(transformers.TrainerCallback):
             self._saved = self._saved.load_from_json(str(file))
         self._shortfall = 0  # the batches by which a re-batched epoch is shorter than the others
 
+    @property
+    def seed(self) -> int | None:
+        """The seed of the sampler that saved the checkpoint, if there is one."""
+        return self._saved.stateful_callbacks.get(_STATE, {}).get("seed")
+
     def start(self, loader: TrainLoader) -> tuple[int, int]:
         """Move the sampler to the checkpoint; return the trainer's limits of passes and steps."""
         args, steps_done = self._trainer.args, self._saved.global_step

@@ -14,9 +14,9 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from ..accelerate.devices import data_parallel_ranks, on_device
 from ..accelerate.private import forget_preparation
+from ..core import internal
 from ..core.checks import check_int, warn_user
 from ..core.sampler import BatchSampler
-from ..loading.seeds import warn_if_unseeded
 from ..loading.versions import require, version_of
 from ..meter.shapes import Measure
 from ..torch.distributed import gather
@@ -114,6 +114,7 @@ class Trainer(transformers.Trainer):
         check_trl_options(self)
         if self.batch_sampler is not None or self._streams:
             check_packing(self)
+            self._choose_seed()
 
     @property
     def _streams(self) -> bool:
@@ -141,14 +142,18 @@ class Trainer(transformers.Trainer):
         for name, default in ("train_sampling_strategy", "random"), ("group_by_length", False):
             if (value := getattr(args, name, default)) != default:
                 raise ValueError(f"batch_sampler replaces {name}={value!r}: leave that out")
-        seeded = args.seed != transformers.TrainingArguments.seed or args.data_seed is not None
-        if seeded and self.batch_sampler is not None:
-            warn_if_unseeded(self.batch_sampler, "the seed in TrainingArguments")
         if version_of("torch") < (2, 6) and args.save_strategy != "no":
             warn_user(
                 "Transformers refuses to resume from its checkpoints with PyTorch before 2.6: "
                 "upgrade PyTorch before you need one"
             )
+
+    def _choose_seed(self, saved: int | None = None) -> None:
+        """Choose the seed for a sampler or stream without its own. The first rank decides."""
+        seeds = saved, self.args.data_seed, self.args.seed
+        self._seed = gather(next(seed for seed in seeds if seed is not None))[0]
+        if self.batch_sampler is not None:
+            internal.offer_seed(self.batch_sampler, self._seed)
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **options: Any) -> Any:
         """Train. A checkpoint may come from other ranks, accumulation or limits."""
@@ -160,6 +165,9 @@ class Trainer(transformers.Trainer):
         if checkpoint is True:
             checkpoint = get_last_checkpoint(self.args.output_dir)
         progress = (StreamProgress if self._streams else Progress)(self, checkpoint)
+        if self.batch_sampler is not None:
+            self.batch_sampler.seek(0, 0)  # within an epoch, a sampler would keep its seed
+        self._choose_seed(progress.seed)
         steps = StepRunner(self, self._own_metrics)
         hooks = {"get_batch_samples": steps.get_batch_samples, "training_step": steps.training_step}
         self._true_counts["train_samples_per_second"] = lambda: self._over_ranks(steps.items)
@@ -189,7 +197,7 @@ class Trainer(transformers.Trainer):
         options = _options_of(usual)
         options["collate_fn"], was_tried = collator_for(self, dataset, usual.collate_fn)
         measure = self._measure or measure_for(self.model, self.batch_sampler)
-        loader = TrainLoader(self, dataset, measure=measure, **options)
+        loader = TrainLoader(self, dataset, self._seed, measure=measure, **options)
         loader.packing_was_tried = was_tried
         return loader
 

@@ -167,12 +167,19 @@ class LossWeights:
 
     def _stream_mean(self, labels: float) -> float:
         """Add this step's ``labels`` to the checkpointed totals, and give the mean of a step."""
-        trainer = self._trainer
-        start = {"version": 1, "labels": 0.0, "batches": 0}
-        totals = trainer.state.stateful_callbacks.setdefault(_STREAM_TOTALS, start)
+        saved = self._trainer.state.stateful_callbacks
+        accumulate = self._trainer.args.gradient_accumulation_steps
+        if saved.get(_STREAM_TOTALS, {}).get("accumulate") != accumulate:
+            saved[_STREAM_TOTALS] = {
+                "version": 1,
+                "accumulate": accumulate,
+                "labels": 0,
+                "steps": 0,
+            }
+        totals = saved[_STREAM_TOTALS]
         totals["labels"] += labels
-        totals["batches"] += len(self._batches)
-        return totals["labels"] / totals["batches"] * trainer.args.gradient_accumulation_steps
+        totals["steps"] += 1
+        return totals["labels"] / totals["steps"]
 
 
 def _labels_per_item(trainer: Any, unit: Unit) -> float:

@@ -42,12 +42,12 @@ def test_uneven_ranks_train_on_each_item_once(folder, task, accumulate):
     trainer, _ = train(task, arguments(folder, **PLAIN_SGD, **options))
     model = model_for(task).train()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    terms, labels, rounds = terms_of(task), 0, 0
+    terms, labels, done = terms_of(task), 0, 0
     for items, step in zip(wanted, item_weights(accumulate, epochs=2), strict=True):
         labels += terms[items].sum()
-        rounds += len(step)
+        done += 1
         # Labels go by their mean so far, and items by the loader's estimate.
-        factor = rounds / (labels * accumulate) if task == "causal" else step[0][0]
+        factor = done / labels if task == "causal" else step[0][0]
         loss = model(**collate([rows[index] for index in items])).loss
         (loss * terms[items].sum() * factor).backward()
         optimizer.step()
@@ -77,6 +77,14 @@ def test_checkpoints_resume_exactly(folder):
         "causal", arguments(folder, ignore_data_skip=True, **options), checkpoint, seed=1
     )
     assert again.state.global_step == options["max_steps"]
+
+
+@resumes
+def test_a_stream_without_a_seed_takes_the_trainers_or_its_checkpoints(folder):
+    _, wanted = train("ctc", arguments(folder, max_steps=3), seed=7)
+    _, seen = train("ctc", arguments(folder, max_steps=1, save_strategy="steps", seed=7))
+    _, rest = train("ctc", arguments(folder, max_steps=3, seed=8), True)
+    assert seen + rest == wanted
 
 
 @resumes

@@ -40,9 +40,7 @@ def test_the_guides_example_trains_on_the_samplers_batches(folder):
     model, args = model_for("causal"), arguments(folder)
     seen, names = watch(model), {"dataset": DATA, "collator": collate, "checkpoint": None}
     example("transformers.md", "Train", model=model, args=args, budget=200, **names)
-    assert seen == expected(
-        batching.AutoBatchSampler(LENGTHS, budget=200, spread=True, seed=args.seed)
-    )
+    assert seen == expected(batching.AutoBatchSampler(LENGTHS, budget=200, seed=args.seed))
 
 
 def steps_of(trainer):
@@ -122,7 +120,7 @@ def test_a_checkpoint_of_the_stock_trainer_loses_no_item(folder):
 
 
 def test_a_checkpoint_of_the_first_release_goes_on(folder):
-    """It was saved on one process, after 13 of the same steps."""
+    """It was saved on one process after 13 of the same steps, with seed 0 whatever the trainer's."""
     train(folder, save=13, max_steps=13)
     if RANK == 0:
         shutil.copy(
@@ -130,7 +128,7 @@ def test_a_checkpoint_of_the_first_release_goes_on(folder):
             folder / "checkpoint-13",
         )
     everyone(None)
-    seen, trainer = train(folder, 13)
+    seen, trainer = train(folder, 13, seed=42)
     before = [batch for epoch in range(2) for batch in new_sampler().plan(epoch)][:13]
     assert flat([*before, *everyone(flat(seen))]) == sorted([*range(len(LENGTHS))] * 3)
     assert trainer.state.epoch == 3

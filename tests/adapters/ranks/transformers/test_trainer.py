@@ -19,7 +19,7 @@ from tests.adapters.ranks.transformers.tasks import (
     watch,
     weights_of,
 )
-from tests.adapters.support import LENGTHS, WORLD, example, expected, flat, new_sampler
+from tests.adapters.support import LENGTHS, RANK, WORLD, example, expected, flat, new_sampler
 from tests.support import need
 
 
@@ -112,6 +112,22 @@ def test_it_combines_with_trls_trainer_on_the_tokens_that_trl_makes(folder):
         assert loss == pytest.approx(theirs.evaluate()["eval_loss"])
 
 
+@pytest.mark.parametrize(
+    ("options", "own", "wanted"),
+    [
+        ({"seed": 42}, {}, 42),
+        ({"seed": 1, "data_seed": 2}, {}, 2),
+        ({"seed": 3 + RANK}, {}, 3),
+        ({"seed": 1}, {"seed": 0}, 0),
+    ],
+)
+def test_a_sampler_without_a_seed_takes_the_trainers(folder, options, own, wanted):
+    model, args = model_for("classes"), arguments(folder, max_steps=2, **options)
+    seen, data = watch(model), dataset_for("classes")
+    Trainer(model, args, collate, data, batch_sampler=new_sampler(**own)).train()
+    assert seen == expected(new_sampler(seed=wanted))[:2]
+
+
 def test_the_trainers_worker_seeding_stays(folder):
     data = dataset_for("causal")
     trainer = Seq2SeqTrainer(
@@ -134,8 +150,6 @@ def test_set_ups_that_cannot_work_are_refused_at_construction(folder, monkeypatc
             build(arguments(folder, **options))
     with pytest.raises(ValueError, match="split_batches"):
         build(arguments(folder, **split))
-    with pytest.warns(UserWarning, match="give the sampler seed="):
-        build(arguments(folder, seed=1))
     with pytest.raises(ValueError, match="accumulate=2, but the trainer accumulates 1"):
         sampler = new_sampler(using=[batching.Steps(accumulate=2)])
         build(batch_sampler=sampler, train_dataset=dataset_for("causal")).train()
