@@ -33,7 +33,7 @@ class OrderedResults:
     def missing(self) -> list[int]:
         """The indices that have no result yet, in rising order.
 
-        It asks no other rank. Their results count from the latest `gather`, also one that failed.
+        Other ranks' results count as of the latest `gather`, even if that call raised.
         """
         done = self._results.keys() | self._elsewhere
         return [index for index in range(self._count) if index not in done]
@@ -41,7 +41,7 @@ class OrderedResults:
     def add(self, indices: Any, results: Iterable[Any]) -> None:
         """Keep a batch's ``results``, one for each of its ``indices``.
 
-        A batch without indices is one that a rank repeated to keep step. Its results are not kept.
+        A batch that a rank only repeats to keep step has no indices, and its results are dropped.
         """
         if isinstance(results, str | bytes | Mapping):
             raise TypeError(f"results must hold one entry an item, got a {type(results).__name__}")

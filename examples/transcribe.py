@@ -69,5 +69,5 @@ for indices in batches:
 texts = results.gather()
 for name, text in zip(corpus.ids, texts, strict=True):
     print(name, text, sep="\t")
-if corpus.texts:
+if corpus.texts and None not in corpus.texts:
     print(f"word error rate {jiwer.wer(corpus.texts, texts):.1%}", file=sys.stderr)

@@ -33,13 +33,14 @@ class Evaluation:
         self._rounds = rounds
         self._rank = rank
         self._metrics = metrics
-        self._ranks = gather(rank)  # of all processes; those that split one model share theirs
+        self._ranks = gather(rank)  # each process's; the processes of a split model share a rank
         self._order = np.argsort([i for batches in rounds for batch in batches for i in batch])
         self._ordered: dict[int, tuple[Any, Any]] = {}  # logits are too large to order twice
-        self._round, self._loss_comes_next = -1, False
+        self._round = -1
+        self._loss_comes_next = False
         self._unit: Unit | None = None
         self._uses_count = False  # whether the loss is divided by the trainer's count of labels
-        self._losses: list[tuple[Any, Any]] = []  # each batch's, and its count of that unit
+        self._losses: list[tuple[Any, Any]] = []  # each batch's loss, and its count of the unit
 
     def run(self, loop: Callable[[], Any]) -> Any:
         """What the trainer's ``loop`` returns, with each item once and in the dataset's order."""
@@ -60,7 +61,7 @@ class Evaluation:
         return output._replace(predictions=predictions, label_ids=labels)
 
     def loss(self) -> float | None:
-        """The loss of the whole dataset, where the trainer's mean over items is not that."""
+        """The loss of the whole dataset, or ``None`` if the trainer's mean over items is right."""
         if self._unit in (None, "items"):
             return None
         shares = gather([(float(loss), float(size)) for loss, size in self._losses])
@@ -69,15 +70,17 @@ class Evaluation:
             pairs = [pair for pair in pairs if math.isfinite(pair[0])]
         if not (total := sum(size for _, size in pairs)):
             return math.nan
-        if self._unit == "sum":  # the trainer reports that of an average batch of its own
+        if self._unit == "sum":  # the stock trainer reports the loss of an average batch
             batch_size = min(self._trainer.args.eval_batch_size, total)
             return sum(loss for loss, _ in pairs) / total * batch_size
         return sum(loss * size for loss, size in pairs if size) / total
 
     def _prediction_step(self, step: Any, model: Any, inputs: Any, *args: Any, **more: Any) -> Any:
         self._round += 1
-        labels, watch = inputs.get("labels"), LossWatch()
-        trainer, trainers_counts = self._trainer, []
+        trainer = self._trainer
+        labels = inputs.get("labels")
+        watch = LossWatch()
+        trainers_counts = []
         batch = self._rounds[self._round][self._rank]
         compute_loss = self._metrics.counting(trainer.compute_loss, len(batch))
 

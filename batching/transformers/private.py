@@ -53,7 +53,7 @@ def set_batches_in_step(trainer: Any, count: int) -> None:
 
 def loss_is_divided_by_batches(trainer: Any, step_count: Any) -> bool:
     """Whether a mean loss is divided by the step's batches, in ``training_step`` or before."""
-    if getattr(trainer, "loss_is_scaled_for_ga", None) is not None:  # it says which of them does
+    if getattr(trainer, "loss_is_scaled_for_ga", None) is not None:  # by the loss or by the step
         return True
     passed_on = trainer.model_accepts_loss_kwargs and step_count is not None
     return not passed_on and trainer.compute_loss_func is None

@@ -29,7 +29,7 @@ class Progress(transformers.TrainerCallback):
         # The trainer itself reports a checkpoint that is not there.
         if checkpoint and (file := Path(checkpoint, "trainer_state.json")).is_file():
             self._saved = self._saved.load_from_json(str(file))
-        self._shortfall = 0  # the batches by which a re-batched epoch is shorter than the others
+        self._shortfall = 0  # how many batches an epoch has lost by being batched anew
 
     @property
     def seed(self) -> int | None:
@@ -101,7 +101,7 @@ class Progress(transformers.TrainerCallback):
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         """Log the meter's figures."""
-        due = control.should_log  # logging clears it, and the epoch's loss would go unlogged
+        due = control.should_log  # logging clears this flag, and the epoch's loss would go unlogged
         with metrics_of(self._trainer).withheld():
             self._trainer.log(given["train_dataloader"].meter.as_dict())
         control.should_log = due

@@ -39,5 +39,5 @@ class StreamProgress(Progress):
         """Put the position where checkpoints find it, and the finished epochs where logs do."""
         position = state.stateful_callbacks[_STATE] = given["train_dataloader"].state_dict()
         state.epoch = float(position["epoch"])
-        # Or the trainer would go on asking the ended stream, once for each of its max_steps.
+        # Otherwise the trainer would go on asking the ended stream, once for each of its max_steps.
         control.should_epoch_stop |= not position["consumed"]

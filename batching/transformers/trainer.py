@@ -70,7 +70,7 @@ class Trainer(transformers.Trainer):
             batch to its padded size, in the unit of the lengths.
     """
 
-    model_wrapped: Any  # the base class's: the model within DDP, DeepSpeed or the like
+    model_wrapped: Any  # set by the base class: the model within DDP, DeepSpeed or the like
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class Trainer(transformers.Trainer):
         steps = StepRunner(self, self._own_metrics)
         hooks = {"get_batch_samples": steps.get_batch_samples, "training_step": steps.training_step}
         self._true_counts["train_samples_per_second"] = lambda: self._over_ranks(steps.items)
-        private.add_first_callback(self, progress)  # the others read what it corrects
+        private.add_first_callback(self, progress)  # other callbacks read the corrected counters
         try:
             with replaced(self, _progress=progress, **hooks):
                 return run()
@@ -181,7 +181,7 @@ class Trainer(transformers.Trainer):
 
     def _undo_preparation_for_evaluation(self) -> None:
         """After ``evaluate``, the model would get no DDP, and each process would train its own."""
-        if not self.accelerator.distributed_type.startswith("MULTI_"):  # all that use plain DDP
+        if not self.accelerator.distributed_type.startswith("MULTI_"):  # the types with plain DDP
             return
         if any(isinstance(each, DistributedDataParallel) for each in self.model_wrapped.modules()):
             return
@@ -248,7 +248,7 @@ class Trainer(transformers.Trainer):
         """The trainer's own loop on batches by length, with results in the dataset's order."""
         loop = super().evaluation_loop
         rest = description, prediction_loss_only, ignore_keys, metric_key_prefix
-        if "_batching" not in vars(dataloader):  # kept on it, as persistent workers are
+        if "_batching" not in vars(dataloader):  # kept on the loader, with its workers
             step = partial(self._step_on_items, dataloader, prediction_loss_only)
             self._rebatch(dataloader, self._batches_for(dataloader, step))
         rounds, ours = dataloader._batching
@@ -305,7 +305,7 @@ class Trainer(transformers.Trainer):
 
     def _batches_for(self, usual: Any, step: Step) -> list[list[int]] | None:
         """All ranks' batches for an evaluation; ``None`` to keep the trainer's own."""
-        dataset = getattr(usual, "_batching_source", None)
+        dataset: Any = getattr(usual, "_batching_source", None)
         if not hasattr(dataset, "__len__") or isinstance(dataset, IterableDataset):
             return None
         if id(dataset) in self._eval_batches:

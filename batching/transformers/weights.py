@@ -40,7 +40,7 @@ class LossWeights:
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
         _, self._ranks = data_parallel_ranks(trainer.accelerator)
-        self._units: list[Unit] = []  # those that fit every watched batch, the likeliest first
+        self._units: list[Unit] = []  # the units that fit every watched batch, likeliest first
         self._uses_step_count = False
         self._to_watch = 1 if is_library_loss(trainer) else _WATCHED_BATCHES
         self._per_item: dict[Unit, float] = {"items": 1}
@@ -137,7 +137,7 @@ class LossWeights:
     def _from_step_count(self, step_count: Any, batch: StepBatch) -> Any:
         """The factor that turns a loss divided by the trainer's count into the batch's own mean."""
         own = count(self._units[0], batch.record.size, batch.labels).clamp(min=1)
-        if self._trainer.args.average_tokens_across_devices:  # which multiplies it by the ranks
+        if self._trainer.args.average_tokens_across_devices:  # the loss was multiplied by the ranks
             own = own * self._ranks
         return step_count / own
 
@@ -207,7 +207,7 @@ def _labels_per_item(trainer: Any, unit: Unit) -> float:
 
 
 def _adds_a_router_loss(trainer: Any) -> bool:
-    """Whether the loss is that of a language model that also balances its experts."""
+    """Whether the model adds a router's loss, which balances its experts, to the language loss."""
     model = trainer.model
     is_the_models = (
         type(trainer).compute_loss is transformers.Trainer.compute_loss

@@ -32,7 +32,7 @@ def check_packing(trainer: Any) -> None:
 
 
 def collator_for(trainer: Any, dataset: Any, own: Collate) -> tuple[Collate, bool]:
-    """The trainer's ``own`` collator, or one that packs its output; and whether a trial passed."""
+    """The trainer's ``own`` collator, or a packing wrapper; and whether a trial passed."""
     if trainer.batch_sampler is None or not may_pack(trainer):
         return own, False
     with seeded(0):  # datasets and collators may draw random numbers
@@ -76,7 +76,7 @@ def _fullest_batch(trainer: Any, dataset: Any) -> list[Any]:
             try:
                 items.append(dataset[index])
             except Exception:
-                if not trainer.skip_bad:  # which reports it when training gets there
+                if not trainer.skip_bad:  # with skip_bad, training reports the item
                     raise
         if items:
             return items

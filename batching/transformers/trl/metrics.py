@@ -55,14 +55,14 @@ class Metrics:
     """The base class, for a trainer that keeps no metrics of its own."""
 
     def counting(self, compute_loss: Callable[..., Any], items: int) -> Callable[..., Any]:
-        """``compute_loss`` for a batch of so many items; 0 if it only repeats another."""
+        """``compute_loss`` for a batch of so many items; 0 for a repeated batch."""
         return compute_loss
 
     def settle(self) -> None:
         """Combine the batches' figures, just before they are logged."""
 
     def withheld(self) -> AbstractContextManager[None]:
-        """Keep the figures out of the logs within."""
+        """Keep the figures out of any log that is written meanwhile."""
         return nullcontext()
 
     def discard(self) -> None:
@@ -124,7 +124,7 @@ class _TrlMetrics(Metrics):
             result = compute(model, inputs, *args, **options)
         self._weigh_new_figures(batches)
 
-        if trainer.model.training:  # it has counted the filling of packed rows, and repeats
+        if trainer.model.training:  # TRL has counted the filling of packed rows, and repeats
             real = private.tokens_trained(trainer) - batches.total("filling") // self._copies
             private.set_tokens_trained(trainer, real if batches.total("items") else tokens)
         return result
@@ -165,7 +165,7 @@ class _Round:
         return sum(self._counts[name])
 
     def gather(self, value: Any) -> Any:
-        """As ``Accelerator.gather``, for any number of rows, and without those of a repeat."""
+        """As ``Accelerator.gather``, for any number of rows, but without a repeat's."""
         self.on_gather()
         if not isinstance(value, Tensor) or self._accelerator.num_processes == 1:
             self._latest = [value]

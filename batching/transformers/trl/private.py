@@ -10,12 +10,12 @@ from ..wrapping import replaced
 
 
 def trl_classes(trainer: Any) -> list[type]:
-    """Those of a trainer's bases that are TRL's."""
+    """The trainer's base classes that come from TRL."""
     return [base for base in type(trainer).__mro__ if base.__module__.startswith("trl.")]
 
 
 def has_own_batches(base: type) -> bool:
-    """Whether a trainer class builds its own loader, as those that generate completions do."""
+    """Whether a trainer class builds its own loader, as GRPOTrainer does."""
     return "get_train_dataloader" in vars(base)
 
 
@@ -25,16 +25,16 @@ def pending_metrics(trainer: Any) -> dict[str, list[Any]]:
 
 
 def without_pending_metrics(trainer: Any) -> AbstractContextManager[None]:
-    """Keep them from a log within, which would report and clear them."""
+    """Hide the pending metrics, so that a log neither reports nor clears them."""
     return replaced(trainer, _metrics={"train": defaultdict(list), "eval": defaultdict(list)})
 
 
 def tokens_trained(trainer: Any) -> int:
-    """What it logs as ``num_tokens``."""
+    """The count that the trainer logs as ``num_tokens``."""
     return trainer._total_train_tokens
 
 
 def set_tokens_trained(trainer: Any, count: int) -> None:
-    """Correct that, also in the next log."""
+    """Correct ``num_tokens``, also in the next log."""
     trainer._total_train_tokens = count
     pending_metrics(trainer)["num_tokens"] = [count]

@@ -120,7 +120,7 @@ def test_a_checkpoint_of_the_stock_trainer_loses_no_item(folder):
 
 
 def test_a_checkpoint_of_the_first_release_goes_on(folder):
-    """It was saved on one process after 13 of the same steps, with seed 0 whatever the trainer's."""
+    """It was saved on one process after 13 of the same steps, when the seed was always 0."""
     train(folder, save=13, max_steps=13)
     if RANK == 0:
         shutil.copy(
