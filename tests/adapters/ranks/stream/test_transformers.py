@@ -42,12 +42,11 @@ def test_uneven_ranks_train_on_each_item_once(folder, task, accumulate):
     trainer, _ = train(task, arguments(folder, **PLAIN_SGD, **options))
     model = model_for(task).train()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    terms, labels, done = terms_of(task), 0, 0
+    terms, labels = terms_of(task), []
     for items, step in zip(wanted, item_weights(accumulate, epochs=2), strict=True):
-        labels += terms[items].sum()
-        done += 1
+        labels.append(terms[items].sum())
         # Labels go by their mean so far, and items by the loader's estimate.
-        factor = done / labels if task == "causal" else step[0][0]
+        factor = len(labels) / sum(labels) if task == "causal" else step[0][0]
         loss = model(**collate([rows[index] for index in items])).loss
         (loss * terms[items].sum() * factor).backward()
         optimizer.step()

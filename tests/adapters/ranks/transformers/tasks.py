@@ -121,7 +121,7 @@ def stock(base, sampler, labels=None):
             batches, count = super().get_batch_samples(*args)
             if labels:
                 rounds = len(sampler.replace(world_size=WORLD))
-                count = torch.tensor(labels / rounds * self.args.gradient_accumulation_steps)
+                count = torch.tensor(labels / -(-rounds // self.args.gradient_accumulation_steps))
             return batches, count
 
         def get_train_dataloader(self):

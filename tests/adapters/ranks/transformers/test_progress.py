@@ -50,12 +50,13 @@ def steps_of(trainer):
 
 @pytest.mark.parametrize(("accumulate", "epochs", "more"), [(1, 1, 2), (4, 1, 1), (4, 2, 0)])
 def test_a_resumed_run_is_the_run_left_alone(folder, accumulate, epochs, more):
-    step = epochs * -(-BATCHES // accumulate) + more
+    wanted = expected(new_sampler(accumulate=accumulate))
+    step = epochs * len(wanted) // (3 * accumulate) + more
     options = {"gradient_accumulation_steps": accumulate}
     seen, whole = train(folder, save=step, **options)
-    assert seen == expected()
+    assert seen == wanted
     seen, resumed = train(folder, step, restore_callback_states_from_checkpoint=True, **options)
-    assert seen == expected()[epochs * BATCHES + more * accumulate :]
+    assert seen == wanted[step * accumulate :]
     assert torch.equal(weights_of(resumed.model), weights_of(whole.model))
     assert steps_of(resumed) == steps_of(whole) and not resumed.args.ignore_data_skip
 
@@ -65,7 +66,9 @@ def test_other_limits_and_accumulation_finish_the_epoch_and_the_run(folder, budg
     step = BATCHES + 1
     before, _ = train(folder, save=step, max_steps=step)
     seen, trainer = train(folder, step, budget, gradient_accumulation_steps=accumulate)
-    last = expected(new_sampler(budget=budget))[2 * len(trainer.batch_sampler) :]
+    last = expected(new_sampler(budget=budget, accumulate=accumulate))[
+        2 * len(trainer.batch_sampler) :
+    ]
     rest = seen[: -len(last)]
     assert seen[-len(last) :] == last
     assert flat(everyone(flat(before[BATCHES:] + rest))) == list(range(len(LENGTHS)))

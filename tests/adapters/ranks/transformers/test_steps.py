@@ -80,7 +80,7 @@ def test_each_kind_of_mean_loss(folder, task, wrap, kind, options):
         assert len(set(map(len, step))) > 1
         items = [index for batch in step for index in batch]
         loss = reference(**collate([data[index] for index in items])).loss
-        (loss * counts[items].sum() / (4 * counts.sum() / len(batches))).backward()
+        (loss * counts[items].sum() / (counts.sum() / (len(batches) // 4))).backward()
         optimizer.step()
         optimizer.zero_grad()
         assert logged["loss"] == pytest.approx(loss.item(), rel=1e-4)
@@ -89,9 +89,10 @@ def test_each_kind_of_mean_loss(folder, task, wrap, kind, options):
 
 @pytest.mark.parametrize(("reduction", "mean_over"), [("sum", "auto"), ("mean", None)])
 def test_a_sum_and_a_loss_that_the_user_weights_are_left_alone(folder, reduction, mean_over):
-    ours = {"batch_sampler": new_sampler(), "loss_mean_over": mean_over}
+    sampler = new_sampler(accumulate=STEPS["gradient_accumulation_steps"])
+    ours = {"batch_sampler": sampler, "loss_mean_over": mean_over}
     found = []
-    for kind, extra in (Trainer, ours), (stock(transformers.Trainer, new_sampler()), {}):
+    for kind, extra in (Trainer, ours), (stock(transformers.Trainer, sampler.replace()), {}):
         model = model_for("ctc", ctc_loss_reduction=reduction)
         args = arguments(folder, learning_rate=1e-4, **STEPS)
         kind(model, args, collate, dataset_for("ctc"), **extra).train()

@@ -38,9 +38,10 @@ def history(trainer, *keys):
 )
 def test_it_trains_as_the_stock_trainer_does_on_the_same_batches(folder, options):
     data, runs = dataset_for("causal", length=LENGTHS), []
+    sampler = new_sampler(spread=False)  # its epochs may end in a short step
     kinds = {
-        Trainer: {"batch_sampler": new_sampler()},
-        stock(transformers.Trainer, new_sampler(), terms_of("causal").sum()): {},
+        Trainer: {"batch_sampler": sampler},
+        stock(transformers.Trainer, sampler.replace(), terms_of("causal").sum()): {},
     }
     for kind, extra in kinds.items():
         args = arguments(folder, logging_steps=1, **options)

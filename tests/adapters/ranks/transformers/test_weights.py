@@ -25,13 +25,16 @@ class MeanLength(torch.nn.Module):
 
 @pytest.mark.parametrize("accumulate", [1, 4])
 def test_a_model_learns_amis_mean_length(folder, accumulate):
-    seconds = real_lengths("ami")[::4]
-    options = {"gradient_accumulation_steps": accumulate}
-    args = arguments(folder, **PLAIN | options, learning_rate=0.025 * accumulate * WORLD)
+    seconds = real_lengths("ami")
     items = [{"seconds": each} for each in seconds.tolist()]
-    sampler = batching.AutoBatchSampler(seconds, budget=200, spread=True)
     model = MeanLength()
-    Trainer(model, args, torch.utils.data.default_collate, items, batch_sampler=sampler).train()
+    options = {
+        "gradient_accumulation_steps": accumulate,
+        "learning_rate": 0.01 * accumulate * WORLD,
+    }
+    args, collate = arguments(folder, **PLAIN, **options), torch.utils.data.default_collate
+    sampler = batching.AutoBatchSampler(seconds, budget=200)
+    Trainer(model, args, collate, items, batch_sampler=sampler).train()
     assert model.mean.item() == pytest.approx(seconds.mean(), rel=0.02)
 
 
