@@ -147,7 +147,6 @@ class CutSampler(SamplerLoader):
         batches.upcoming = _CutSets(cuts, sampler)
         batches.loaded = _Unloaded(batches.upcoming)
         super().__init__(batches)
-        self.group = group
         self.num_cuts = len(cuts)
         self._has_loader = False
         self._pass: Iterator[Any] | None = None
@@ -188,7 +187,7 @@ class CutSampler(SamplerLoader):
 
     def __getstate__(self) -> dict[str, Any]:
         # The call's own arguments may have been a lazy set, or a strategy without a position.
-        options = {"group": self.group, "counts": self._batches.counts}
+        options = {"group": self._call.options.get("group"), "counts": self._batches.counts}
         return super().__getstate__() | {
             "arguments": (self.dataset, self.sampler),
             "options": options,

@@ -154,7 +154,8 @@ class BaseLoader(PickledAsCall):
                 if self._has_repeats:
                     self._check_weight_is_read()
                 self._records.append(record)
-                self.idle += not record.size
+                if not record.size:
+                    self.idle += 1
             yield record
 
     def _latest_record(self, member: str = "") -> BatchRecord:

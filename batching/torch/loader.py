@@ -128,15 +128,6 @@ class Loader(BaseLoader):
         super().__init__(dataset, batches, hooks)
 
     @property
-    def group(self) -> Any:
-        """The data-parallel process group; ``None`` for all processes."""
-        return self._hooks.group
-
-    @group.setter
-    def group(self, group: Any) -> None:
-        self._hooks.group = group
-
-    @property
     def worker_init_fn(self) -> Callable[[int], None] | None:
         """The `DataLoader`'s ``worker_init_fn``. Lightning seeds workers by setting it."""
         return self._call.options.get("worker_init_fn")

@@ -54,5 +54,6 @@ class EvenSteps:
                 lent = borrow(held[0], int(active.argmax()), group)
                 held = drawn or [lent]
             first = False
-            self.idle += not drawn
+            if not drawn:
+                self.idle += 1
             yield held[0], 1.0 if drawn else 0.0

@@ -43,7 +43,7 @@ class StepReader:
 
     Args:
         loaded: This rank's batches, each with its receipt.
-        host: Reaches the other processes.
+        hooks: Reach the other processes.
         processes: For each rank, the number of one process that has that rank.
         repeats: Whether a rank without items needs a batch all the same.
     """

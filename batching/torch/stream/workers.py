@@ -9,6 +9,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -30,8 +31,9 @@ from .epochs import shared_zeros
 _ID_KEYS = ("id", "__key__")  # as manifests and WebDataset name an item
 
 
-class Receipt(NamedTuple):
-    """What the other ranks learn of a batch.
+@dataclass(frozen=True)
+class Receipt:
+    """What the other ranks learn of a batch. Pinning would copy a tuple, but passes over this.
 
     Attributes:
         worker: The number of the worker that made it.
@@ -64,6 +66,8 @@ class RankPosition(NamedTuple):
 
 
 class _Collated(IterableDataset[Any]):
+    """The dataset in each worker: it reads the stream's batches, and collates them."""
+
     def __init__(
         self,
         stream: BatchedStream,
@@ -86,29 +90,26 @@ class _Collated(IterableDataset[Any]):
         worker = info.id if info else 0
         position = start.workers[worker] if start else Position()
         batches = self._stream._read(int(self.epoch), position, self._ranks, int(self.accumulate))
-        # A DataLoader always begins with worker 0, so those that are not yet due pass their turn.
-        passing = [None] * bool(start and worker < start.next_worker)
+        # A DataLoader always begins with worker 0, so a worker that is not yet due passes once.
+        passing = [None] if start and worker < start.next_worker else []
         return chain(passing, map(partial(self._entry, worker), batches))
 
-    def _entry(self, worker: int, batch: Batch) -> tuple[Any, _Unpinned]:
-        items, lengths, position = batch.items, batch.lengths, batch.position
+    def _entry(self, worker: int, batch: Batch) -> tuple[Any, Receipt]:
+        items = batch.items
         totals = self._totals(batch.buffer or [])
         collated, result = self._collate(worker, batch)
         sound = [n for n in range(len(items)) if n not in result.bad] if result.has_batch else []
         terms = sum(self._count(items[n]) for n in sound) if self._count else len(sound)
-        receipt = Receipt(
-            worker, position, as_lengths(lengths)[sound], float(terms), result, totals
-        )
-        return collated, _Unpinned(receipt)
+        lengths = as_lengths(batch.lengths)[sound]
+        return collated, Receipt(worker, batch.position, lengths, float(terms), result, totals)
 
     def _collate(self, worker: int, batch: Batch) -> Entry:
         """In a worker, the collate function's random numbers follow from the batch's position."""
         if get_worker_info() is None:
             return self._fetcher[batch.items]
         request = Request(batch.items)
-        request.seed = seed_of(
-            int(self.seed), worker, batch.position.buffer, batch.position.batches
-        )
+        position = batch.position
+        request.seed = seed_of(int(self.seed), worker, position.buffer, position.batches)
         # The source draws from the same generators, and must repeat itself after a resume.
         states = random.getstate(), np.random.get_state(), torch.get_rng_state()
         entry = self._fetcher[request]
@@ -157,13 +158,6 @@ class _ItemFetcher(TorchFetcher):
         return [*self._recent, *batch[:SAMPLE_ITEMS]]
 
 
-class _Unpinned:
-    """Keeps a receipt from a ``DataLoader``'s pinning, which would copy all that it contains."""
-
-    def __init__(self, receipt: Receipt) -> None:
-        self.receipt = receipt
-
-
 def check_loader_options(stream: BatchedStream, options: dict[str, Any]) -> None:
     """Let ``DataLoader`` refuse what it will not take, before the ranks' first batch."""
     with warnings.catch_warnings():
@@ -200,5 +194,4 @@ class Workers:
         seed = RandomSource(self._generator.initial_seed(), epoch, self._rank).uniform(1)[0]
         self._seeds.manual_seed(int(seed * 2**53))
         self._collated.seed.fill_(int(seed * 2**53))
-        for batch, unpinned in filter(None, self._loader):
-            yield batch, unpinned.receipt
+        yield from filter(None, self._loader)
