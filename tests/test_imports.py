@@ -14,7 +14,7 @@ LAYERS = [
     ["pieces", "strategies"],
     ["collate", "corpora", "cache", "stream", "windows"],
     ["meter"],
-    ["loading", "_commands"],
+    ["loading"],
     ["timing", "torch", "mxnet"],
     ["report", "evaluation", "accelerate", "lightning", "lhotse", "speechbrain"],
     ["transformers"],
