@@ -93,7 +93,7 @@ def describe(
 
 def _ways_to_keep_random_batches(baseline: Baseline, unit: str) -> list[str]:
     by_length = "Any model can keep random batches, and run each in groups with run_by_length."
-    in_rows = "An LSTM or GRU can keep random batches, and lay them in rows with run_rnn."
+    in_rows = "An LSTM or GRU can keep random batches in rows, with pack_collate and run_rnn."
     ways = {by_length: baseline.padding_by_length, in_rows: baseline.padding_in_rows}
     return [
         f"{way} They then pad {percent(padding)}, and an epoch's volume is "

@@ -16,7 +16,11 @@ def test_any_model_by_length():
     torch.testing.assert_close(found[real], encoder(features, frames)[real])
 
 
-def test_a_front_end_in_rows(capsys):
-    need("torch")
-    run_examples("docs/guides/rows.md")
+def test_a_front_end_in_rows_gives_the_stock_layers_frames_and_values(capsys):
+    torch = need("torch")
+    names = run_examples("docs/guides/rows.md")
     assert capsys.readouterr().out.startswith("an item's output depends on its padding")
+    model, collate, items = names["model"], names["collate"], names["items"][:12]
+    for item, scores in zip(items, model(*collate(items)), strict=True):
+        values = model.second(model.first(item["features"].T).relu()).relu().T
+        torch.testing.assert_close(scores, model.output(model.lstm(values)[0]).log_softmax(1))

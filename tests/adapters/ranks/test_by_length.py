@@ -9,6 +9,7 @@ from tests.support import need
 
 torch = need("torch")
 from batching.torch import run_by_length  # noqa: E402
+from benchmarks.encoders import padding_of  # noqa: E402
 from tests.torch.test_by_length import LENGTHS, MODELS, padded, real_frames  # noqa: E402
 
 pytestmark = pytest.mark.skipif(WORLD == 1, reason="runs within the two-process test")
@@ -21,6 +22,22 @@ class ByLength(torch.nn.Module):
 
     def forward(self, batch, lengths):
         return run_by_length(self.encoder, batch, lengths)
+
+
+class Bert(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        transformers = need("transformers")
+        sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+        config = transformers.BertConfig(vocab_size=50, intermediate_size=8, **sizes)
+        self.bert = transformers.BertModel(config, add_pooling_layer=False).eval()
+
+    def forward(self, batch, lengths):
+        ids = (batch[..., 0].abs() * 9).long()
+        return self.bert(ids, attention_mask=~padding_of(ids, lengths)).last_hidden_state
+
+
+ENCODERS = MODELS | {"BERT": Bert}
 
 
 def sharded(model):
@@ -37,11 +54,11 @@ def loss(model, batch, lengths):
     return real_frames(model(batch, lengths), lengths).sin().sum()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ENCODERS)
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_the_ranks_get_the_mean_gradient_of_the_plain_calls(wrapper, name):
     torch.manual_seed(0)
-    plain = MODELS[name]().double()
+    plain = ENCODERS[name]().double()
     model = WRAPPERS[wrapper](ByLength(copy.deepcopy(plain)))
     for step in (LENGTHS, (8, 9)), ((5, 5), (3, 200, 7)):
         batches = [padded(lengths) for lengths in step]
