@@ -10,7 +10,7 @@ from itertools import chain, count
 from ..pieces.keep import Keep
 from ..report import compare
 from ..report.build import DEFAULT_EPOCHS, DEFAULT_SAMPLE, DEFAULT_STRATEGIES
-from ..report.comparison import ALL_FIGURES, FIGURES
+from ..report.comparison import FIGURES
 from ..report.summary import base_name
 from .limits import SPEC_HELP, add_limit_arguments, sampler_options, whole_number
 from .network import add_time_arguments, time_options
@@ -66,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="write its figures as .png, .svg or .pdf (needs the extra 'plot')",
     )
-    add("--figure", action="append", choices=ALL_FIGURES, help="which to plot (default: all)")
+    add("--figure", action="append", choices=FIGURES, help="which to plot (default: all)")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -22,8 +22,7 @@ from .sweep import Sweeps, sweep
 from .trial import Trial, sampler_options
 
 VERSION = 1  # of the JSON
-FIGURES = ("lengths", "batches", "tradeoff")
-ALL_FIGURES = (*FIGURES, "steps")
+FIGURES = ("lengths", "batches", "tradeoff", "steps")
 
 
 class Comparison:
@@ -106,7 +105,7 @@ class Comparison:
         Like the JSON, it names files without their folders, and quotes nothing from them.
         """
         shareable = replace(self._table(), source=self._subject.shareable_description.split("\n"))
-        text = page.page_html(shareable, [self._figure(name) for name in ALL_FIGURES])
+        text = page.page_html(shareable, [self._figure(name) for name in FIGURES])
         if path is not None:
             with atomic_path(path) as scratch:
                 scratch.write_bytes(text.encode())
@@ -125,10 +124,9 @@ class Comparison:
         from . import plot
 
         plot.check(path)
-        figures = ALL_FIGURES if figures is FIGURES else figures
         names = list(dict.fromkeys([figures] if isinstance(figures, str) else figures))
-        if not names or not set(names) <= set(ALL_FIGURES):
-            raise ValueError(f"figures takes some of {', '.join(ALL_FIGURES)}, got {names}")
+        if not names or not set(names) <= set(FIGURES):
+            raise ValueError(f"figures takes some of {', '.join(FIGURES)}, got {names}")
         return plot.draw([self._figure(name) for name in names], path)
 
     def _repr_html_(self) -> str:

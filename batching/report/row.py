@@ -43,8 +43,8 @@ class Row:
     missing: int
     repeated: int
     predicted: EpochTime | None
-    efficiency: float = 1.0
-    step_skew: float = 0.0
-    shapes: int = 0
-    optimizer_steps: float = 0
-    drift: float = 0.0
+    efficiency: float
+    step_skew: float
+    shapes: int
+    optimizer_steps: float
+    drift: float
