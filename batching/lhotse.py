@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +16,11 @@ from torch.utils.data import DataLoader, default_convert
 from .core.checks import check_int
 from .core.errors import Refusal
 from .core.guard import check_caller
+from .core.prefetch import Prefetch, find_prefetch
 from .core.sampler import BatchSampler
 from .loading.base import BaseLoader, check_options
 from .loading.fetch import SAMPLE_ITEMS, Entry, LoadResult, PrefetchSampler
+from .loading.hooks import BatchRecord
 from .loading.pickles import remember_call
 from .loading.planned import PlannedBatches, SamplerLoader
 from .meter.length_check import LengthCheck
@@ -106,6 +109,28 @@ class _PlannedCuts(PlannedBatches):
         super().load_state_dict(state, new_limits)
 
 
+class _CutPass(Iterator[Any]):
+    """A pass over a `CutSampler`. It counts requests, also after the end, unlike a generator."""
+
+    def __init__(self, owner: CutSampler) -> None:
+        self._owner = owner
+        self._cut_sets: Iterator[Any] | None = None
+
+    def __next__(self) -> Any:
+        owner = self._owner
+        if self._cut_sets is None:
+            caller = sys._getframe(1)
+            check_caller(caller, owner.sampler.world_size)
+            owner._prefetch = find_prefetch(caller)
+            owner._requests = 0
+            # icefall scans the sampler for its worst batches after loading a position into it.
+            only_shows = owner._has_loader
+            upcoming = owner._batches.upcoming
+            self._cut_sets = upcoming.cut_sets() if only_shows else SamplerLoader.__iter__(owner)
+        owner._requests += 1
+        return next(self._cut_sets)
+
+
 class CutSampler(SamplerLoader):
     """A sampler for Lhotse's datasets, which yields one ``CutSet`` per batch.
 
@@ -149,7 +174,10 @@ class CutSampler(SamplerLoader):
         super().__init__(batches)
         self.num_cuts = len(cuts)
         self._has_loader = False
-        self._pass: Iterator[Any] | None = None
+        self._pass: Iterator[Any] | None = None  # the pass that ``next(sampler)`` draws from
+        self._latest_pass: Callable[[], _CutPass | None] = lambda: None
+        self._prefetch = Prefetch()
+        self._requests = 0
         self.diagnostics = SamplingDiagnostics()
 
     def map(self, fn: Callable[[Any], Any]) -> CutSampler:
@@ -172,16 +200,28 @@ class CutSampler(SamplerLoader):
         super().set_epoch(epoch)
         self.diagnostics.set_epoch(epoch)
 
+    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
+        """The position after the batches that the loop has received, also with workers."""
+        try:
+            return super().state_dict(consumed)
+        except RuntimeError:  # the sampler within cannot see how far the workers are ahead
+            if not (self._prefetch.batches and self._prefetch.is_exact):
+                raise
+        return super().state_dict(max(0, self._requests - self._prefetch.batches))
+
     def allow_iter_to_reset_state(self) -> None:
         """Do nothing. Lhotse calls it on the samplers within one of its own."""
 
     def __iter__(self) -> Iterator[Any]:
-        self._pass = self._cut_sets()
-        return self._pass
+        cut_sets = _CutPass(self)
+        self._latest_pass = weakref.ref(cut_sets)  # a look ends when its iterator is dropped
+        self._pass = None
+        return cut_sets
 
     def __next__(self) -> Any:
         # Lhotse's samplers are their own iterators, and those that combine others rely on it.
-        cuts = next(self._pass or iter(self))
+        self._pass = self._pass or self._latest_pass() or iter(self)
+        cuts = next(self._pass)
         self.diagnostics.keep(cuts)
         return cuts
 
@@ -206,13 +246,13 @@ class CutSampler(SamplerLoader):
         self._has_loader = progress["has_loader"]
         self.diagnostics = progress["diagnostics"]
 
-    def _cut_sets(self) -> Iterator[Any]:
-        check_caller(sys._getframe(1), self.sampler.world_size)
-        # icefall scans the sampler for its worst batches after loading a position into it.
-        if self._has_loader:
-            yield from self._batches.upcoming.cut_sets()
-        else:
-            yield from super().__iter__()
+    def _latest_record(self, member: str = "") -> BatchRecord:
+        if self._prefetch.batches and not self._has_loader:
+            raise RuntimeError(
+                "a DataLoader's workers draw ahead, so this sampler cannot tell which batch the "
+                "loop has: load its cuts with batching.lhotse.Loader"
+            )
+        return super()._latest_record(member)
 
 
 class Loader(BaseLoader):

@@ -106,6 +106,11 @@ class PlannedBatches:
     def load_state_dict(self, state: Mapping[str, Any], new_limits: bool) -> None:
         """Make the next pass continue where `state_dict` was called."""
         self._join(may_change=True)
+        seed = state.get("seed") if isinstance(state, Mapping) else None
+        if self.hooks.seed() is not None and isinstance(seed, int):
+            internal.offer_seed(
+                self.sampler, seed
+            )  # a run goes on with the seed that it began with
         self.sampler.load_state_dict(state, new_limits=new_limits or self._new_limits)
         self.restore_progress({**state, "epoch": self.sampler.epoch})
 
@@ -178,10 +183,12 @@ class PlannedBatches:
         return self._uneven or self.hooks.may_be_uneven(batches)
 
     def _join(self, may_change: bool) -> None:
-        """Give the sampler this process's rank and the trainer's accumulation."""
+        """Give the sampler this process's rank, and the trainer's seed and accumulation."""
         if self.upcoming.rounds.step:
             return
         hooks = self.hooks
+        if not self._has_begun and (seed := hooks.seed()) is not None:
+            internal.offer_seed(self.sampler, seed)
         ranks = hooks.ranks()
         try:
             join(self.sampler, ranks, hooks.accumulation(), may_change, hooks.needs_whole_steps)

@@ -184,6 +184,20 @@ class FeedChecks:
         weights = [loader.weight / len(loader.indices) for _ in loader]
         assert weights == pytest.approx([len(loader) / 400] * len(weights))
 
+    @pytest.mark.parametrize("workers", [0, 1])
+    def test_a_look_at_the_first_batch_moves_nothing(self, workers):
+        sampler = batching.RandomBatchSampler(FRAMES, batch_size=64)
+        loader = self.Loader(arrays(FRAMES), sampler, num_workers=workers)
+        for done in 0, 3:
+            sampler.seek(0, done)
+            before = loader.state_dict()
+            next(iter(loader))
+            assert loader.state_dict() == before
+            assert [loader.indices for _ in loader] == sampler.plan(0)[done:]
+        sampler.seek(0, len(sampler) - 1)
+        next(iter(loader))  # the epoch's last batch
+        assert loader.epoch == 1
+
     def test_augmentation_in_workers_goes_on_after_a_resume_as_in_the_unbroken_run(self):
         def new_loader():
             sampler = batching.SortedBatchSampler(FRAMES[:20], batch_size=4)

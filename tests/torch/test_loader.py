@@ -10,7 +10,8 @@ from tests.adapters.support import ITEMS, LENGTHS, Seen, example, expected, new_
 from tests.support import need
 
 torch = need("torch")
-from batching.torch import Loader, StatefulLoader, pad_collate  # noqa: E402
+from batching.torch import BatchedStream, Loader, StatefulLoader, pad_collate  # noqa: E402
+from batching.torch.hooks import TorchHooks  # noqa: E402
 
 
 class TestCollate(CollateChecks):
@@ -80,7 +81,7 @@ def test_the_launchers_rank_counts_before_there_is_a_process_group(monkeypatch):
     monkeypatch.setenv("RANK", "2")
     monkeypatch.setenv("WORLD_SIZE", "3")
     sampler = new_sampler()
-    next(iter(sampler))  # an abandoned pass counts
+    list(sampler)
     found = [batch[1].tolist() for batch, _ in Loader(ITEMS, sampler)]
     assert found == new_sampler(rank=2, world_size=3).plan(1)
 
@@ -124,6 +125,27 @@ def test_a_pass_draws_the_random_numbers_that_a_data_loader_draws():
         list(loader)
         states.append(torch.get_rng_state())
     assert torch.equal(*states)
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_a_trainers_seed_is_used_unless_the_user_or_a_state_has_one(streams):
+    class Seeded(TorchHooks):
+        def seed(self):
+            return 7
+
+    def new_loader(hooks=None, **seed):
+        options = {"collate_fn": list, "hooks": hooks}
+        if streams:
+            stream = BatchedStream(range(83), float, strategy="random", batch_size=8, **seed)
+            return Loader(stream, **options)
+        return Loader(range(83), new_sampler(**seed), **options)
+
+    assert list(new_loader(Seeded())) == list(new_loader(seed=7))
+    assert list(new_loader(Seeded(), seed=0)) == list(new_loader())
+    whole, resumed = new_loader(), new_loader(Seeded())
+    steps = [(batch, whole.state_dict()) for _ in range(2) for batch in whole]
+    resumed.load_state_dict(steps[2][1])
+    assert list(resumed) + list(resumed) == [batch for batch, _ in steps[3:]]
 
 
 def test_a_resumed_pass_leaves_the_restored_random_state_alone():

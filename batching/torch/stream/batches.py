@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Generator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from ...core import pairs
-from ...core.checks import check_int
+from ...core.checks import NotGiven, check_int
 from ...core.errors import differences
 from ...loading.bad_items import Fault, Skips
 from ...loading.base import REMEMBERED_BATCHES, BaseLoader, check_options
@@ -76,6 +77,7 @@ class StreamedBatches:
         self._drawn = 0
         self._is_a_look = False  # whether the latest pass has given at most its first batch
         self._next_mean_count = MeanCount()  # with which an epoch starts
+        self._offer_seed(hooks.seed())
 
     @property
     def accumulate(self) -> int:
@@ -109,7 +111,11 @@ class StreamedBatches:
         """Make the next pass continue where `state_dict` was called."""
         if new_limits:
             raise TypeError("a stream resumes only under its old limits: leave out new_limits")
+        if self._hooks.seed() is not None:  # a run goes on with the seed that it began with
+            with suppress(LookupError, TypeError):  # a damaged state is refused below
+                self._offer_seed(state["options"]["seed"])
         self.restore_progress(state)
+        self._stream._seed = int(self._stream._seed)  # no later offer may change it
         self._end_pass()
         self.set_epoch(state["epoch"])
 
@@ -226,6 +232,11 @@ class StreamedBatches:
             for _, fault in sorted(receipt.result.bad.items()) if receipt else ():
                 self.skips.add(len(self.skips.errors), fault, own=rank == own_rank)
                 self.meter.skipped = len(self.skips.errors)
+
+    def _offer_seed(self, seed: int | None) -> None:
+        """Give the stream this seed, unless it has its own."""
+        if isinstance(seed, int) and isinstance(self._stream._seed, NotGiven):
+            self._stream._seed = NotGiven(seed)
 
     def _end_pass(self) -> None:
         if self._pass:

@@ -93,6 +93,21 @@ def test_a_plain_data_loader_takes_the_cut_sampler(cuts):
     assert sampler.meter.result().missing == 0
 
 
+def test_the_cut_sampler_saves_the_loops_position_while_workers_draw_ahead(cuts):
+    sampler = CutSampler(cuts, new_sampler())
+    loader = torch.utils.data.DataLoader(
+        new_dataset(), sampler=sampler, batch_size=None, num_workers=2
+    )
+    before = sampler.state_dict()
+    next(iter(loader))
+    assert sampler.state_dict() == before
+    states = [sampler.state_dict() for _ in loader]
+    assert [state["consumed"] for state in states[:-1]] == list(range(1, len(loader)))
+    assert states[-1]["epoch"] == 1
+    with pytest.raises(RuntimeError, match=r"batching\.lhotse\.Loader"):
+        _ = sampler.weight
+
+
 def test_wrong_set_ups_stop(cuts):
     with pytest.raises(ValueError, match="has 5 items, but the sampler has 83"):
         CutSampler(cuts.subset(first=5), new_sampler())

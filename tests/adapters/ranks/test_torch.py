@@ -192,6 +192,7 @@ def test_torchdata_resumes_the_datasets_own_state_too(workers):
         loader = StatefulLoader(Counting(ITEMS), new_sampler(), num_workers=workers)
         if state:
             loader.load_state_dict(state)
+            next(iter(loader))  # a look costs neither position
         for _ in range(loader.epoch, 3):
             for (counts, indices), _ in loader:
                 yield indices.tolist(), counts.tolist(), loader.state_dict()

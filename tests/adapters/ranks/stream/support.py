@@ -17,7 +17,7 @@ def share(items, rank, epoch):
 
 
 def new_stream(items=ITEMS, length=lambda item: len(item[0]), rank=RANK, **options):
-    options = {"strategy": "alternated", "budget": 170, "buffer_size": 15} | options
+    options = {"strategy": "alternated:spread=false", "budget": 170, "buffer_size": 15} | options
     return BatchedStream(partial(share, items, rank), length, sharded=True, **options)
 
 
@@ -26,7 +26,7 @@ def plain_stream(rank, epoch):
     return BatchedStream(
         share(range(len(LENGTHS)), rank, epoch),
         LENGTHS.__getitem__,
-        **{"strategy": "alternated", "budget": 170, "buffer_size": 15},
+        **{"strategy": "alternated:spread=false", "budget": 170, "buffer_size": 15},
         **{"sharded": True, "rank": rank, "world_size": WORLD},
     )
 
