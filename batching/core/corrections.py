@@ -23,3 +23,4 @@ LABELS_SHARED_OUT = 3  # SubEpochs gives no part more items of a label than Apar
 SPREAD_OVER_TIME = 3  # spread orders steps of few batches so that neighbours make up for them
 
 DEFAULT_SPREAD = 4  # spread is chosen by default, so a sampler follows its trainer's accumulation
+HOPELESS_WIDTHS = 4  # auto tries no narrower buckets where even sorted batches pad too much

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -11,7 +12,7 @@ import numpy as np
 from ...core.arrays import Floats, Indices
 from ...core.batches import Batches
 from ...core.checks import check_number
-from ...core.corrections import MANY_GROUPS_AT_ONCE, SWEEP_APART
+from ...core.corrections import HOPELESS_WIDTHS, MANY_GROUPS_AT_ONCE, SWEEP_APART
 from ...core.items import Items
 from ...core.options import Options, Unpack
 from ...core.plan import Plan
@@ -55,12 +56,25 @@ class _Auto(Strategy):
         shrink = _FIRST_SHRINK
         while width:
             batches = self._cut(items, width, random)
-            if padding_of(items, batches) <= self._target:
+            padding = padding_of(items, batches)
+            if padding <= self._target:
                 return replace(batches, checked=not items.cutter.sums)
             del batches
+            starts_far_off = width == self.width and padding > _FAR_OFF * self._target
+            if starts_far_off and (sorted_anyway := self._sorted_if_hopeless(items, random)):
+                return sorted_anyway
             width = width * shrink if shrink > _LAST_SHRINK else 0.0
             shrink *= shrink
         return replace(self._cut(items, 0.0, random), checked=False)
+
+    def _sorted_if_hopeless(self, items: Items, random: RandomSource) -> Batches | None:
+        """Sorted batches, if parting labels pads even them too much for a narrower try to help."""
+        if not items.apart.active or items.planner < HOPELESS_WIDTHS:
+            return None
+        # A copy, so that the narrower tries draw the numbers that they always have.
+        batches = self._cut(items, 0.0, copy.deepcopy(random))
+        is_hopeless = padding_of(items, batches) > self._target
+        return replace(batches, checked=False) if is_hopeless else None
 
     def _cut(self, items: Items, width: float, random: RandomSource) -> Batches:
         if self.at_once:

@@ -43,21 +43,22 @@ def pooled(items: Items, width: float, random: RandomSource) -> Indices:
         return sort_by(items.key, random.permutation(len(items)))
     ascending = items.ascending
     count = len(items)
-    # Memory views give Python numbers, which are quicker one at a time. A rank counts from short.
+    # Memory views give Python numbers, which are quicker one at a time.
     item_at = ascending.data
     keys = items.key.data
     capacities = items.capacity.data
+    allowance = width * count  # times its last item's capacity, the most that n * d may be
 
-    def key(rank: int) -> float:
-        return keys[item_at[rank]]
-
-    def allowance(rank: int) -> float:
-        """The most that n * d may be for a bucket that ends with this item."""
-        return width * count * capacities[item_at[rank]]
+    def key(position: int) -> float:
+        return keys[item_at[position]]
 
     def bucket_end(start: int, share: float = 1.0) -> int:
+        shortest = key(start)
+
         def too_wide(last: int) -> bool:
-            return (last + 1 - start) * (key(last) - key(start)) > share * allowance(last)
+            item = item_at[last]
+            padding = (last + 1 - start) * (keys[item] - shortest)
+            return padding > share * (allowance * capacities[item])
 
         # Buckets far smaller than a batch would only cost time.
         least = min(start + capacities[item_at[start]] // 8, start + 16, count)
@@ -65,12 +66,12 @@ def pooled(items: Items, width: float, random: RandomSource) -> Indices:
         if end == count:
             return end
         # Equal lengths stay together, or their given order would decide who meets.
-        return bisect_left(range(count), key(end), start, end, key=key)
+        return bisect_left(item_at, key(end), start, end, key=keys.__getitem__)
 
     def leaving(pooled: int, end: int, next_end: int) -> int:
         """How many of the pool leave, while the others wait for the bucket up to ``next_end``."""
         span = key(next_end - 1) - key(end - 1)
-        staying = _CARRY_OVER_PADDING * allowance(next_end - 1) / span
+        staying = _CARRY_OVER_PADDING * (allowance * capacities[item_at[next_end - 1]]) / span
         free = pooled - int(min(staying, pooled))
         size = items.cutter.fixed_size
         if not size:
