@@ -11,7 +11,7 @@ from .checks import NotGiven, check_count
 from .corrections import PLANNER
 from .cost import Cost
 from .curve import sort_key
-from .errors import UnevenRanks
+from .errors import PieceError, UnevenRanks, cause_of
 from .items import Items
 from .options import DataOptions, HardwareOptions, features_of
 from .pairs import check_pairs
@@ -65,10 +65,13 @@ def _apply_pieces(data: DataOptions, cost: Cost, planner: int) -> Selection:
     items = Items(data.lengths, sort_key(data.lengths), cost, data.drop_last, planner)
     selection = Selection(items)
     for piece in data.pieces:
-        for name, values in piece.per_item().items():
-            check_count(name, values, len(data.lengths))
         varied = selection.varies
-        selection = piece.select(selection, data.seed)
+        try:
+            for name, values in piece.per_item().items():
+                check_count(name, values, len(data.lengths))
+            selection = piece.select(selection, data.seed)
+        except ValueError as error:
+            raise PieceError(cause_of(error), getattr(error, "advice", "")) from error
         if varied and not selection.varies:
             raise ValueError(
                 f"{type(piece).__name__} would undo the pieces before it, whose items change with "

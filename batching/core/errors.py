@@ -24,6 +24,10 @@ class UnevenRanks(Refusal):
     """No plan gives every rank the same number of batches."""
 
 
+class PieceError(Refusal):
+    """A piece does not suit the lengths that it is applied to."""
+
+
 def cause_of(error: Exception) -> str:
     """An error's message without its advice."""
     return error.cause if isinstance(error, Refusal) else str(error)

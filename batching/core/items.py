@@ -60,8 +60,9 @@ class Separation:
         """
         return None
 
-    def check_room(self, items: Items, count: int, of: str) -> None:
-        """Refuse the ``items`` if ``count`` batches or steps are too few to separate them."""
+    def check_room(self, items: Items, count: int, of: str) -> int:
+        """How many batches or steps it takes to separate the ``items``; refuses over ``count``."""
+        return 1
 
 
 TOGETHER = Separation()

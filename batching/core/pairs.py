@@ -134,9 +134,13 @@ def check_pairs(features: Collection[str]) -> None:
     """Refuse these features if the table has a pair of them."""
     for pair in REFUSED:
         if pair.first in features and pair.second in features:
-            raise Refusal(
-                f"{pair.first} does not work with {pair.second} ({pair.why})", pair.instead
-            )
+            raise refusal(pair.first, pair.second)
+
+
+def refusal(first: str, second: str) -> Refusal:
+    """The error for a pair in the table."""
+    pair = next(pair for pair in REFUSED if pair[:2] == (first, second))
+    return Refusal(f"{first} does not work with {second} ({pair.why})", pair.instead)
 
 
 def as_markdown() -> str:

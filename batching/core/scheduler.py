@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import Indices
-from .corrections import LABELS_SHARED_OUT
+from .corrections import APART_LOSES_NOTHING, LABELS_SHARED_OUT
 from .epoch import Epoch
 from .items import Items
 from .options import DataOptions, HardwareOptions
@@ -17,7 +17,13 @@ from .selection import EMPTY, Selection
 from .spread import spread_over_time
 
 _OVER_TIME = 6  # the random stream; the lower ones are the schedulers' and the pieces'
-_CHECKED_EPOCHS = 16  # where the items vary, construction looks for room in this many epochs
+
+# Where the items vary, construction checks that Apart has room in some epochs. If those come within
+# one item and some standard deviations of the limit, it checks as many as a long run has.
+_CHECKED_EPOCHS = 16
+_NEAR_THE_LIMIT = 6
+_MOST_CHECKED_EPOCHS = 1000
+_MOST_CHECKED_ITEMS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -130,12 +136,27 @@ class Scheduler:
         return (draws if traded is None else traded)[:, column]
 
     def _check_room_ahead(self, room: int, of: str) -> None:
-        """Refuse items that vary, if one of the first epochs has more than can be separated."""
-        varies = self.selection.varies or self.data.drop_last
-        if not varies or not self.selection.items.apart.strict:
+        """Refuse items that vary, if some epoch will have more than can be separated."""
+        items = self.selection.items
+        if not (self.selection.varies or self.data.drop_last) or not items.apart.strict:
             return
-        if self.selection.items.planner < LABELS_SHARED_OUT:
+        if items.planner < APART_LOSES_NOTHING:
             return  # an older state needs only its own epoch, which has worked
-        for number in range(_CHECKED_EPOCHS):
-            items = self._items_of(self._trial(number), room)
-            items.apart.check_room(items, room, f"{of} in epoch {number}")
+        cycle = self.selection.cycle
+        needed = [self._check_cycle(n * cycle, room, of) for n in range(_CHECKED_EPOCHS)]
+        if np.mean(needed) + _NEAR_THE_LIMIT * np.std(needed) + 1 <= room * cycle:
+            return
+        epochs = min(_MOST_CHECKED_EPOCHS, _MOST_CHECKED_ITEMS // len(self.selection.slots))
+        for first in range(_CHECKED_EPOCHS * cycle, epochs, cycle):
+            self._check_cycle(first, room, of)
+
+    def _check_cycle(self, first: int, room: int, of: str) -> int:
+        """The room that the epochs of one cycle need together, as they may trade items."""
+        cycle = self.selection.cycle
+        if cycle == 1:
+            items = self._items_of(self._trial(first), room)
+            return items.apart.check_room(items, room, f"{of} in epoch {first}")
+        drawn = np.concatenate([self.selection.draw(first + n) for n in range(cycle)])
+        items = self.selection.items.take(drawn[drawn != EMPTY])
+        where = f"{of} in epochs {first} to {first + cycle - 1}"
+        return items.apart.check_room(items, room * cycle, where)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Indices, columns, total
-from ..core.checks import as_labels, as_lengths, check_number, digest, label_digest, warn_user
+from ..core.checks import as_labels, as_lengths, check_number, digest, label_digest
 from ..core.corrections import FAIR_MIX
 from ..core.errors import Refusal
 from ..core.random import RandomSource
@@ -20,13 +20,6 @@ from .fair import FairDraw
 
 _STREAM = 3
 _SHOWN = 8  # the weights in a repr
-
-
-class _Default(str):
-    """Text that the user has not given."""
-
-
-_BY_DEFAULT = _Default("length")
 
 
 class Mix(Piece):
@@ -42,7 +35,8 @@ class Mix(Piece):
         weights: For each label, its share of an epoch; they need not add up to 1.
         temperature: Instead of ``weights``, shares in proportion to ``size ** (1 / temperature)``.
             1 is the natural mix, and more is flatter.
-        by: Count shares and sizes in ``"length"`` (hours, for speech) or in ``"items"``.
+        by: Count shares and sizes in ``"length"`` (hours, for speech), which is the default, or
+            in ``"items"``.
         size: An epoch's total in that unit. By default, that of all the sources drawn from.
     """
 
@@ -55,18 +49,18 @@ class Mix(Piece):
         weights: Any = None,
         *,
         temperature: float | None = None,
-        by: str = _BY_DEFAULT,
+        by: str | None = None,
         size: float | None = None,
     ) -> None:
-        if by not in ("length", "items"):
+        if by not in ("length", "items", None):
             raise ValueError(f"by must be 'length' or 'items', got {by!r}")
         if sources is not None:
             self._names, self._codes = as_labels("sources", sources)
         elif weights is None or isinstance(weights, Mapping):
             raise TypeError("Mix needs sources, or else weights with one number an item")
         else:
-            if by == "length" and by is not _BY_DEFAULT:
-                warn_user("a weight for each item counts in items: leave by='length' out of Mix")
+            if by == "length":
+                raise ValueError("a weight for each item counts in items: leave by='length' out")
             by = "items"
             weights = as_lengths(weights, "weights")
             self._names = range(len(weights))
@@ -74,7 +68,7 @@ class Mix(Piece):
         if (weights is None) == (temperature is None):
             raise ValueError("Mix needs weights or a temperature, and not both")
 
-        self._by = str(by)
+        self._by = by or "length"
         self._weights = None if weights is None else self._listed(weights)
         self._size = None if size is None else check_number("size", size)
         self._temperature = None

@@ -17,6 +17,7 @@ from ..core import internal, pairs
 from ..core.arrays import Floats
 from ..core.checks import as_lengths, check_bool, check_int
 from ..core.cost import Cost
+from ..core.errors import PieceError
 from ..core.item_cost import fingerprint_for_any_lengths
 from ..core.options import Budgets
 from ..core.plan import Plan
@@ -84,9 +85,7 @@ class Batcher:
         strategy, quick = _without_quick(strategy)
         build = strategy if callable(strategy) else partial(create, strategy)
         build = partial(build, batch_size=batch_size, budget=budget)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # they would be about these two items
-            probe = build(np.zeros((2, columns)))  # a bad strategy fails here, not in a worker
+        probe = _probe(build, columns)
         chosen = internal.options(probe)[0].strategy
         features = internal.features(probe) | {pairs.STREAM}
         if isinstance(strategy, str) and parse(strategy)[1].get("accumulate"):
@@ -151,7 +150,7 @@ class Batcher:
             warnings.simplefilter("always")
             plan = self.planner(lengths, seed, planner, spread)
         if not np.array_equal(np.sort(plan.indices), np.arange(len(lengths))):
-            pairs.check_pairs({pairs.STREAM, pairs.SOME_ITEMS})
+            raise pairs.refusal(pairs.STREAM, pairs.SOME_ITEMS)
         for warning in caught:  # the next buffer will be much the same
             if warning.category not in warned:
                 warned.add(warning.category)
@@ -217,6 +216,16 @@ def _without_quick(strategy: Strategy) -> tuple[Strategy, bool]:
         return strategy, False
     quick = check_bool("quick", options.pop("quick"))
     return as_spec(name, options), quick
+
+
+def _probe(build: Callable[..., BatchSampler], columns: int) -> BatchSampler:
+    """The strategy on two items, so that a bad one fails at once, and not in a worker."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would be about these two items
+        try:
+            return build(np.zeros((2, columns)))
+        except PieceError:  # a piece describes a whole corpus, and would complain of the two items
+            raise pairs.refusal(pairs.STREAM, pairs.SOME_ITEMS) from None
 
 
 def _spread_from(probe: BatchSampler) -> int | None:

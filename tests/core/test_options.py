@@ -74,7 +74,7 @@ def test_an_option_cannot_be_assigned(name):
 def test_a_mix_checks_its_unit_and_shows_its_weights():
     with pytest.raises(ValueError, match="by must be"):
         Mix(weights=[1, 2], by="junk")
-    with pytest.warns(UserWarning, match="counts in items"):
+    with pytest.raises(ValueError, match="counts in items"):
         Mix(weights=[1, 2], by="length")
     assert "weights={'b': 1.0, 'a': 3.0}" in repr(Mix(["b", "a"], {"a": 3, "b": 1}))
 

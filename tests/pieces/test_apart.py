@@ -102,18 +102,29 @@ def test_a_label_that_crowds_an_early_epoch_is_refused_and_smaller_batches_help(
     assert batching.StepBatchSampler(speech(80), 1, drop_last=True, using=using).plan(1)
 
 
-@pytest.mark.parametrize("spec", ["steps:step_size=4", "random:batch_size=4"])
-def test_a_late_epoch_without_room_warns_and_leaves_the_surplus_out(spec):
-    # Once in 40 epochs or so, a rare source adds a fifth item of label 0 to four batches.
+def rarely_crowded(spec, *pieces):
+    """Once in 40 epochs or so, a rare source adds a fifth item of label 0 to four batches."""
     labels = np.r_[[0] * 4, 1:12, 0, 12]
     weights = np.r_[[1] * 15, 0.025, 0.975]
-    using = [Mix(weights=weights, size=16), Apart(labels)]
-    sampler = batching.create(spec, np.ones(17), drop_last=True, using=using)
-    with pytest.warns(UserWarning, match="1 item.s. find no place.*leaves them out"):
-        plans = [sampler.plan(epoch) for epoch in range(40)]
-    assert sorted(len(plan.indices) for plan in plans) == [15] + [16] * 39
-    assert {len(plan) for plan in plans} == {4}
-    check_apart([batch for plan in plans for batch in plan], labels)
+    using = [Mix(weights=weights, size=16), Apart(labels), *pieces]
+    return batching.create(spec, np.ones(17), drop_last=True, using=using)
+
+
+@pytest.mark.parametrize("pieces", [[], [SubEpochs(2)]])
+@pytest.mark.parametrize("spec", ["steps:step_size=4", "random:batch_size=4"])
+def test_a_late_epoch_without_room_is_refused_at_construction(spec, pieces):
+    with pytest.raises(ValueError, match="5 items have the label of item"):
+        rarely_crowded(spec, *pieces)
+
+
+@pytest.mark.parametrize("spec", ["steps:step_size=4", "random:batch_size=4"])
+def test_an_epoch_beyond_those_checked_is_refused_and_never_left_short(spec, monkeypatch):
+    monkeypatch.setattr("batching.core.scheduler._MOST_CHECKED_EPOCHS", 0)
+    sampler = rarely_crowded(spec)
+    sizes = []
+    with pytest.raises(ValueError, match="1 item.s. find no place.*set_epoch"):
+        sizes.extend(len(sampler.plan(epoch).indices) for epoch in range(40))
+    assert set(sizes) == {16}
 
 
 @pytest.mark.parametrize(

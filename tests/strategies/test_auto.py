@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import batching
+from batching.strategies.auto.pool import pooled
 from tests.core.cases import build, cases
 from tests.support import TABLES, real_lengths
 
@@ -132,3 +133,18 @@ def test_rounding_counts_towards_the_limit():
     lengths, budget = np.ceil(SHAPES["uniform"] * 20), batching.Budget(4000, pad_to_multiple=16)
     result = batching.measure(lengths, batching.AutoBatchSampler(lengths, budget=budget), epochs=3)
     assert 0.04 < result.padding <= 0.05 and result.repeat_rate < 0.1
+
+
+@pytest.mark.filterwarnings("ignore:max_padding")
+def test_where_parting_copies_pads_too_much_it_sorts_without_trying_every_width(monkeypatch):
+    random = np.random.RandomState(1)
+    lengths = np.ceil(10 * random.choice(batching.read_corpus("chime4").lengths, 300))
+    mix = batching.Mix(random.randint(0, 3, 300), {0: 1, 1: 2, 2: 1})
+    sampler = batching.AutoBatchSampler(lengths, budget=800, using=[mix])
+    widths = []
+    monkeypatch.setattr(
+        "batching.strategies.auto.pooled", lambda *given: widths.append(given[1]) or pooled(*given)
+    )
+    sampler.plan(1)
+    assert widths[0] > 0
+    assert widths[1:] == [0]

@@ -205,7 +205,14 @@ def test_bad_options_fail_before_any_item_is_read(options, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"using": [batching.Keep(max_length=10)]}, {"drop_last": True}, {"world_size": 2}],
+    [
+        {"using": [batching.Keep(max_length=10)]},
+        {"using": [batching.Keep(min_length=1)]},
+        {"using": [batching.Apart(range(500))]},
+        {"using": [batching.SubEpochs(4)]},
+        {"drop_last": True},
+        {"world_size": 2},
+    ],
 )
 def test_a_strategy_cannot_drop_items(options):
     with pytest.raises(ValueError, match="every item once"):

@@ -11,6 +11,7 @@ import numpy as np
 from ...core.arrays import Indices, columns, offsets_of, ranks_in_runs
 from ...core.batches import Batches
 from ...core.checks import warn_user
+from ...core.corrections import APART_LOSES_NOTHING
 from ...core.epoch import Epoch
 from ...core.errors import Refusal
 from ...core.items import Items, Separation
@@ -174,8 +175,8 @@ class StrictLabels(Labels):
         traded[rows, recolour(rows, sets, epochs, cycle)] = drawn
         return traded
 
-    def check_room(self, items: Items, count: int, of: str) -> None:
-        """Refuse a label that has more items than there are batches or steps."""
+    def check_room(self, items: Items, count: int, of: str) -> int:
+        """The largest label's number of items. More than the batches or steps are refused."""
         sizes = np.bincount(self.labels, minlength=1)
         if sizes.max() > count:
             example = items.ids_at(np.argmax(self.labels == sizes.argmax()))
@@ -184,6 +185,7 @@ class StrictLabels(Labels):
                 f"and there are only {count:,} {of}",
                 _ADVICE,
             )
+        return int(sizes.max())
 
 
 def _ranks_by_value(values: Indices) -> Indices:
@@ -195,11 +197,13 @@ def _ranks_by_value(values: Indices) -> Indices:
 
 
 def _give_up(items: int, count: int, of: str, epoch: Epoch) -> None:
-    """Refuse at construction. Later, ending the training would be worse than skipping the items."""
+    """Refuse the epoch, unless it is one that an older planner has begun without these items."""
     cause = (
         f"Apart cannot be met in epoch {epoch.number}: {items:,} item(s) find no place away from "
         f"their labels among {count:,} {of}"
     )
     if epoch.is_trial:
         raise Refusal(cause, _ADVICE)
+    if epoch.planner >= APART_LOSES_NOTHING:
+        raise Refusal(cause, f"{_ADVICE}; or pass over this epoch with set_epoch")
     warn_user(f"{cause}, so this epoch leaves them out: {_ADVICE}")
