@@ -55,14 +55,11 @@ def check_caller(caller: FrameType, world_size: int, subclassed: object = None) 
         distributed = sys.modules["torch.distributed"]
         running = distributed.is_available() and distributed.is_initialized()
         if running and (processes := distributed.get_world_size()) > 1:
-            message = (
+            raise RuntimeError(
                 f"this sampler has no rank, so each of the {processes} processes would load all "
                 "the data: use batching.torch.Loader(dataset, sampler) or your trainer's adapter, "
                 "or give the sampler rank and world_size (world_size=1 to load everything here)"
             )
-            if subclassed is None:
-                raise RuntimeError(message)
-            warn_user(message)  # the subclass may pick each rank's batches itself
 
 
 def _runs_within(frame: FrameType, sampler: object) -> bool:
