@@ -1,6 +1,8 @@
 """How fast is planning? In multiples of one stable argsort of a million shuffled floats.
 
 python -m benchmarks.speed            a million lengths, in four arrangements, and start-up
+python -m benchmarks.speed --defaults [CHECKOUT]
+                                      the default order against spread=False, or another checkout
 python -m benchmarks.speed --large    a hundred million: time and memory an item
 """
 
@@ -8,11 +10,14 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
+import os
 import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -22,6 +27,15 @@ MILLION = 1_000_000
 STRATEGIES = ["random", "sorted", "bucket", "alternated", "auto"]
 LIMITS: dict[str, dict] = {"32 items": {"batch_size": 32}, "200 s": {"budget": 200}}
 UNPADDED = {"200 s unpadded": {"budget": batching.Budget(200, padded=False)}}
+HERE = Path(__file__).resolve().parent.parent
+DEFAULT_CASES = [
+    *((spec, limit, "even") for spec in ("auto", "bucket") for limit in LIMITS.values()),
+    ("bucket", {"budget": 200}, "heavy tail"),
+    ("bucket", {"budget": 200, "accumulate": 4}, "even"),
+    ("auto", {"budget": 200, "world_size": 8}, "even"),
+    ("alternated", {"budget": 200, "world_size": 8}, "even"),
+    ("alternated", {"batch_size": 32, "world_size": 4, "accumulate": 2}, "even"),
+]
 
 
 def speech_like(count: int) -> np.ndarray:
@@ -30,6 +44,10 @@ def speech_like(count: int) -> np.ndarray:
     lengths *= 19
     lengths += 1
     return lengths
+
+
+def heavy_tail() -> np.ndarray:
+    return np.random.default_rng(0).lognormal(0.7, 1.2, MILLION).clip(max=90)
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -53,7 +71,7 @@ def million(strategies: list[str], rounds: int) -> None:
     shuffled = speech_like(MILLION)
     inputs = {
         "shuffled": shuffled,
-        "heavy tail": np.random.default_rng(0).lognormal(0.7, 1.2, MILLION).clip(max=90),
+        "heavy tail": heavy_tail(),
         "ties": shuffled.round(1),
         "constant": np.full(MILLION, 10.5),
         "sorted": np.sort(shuffled),
@@ -70,6 +88,31 @@ def million(strategies: list[str], rounds: int) -> None:
             yardsticks.append(unit)
             print(f"| {spec} | {limit} | {' | '.join(f'{t / unit:.2f}' for t in best)} |")
     print(f"\nYardstick: {np.median(yardsticks):.3f} s with NumPy {np.__version__}")
+
+
+def in_a_process(checkout: Path, spec: str, options: dict, table: str) -> float:
+    """The seconds of a full pass with the package in ``checkout``."""
+    command = [sys.executable, __file__, "--pass", json.dumps([spec, options, table])]
+    return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(checkout)}))
+
+
+def one_pass(spec: str, options: dict, table: str) -> None:
+    logging.disable()
+    lengths = heavy_tail() if table == "heavy tail" else speech_like(MILLION)
+    print(min(seconds(full_pass, spec, lengths, options) for _ in range(3)))
+
+
+def defaults(other: Path | None, rounds: int) -> None:
+    """What the default order adds. Each side runs in a process of its own, in turn."""
+    print("| Strategy | Options | Lengths | Default (s) | Other (s) | Ratio |")
+    print("|---|---|---|---:|---:|---:|")
+    for spec, options, table in DEFAULT_CASES:
+        plain = options if other else options | {"spread": False}
+        sides = (HERE, spec, options, table), (other or HERE, spec, plain, table)
+        times = [[in_a_process(*side) for side in sides] for _ in range(rounds)]
+        ours, theirs = np.min(times, axis=0)
+        figures = f"{ours:.3f} | {theirs:.3f} | {ours / theirs:.2f}"
+        print(f"| {spec} | {options} | {table} | {figures} |", flush=True)
 
 
 def start_up(rounds: int) -> None:
@@ -120,8 +163,14 @@ def main() -> None:
     parser.add_argument("--strategy", action="append")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--child", help=argparse.SUPPRESS)
+    parser.add_argument("--defaults", nargs="?", const="", metavar="CHECKOUT")
+    parser.add_argument("--pass", dest="one_pass", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.child:
+    if args.one_pass:
+        one_pass(*json.loads(args.one_pass))
+    elif args.defaults is not None:
+        defaults(Path(args.defaults) if args.defaults else None, args.rounds)
+    elif args.child:
         one_large(*json.loads(args.child))
     elif args.large:
         large(args.strategy or STRATEGIES, args.large)

@@ -44,7 +44,7 @@ def drift_rows(tables: dict[str, list[float]]) -> Iterator[list[str]]:
         ):
             plain, golden, spread = {}, {}, {}
             for spec in STRATEGIES:
-                sampler = batching.create(spec, lengths, **options)
+                sampler = batching.create(spec, lengths, spread=False, **options)
                 before = batching.measure(lengths, sampler, epochs=EPOCHS)
                 after = batching.measure(lengths, sampler.replace(spread=True), epochs=EPOCHS)
                 if not np.isclose(after.padding, before.padding):
@@ -74,7 +74,9 @@ def cost_rows(rounds: int) -> Iterator[list[str]]:
     for options in limits:
         ways = [
             lambda: lengths.argsort(kind="stable"),
-            lambda options=options: batching.AutoBatchSampler(lengths, **options).plan(),
+            lambda options=options: batching.AutoBatchSampler(
+                lengths, spread=False, **options
+            ).plan(),
             lambda options=options: batching.AutoBatchSampler(
                 lengths, spread=True, **options
             ).plan(),

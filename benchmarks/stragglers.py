@@ -22,7 +22,9 @@ def our_steps(
     spec: str, balance: bool, lengths: list[float], world_size: int, epoch: int, **limit: float
 ) -> batching.Plan:
     using = [batching.Steps(balance=balance)]
-    sampler = batching.create(spec, lengths, world_size=world_size, using=using, **limit)
+    sampler = batching.create(
+        spec, lengths, world_size=world_size, spread=False, using=using, **limit
+    )
     return sampler.plan(epoch, all_ranks=True)
 
 

@@ -25,3 +25,4 @@ SPREAD_OVER_TIME = 3  # spread orders steps of few batches so that neighbours ma
 DEFAULT_SPREAD = 4  # spread is chosen by default, so a sampler follows its trainer's accumulation
 HOPELESS_WIDTHS = 4  # auto tries no narrower buckets where even sorted batches pad too much
 APART_LOSES_NOTHING = 4  # an epoch that has no room for a label is refused, and not left short
+WHOLE_NUMBER_SWEEPS = 4  # spread evens out a long epoch in whole numbers, which is quicker

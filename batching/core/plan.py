@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, starmap
 from typing import Any, overload
 
 import numpy as np
@@ -83,12 +84,13 @@ class Plan(Sequence[list[int]]):
         return len(self.offsets) - 1
 
     def __iter__(self) -> Iterator[list[int]]:
-        indices = self.indices
-        start = 0
-        for block in blocks(len(self)):
-            for end in self.offsets[1:][block].tolist():
-                yield indices[start:end].tolist()
-                start = end
+        return chain.from_iterable(starmap(self._lists, spans(self.offsets)))
+
+    def _lists(self, block: slice, first: int, last: int) -> Iterator[list[int]]:
+        """The batches of one block. Slices of one list are quicker than a list of each slice."""
+        indices = self.indices[first:last].tolist()
+        edges = (self.offsets[block.start : block.stop + 1] - first).tolist()
+        return map(indices.__getitem__, map(slice, edges, edges[1:]))
 
     @overload
     def __getitem__(self, which: int) -> list[int]: ...

@@ -103,9 +103,10 @@ def test_it_holds_with_the_pieces_and_after_a_resume_on_other_ranks(options):
     assert batching.measure(LENGTHS, rest).drift < 2
 
 
-def test_trading_steps_within_bands_removes_the_drift_that_the_bands_leave():
-    lengths = speech(6000)
-    assert metrics.drift(lengths, batching.AutoBatchSampler(lengths, batch_size=8).plan()) < 0.1
+@pytest.mark.parametrize("items", [6000, 70_000])  # a long epoch is evened out in whole numbers
+def test_trading_steps_within_bands_removes_the_drift_that_the_bands_leave(items):
+    lengths = speech(items)
+    assert metrics.drift(lengths, batching.BucketBatchSampler(lengths, batch_size=8).plan()) < 0.1
 
 
 @pytest.mark.parametrize("world_size", [4, 8])

@@ -71,17 +71,21 @@ def _even_out(
     for band in np.arange(_SWAP_PASSES) % len(bands):
         # Pair the steps at random, and work out what swapping their batches of this band does.
         pairs = random.permutation(step_count)[: step_count // 2 * 2].reshape(2, -1)
-        mine = bands[band, pairs]
-        theirs = bands[band, pairs[::-1]]
-        old_excess = step_excess[pairs]
-        new_excess = old_excess + excess[theirs] - excess[mine]
-        new_items = step_items[pairs] + sizes[theirs] - sizes[mine]
-        gain = old_excess * old_excess / step_items[pairs] - new_excess * new_excess / new_items
-        swaps = gain[0] + gain[1] > 0
+        mine = bands[band].take(pairs)
+        theirs = mine[::-1]
+        own_excess = excess.take(mine)
+        own_items = sizes.take(mine)
+        old_excess = step_excess.take(pairs)
+        old_items = step_items.take(pairs)
+        new_excess = old_excess + own_excess[::-1] - own_excess
+        new_items = old_items + own_items[::-1] - own_items
+        gain = old_excess * old_excess / old_items - new_excess * new_excess / new_items
+        swaps = np.flatnonzero(gain[0] + gain[1] > 0)
         if prices is not None:
-            others = prices[np.delete(bands, band, axis=0)].max(axis=0)[pairs]
-            delay = np.maximum(others, prices[theirs]) - np.maximum(others, prices[mine])
-            swaps &= delay[0] + delay[1] <= 0
+            others = prices[np.delete(bands[:, pairs[:, swaps]], band, axis=0)].max(axis=0)
+            own_prices = prices[mine[:, swaps]]
+            delay = np.maximum(others, own_prices[::-1]) - np.maximum(others, own_prices)
+            swaps = swaps[delay[0] + delay[1] <= 0]
 
         swapped = pairs[:, swaps]
         bands[band, swapped] = theirs[:, swaps]

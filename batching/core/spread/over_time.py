@@ -7,9 +7,10 @@ steps, so it is enough if any few in a row do.
 from __future__ import annotations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Floats, Indices, columns, sort_by, total
-from ..corrections import SPREAD_OVER_TIME
+from ..corrections import SPREAD_OVER_TIME, WHOLE_NUMBER_SWEEPS
 from ..plan import Plan
 from ..random import RandomSource
 
@@ -21,7 +22,11 @@ _GOLDEN_RATIO = 0.6180339887498949  # its multiples fill the unit interval most 
 
 # The runs of steps that are evened out. Without the longer, a band's extremes would crowd together.
 _RUNS = (_BANDS, 4 * _BANDS)
+_LONGEST_RUN = max(_RUNS)
+_MARGIN = _LONGEST_RUN + 1  # zeros around the epoch, for the runs at its ends
 _MOST_SWEEPS = 4
+_MANY_STEPS = 8192
+_UNITS = 2.0**40  # the largest excess, as a whole number
 _SMALL_CORPUS = 1_000_000  # items
 _ITEMS_PER_VISIT = 12  # of a larger corpus, sweeps visit at most one step for so many items
 
@@ -50,10 +55,14 @@ def spread_over_time(
     by_length = sort_by(excess - excess.min(), random.permutation(len(steps)))
     sequence = _bands_in_turn(len(steps), random)
 
+    excess = excess[by_length]
+    if len(steps) > _MANY_STEPS and planner >= WHOLE_NUMBER_SWEEPS:
+        excess = (excess / (np.abs(excess).max() or 1) * _UNITS).astype(np.int64)
+
     # Steps of few items drift little as they are, and there are many of them.
     visits = max(len(plan.indices), _SMALL_CORPUS) // _ITEMS_PER_VISIT
     for _ in range(min(_MOST_SWEEPS, visits // len(steps))):
-        _sweep(sequence, excess[by_length], random)
+        _sweep(sequence, excess, random)
     return steps[by_length[sequence]].ravel()
 
 
@@ -73,29 +82,39 @@ def _bands_in_turn(count: int, random: RandomSource) -> Indices:
     return sequence
 
 
-def _sweep(sequence: Indices, excess: Floats, random: RandomSource) -> None:
+def _sweep(sequence: Indices, excess: Floats | Indices, random: RandomSource) -> None:
     """Lower the runs' squared excess, by trading steps within their bands.
 
     Positions that lie a longest run apart share no run, and have one band. Among them, the best
     order is plain: the more excess a position's neighbours have, the less its step should have.
     """
-    apart = max(_RUNS)
-    margin = apart + 1
-    padded = np.zeros(len(sequence) + 2 * margin)
-    by_time = padded[margin:-margin]
-    by_time[:] = excess[sequence]
+    padded = np.zeros(len(sequence) + 2 * _MARGIN, excess.dtype)
+    by_position = padded[_MARGIN:-_MARGIN]
+    by_position[:] = excess[sequence]
 
-    for first in random.permutation(min(apart, len(sequence))).tolist():
-        times = np.arange(first, len(sequence), apart)
-        by_time[times] = 0
+    for first in random.permutation(min(_LONGEST_RUN, len(sequence))).tolist():
+        positions = slice(first, None, _LONGEST_RUN)
+        by_position[positions] = 0
+        around = _excess_around(padded, first)
+        own = sequence[positions]
+        own[(-around).argsort(kind="stable")] = np.sort(own)
+        by_position[positions] = excess[own]
 
-        # A neighbour counts once for each run that it shares with a position. That is a
-        # triangular window, which is the second difference of a twice cumulated sum.
-        sums = padded.cumsum().cumsum()
-        centres = times + margin - 1
-        around = np.zeros(len(times))
-        for run in _RUNS:
-            around += (sums[centres + run] - 2 * sums[centres] + sums[centres - run]) / run
 
-        sequence[times[(-around).argsort(kind="stable")]] = np.sort(sequence[times])
-        by_time[times] = excess[sequence[times]]
+def _excess_around(padded: Floats | Indices, first: int) -> Floats | Indices:
+    """The neighbours' excess at every position that lies some longest runs after ``first``.
+
+    A neighbour counts once for each run that it shares with the position: a triangular window.
+    """
+    if padded.dtype == np.int64:  # whole numbers add up alike in any order, on every CPU
+        distances = np.abs(np.arange(-_MARGIN, _MARGIN + 1))
+        window = sum(np.maximum(run - distances, 0) * (_LONGEST_RUN // run) for run in _RUNS)
+        return sliding_window_view(padded, len(distances))[first::_LONGEST_RUN] @ window
+
+    # A triangular window is the second difference of a twice cumulated sum.
+    sums = padded.cumsum().cumsum()
+    centres = np.arange(first + _MARGIN, len(padded) - _MARGIN, _LONGEST_RUN) - 1
+    around = np.zeros(len(centres))
+    for run in _RUNS:
+        around += (sums[centres + run] - 2 * sums[centres] + sums[centres - run]) / run
+    return around
