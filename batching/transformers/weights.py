@@ -42,6 +42,7 @@ class LossWeights:
         _, self._ranks = data_parallel_ranks(trainer.accelerator)
         self._units: list[Unit] = []  # the units that fit every watched batch, likeliest first
         self._uses_step_count = False
+        self._has_seen_a_loss = False
         self._to_watch = 1 if is_library_loss(trainer) else _WATCHED_BATCHES
         self._per_item: dict[Unit, float] = {"items": 1}
         self._batches: list[StepBatch] = []
@@ -75,6 +76,7 @@ class LossWeights:
         if options.get("return_outputs"):  # a subclass's own call, not the step's loss
             return compute(*args, num_items_in_batch=num_items_in_batch, **options)
 
+        self._has_seen_a_loss = True
         # The trainer multiplies a loss that is given the count by the ranks, which spoils a mean.
         step_count = None if self._is_own_mean else num_items_in_batch
         batch = self._batches[number]
@@ -102,6 +104,13 @@ class LossWeights:
 
     def for_the_log(self, loss: Tensor) -> Tensor:
         """A weighted loss as its part of the step's plain mean, which the trainer is to log."""
+        if self._trainer.loss_mean_over is not None and not self._has_seen_a_loss:
+            raise Refusal(
+                "training_step does not take its loss from self.compute_loss, so the trainer "
+                "cannot weight batches of different sizes",
+                "call it, or multiply the loss by the train_dataloader's weight and pass "
+                "loss_mean_over=None",
+            )
         return loss / self._step_weight
 
     def _narrow_units(self, watch: LossWatch, loss: Tensor, batch: StepBatch) -> None:

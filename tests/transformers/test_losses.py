@@ -92,3 +92,14 @@ def test_any_other_loss_is_refused(tmp_path, name):
 def test_the_users_word_holds(tmp_path):
     reduce = UNKNOWN["before the sum"]
     assert error_against_one_batch(tmp_path, reduce, loss_mean_over="labels") < 1e-4
+
+
+def test_a_training_step_that_bypasses_compute_loss_is_refused(tmp_path):
+    class OwnStep(Trainer):
+        def training_step(self, model, inputs, num_items_in_batch=None):
+            loss = model(**inputs)["loss"]
+            self.accelerator.backward(loss)
+            return loss.detach()
+
+    with pytest.raises(ValueError, match="does not take its loss from self.compute_loss"):
+        whole_step(tmp_path, Tagger(MEANS["masked"]), by_length(), pad, kind=OwnStep)

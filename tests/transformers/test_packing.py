@@ -234,7 +234,7 @@ def new_stream():
     "collator",
     [
         transformers.DataCollatorWithFlattening(),
-        partial(pack_collate, row_length=64, rows=12, gap=1),
+        partial(pack_collate, row_length=32, gap=1),
         lambda items: pack_collate(items),
     ],
 )
