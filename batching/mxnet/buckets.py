@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import numbers
 from bisect import bisect_left
@@ -90,17 +91,17 @@ class BucketIter(SamplerLoader, mx.io.DataIter):
         if unknown := self._pad_to.keys() - self._fields[1:]:
             raise ValueError(f"pad_to names {sorted(unknown)}, but takes {self._fields[1:]}")
         self._lengths = columns(sampler.lengths)[0]
-        _plan_for_keys(sampler, None)  # an earlier iterator may have set other keys
-        plan = sampler.plan(all_ranks=True)
+        unkeyed = copy.copy(sampler)
+        _plan_for_keys(unkeyed, None)  # an earlier iterator may have set keys
+        plan = unkeyed.plan(all_ranks=True)
         longest = plan.reduce(np.maximum, self._lengths)
         cost = plan.cost
         self._shapes = cost if isinstance(cost, FixedShapes) and buckets is None else None
         buckets = [math.ceil(top) for top in self._shapes.tops] if self._shapes else buckets
-        self.buckets = _keys(sampler, buckets, np.repeat(longest, plan.sizes))
+        self.buckets = _keys(unkeyed, buckets, np.repeat(longest, plan.sizes))
         self.default_bucket_key = self.buckets[-1]
-        if not self._shapes:
-            _plan_for_keys(sampler, self.buckets)
-            plan = sampler.plan(all_ranks=True)
+        _plan_for_keys(sampler, None if self._shapes else self.buckets)
+        plan = sampler.plan(all_ranks=True)
         self._price_by_keys()
         # The module sizes its memory by this one shape, so it is as large as the largest batch.
         largest = self._cost().total(self._lengths, plan).max()
