@@ -101,10 +101,10 @@ def test_nemo_trains_on_our_batches_and_resumes(manifest):
     assert of_all_ranks(batches) == sorted(2 * EVERY_ITEM)
 
 
-def test_without_max_steps_nemos_schedule_follows_the_stock_batches(manifest):
-    model, trainer, seen = new_nemo_model(manifest, max_epochs=1)
-    example("toolkits.md", "NeMo", model=model, trainer=trainer, budget=4, checkpoint=None)
-    assert trainer.lr_scheduler_configs[0].scheduler.max_steps == 10 // WORLD != len(seen)
+def test_the_example_for_nemo_asks_for_max_steps(manifest):
+    model, trainer, _ = new_nemo_model(manifest, max_epochs=1)
+    with pytest.raises(ValueError, match="max_steps"):
+        example("toolkits.md", "NeMo", model=model, trainer=trainer, budget=4, checkpoint=None)
 
 
 def test_espnet_trains_on_new_batches_in_each_epoch_and_resumes(clips, tmp_path, monkeypatch):
