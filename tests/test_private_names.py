@@ -61,8 +61,9 @@ def test_torchdata():
 def test_lightning(package):
     trainer = need(package).Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
     owners = trainer, trainer._checkpoint_connector, need(f"{package}.overrides.distributed")
-    for loop in trainer.fit_loop, trainer.validate_loop, trainer.predict_loop:
-        assert missing("lightning/private.py", *owners, loop) == set()
+    assert missing("lightning/private.py", *owners, trainer.fit_loop) == set()
+    for loop in trainer.validate_loop, trainer.predict_loop:
+        assert hasattr(loop, "_data_fetcher")
     assert need(f"{package}.loops.fetchers")._PrefetchDataFetcher().batches == []
 
 

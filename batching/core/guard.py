@@ -13,7 +13,6 @@ from .checks import NotGiven, warn_user
 _LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _LIGHTNING = ("lightning.fabric.utilities.distributed", "lightning_fabric.utilities.distributed")
 _SPEECHBRAIN_SHARDS = "speechbrain.dataio.sampler"
-_SPEECHBRAIN_SKIPS = "speechbrain.dataio.dataloader"  # it draws batches only to pass over them
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>")  # they run in frames of their own
 
 
@@ -44,12 +43,6 @@ def check_caller(caller: FrameType, world_size: int, subclassed: object = None) 
         raise RuntimeError(
             "SpeechBrain shards this sampler a second time, which would lose data: derive your "
             "Brain from batching.speechbrain.Brain, and leave rank and world_size out"
-        )
-    elif module == _SPEECHBRAIN_SKIPS:
-        warn_user(
-            "SpeechBrain resumes by skipping batches, and does not tell the sampler the epoch. "
-            "Unless you have called set_epoch, it now takes the rest of the first epoch: derive "
-            "your Brain from batching.speechbrain.Brain"
         )
     elif module in _LOADERS and isinstance(world_size, NotGiven):
         distributed = sys.modules["torch.distributed"]

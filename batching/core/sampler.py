@@ -37,6 +37,7 @@ from .selection import Piece
 from .spread.warning import warn_if_steps_hold_one_length
 from .steps import Steps
 from .strategy import Strategy, as_spec
+from .trainer_position import trainer_epoch
 
 Self = TypeVar("Self", bound="BatchSampler")
 _ZERO = NotGiven(0)
@@ -332,6 +333,10 @@ class BatchSampler:
     def _begin_pass(self, caller: FrameType) -> tuple[Pass, Plan]:
         wrapped = type(self).__iter__ is not BatchSampler.__iter__
         check_caller(caller, self._hardware.world_size, self if wrapped else None)
+        is_unused = self._previous is None or self._previous.start == self._next
+        if is_unused and not (self._next.consumed or self._next.earlier):
+            epoch = trainer_epoch(caller)
+            self.set_epoch(self.epoch or epoch)
         plan = self.upcoming()
         self._check_skew()
         self._pass = self._previous = Pass(self._next, len(plan), find_prefetch(caller))

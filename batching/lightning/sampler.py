@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.checks import warn_user
+from ..core.trainers_private import drop_fetcher
 from ..loading.hooks import BatchRecord, BatchRecords
 from ..loading.joining import next_length
 from . import private
@@ -73,11 +74,26 @@ class SamplerHooks(LightningHooks):
             following = self.accumulation_schedule.get_accumulate_grad_batches(state["epoch"] + 1)
             self._count_up_to(max(counts.processed, next_length(loader.sampler, following)))
 
+    def is_ready(self) -> bool:
+        """Always; but a checkpoint that is still loading may change the epoch's length."""
+        loader = self.trainer.train_dataloader
+        state = private.state_in_checkpoint(self.trainer)
+        if state and getattr(loader, "_hooks", None) is self:
+            try:
+                self._load_unasked(loader, state)
+            except ValueError:
+                drop_fetcher(self.trainer)
+                raise
+            private.set_epoch_length(self.trainer, loader)
+        return True
+
     def begin_pass(self, loader: Any) -> None:
         """Move the sampler to where the trainer stands."""
         super().begin_pass(loader)
         if self.is_running and self.trains:
             self.apply_schedule()
+            if state := private.take_unrestored_state(self.trainer):
+                self._load_unasked(loader, state)
             self._follow_trainer(loader.sampler)
             self._check_length(loader.sampler)
 
@@ -97,6 +113,11 @@ class SamplerHooks(LightningHooks):
         """Whether Lightning's count ends here, which ``limit_train_batches`` may bring forward."""
         return self.progress.current.ready + 1 == self.trainer.num_training_batches
 
+    def _load_unasked(self, loader: Any, state: dict[str, Any]) -> None:
+        """Lightning restores no loader that ``estimated_stepping_batches`` has set up early."""
+        loader._batches.load_state_dict(state, new_limits=False)
+        self._restored = loader.sampler.state_dict()
+
     def _count_up_to(self, processed: int) -> None:
         """Make the trainer believe that it has trained on so many batches of this epoch."""
         counts = self.progress.current
@@ -115,12 +136,12 @@ class SamplerHooks(LightningHooks):
             self._restored = None
         else:
             sampler.set_epoch(max(0, trainer.current_epoch - self._lag))
-            if done:
-                self._follow_sampler(sampler)
+        if done:
+            self._follow_sampler(sampler)
         self._first = self.progress.current.ready
 
     def _follow_sampler(self, sampler: Any) -> None:
-        """Go on from the sampler's position, as the checkpoint in mid-epoch has no position."""
+        """Make the trainer's count in mid-epoch agree with the sampler's position."""
         consumed = len(sampler) - len(sampler.upcoming())
         if not consumed:
             warn_user(

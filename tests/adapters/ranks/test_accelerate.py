@@ -45,13 +45,14 @@ def train(checkpoint, workers, accumulate, limit=None):
 
 
 @pytest.mark.parametrize(
-    ("workers", "accumulate", "stop"), [(2, 1, STEPS + 3), (0, 2, STEPS + 2), (0, 4, 2 * STEPS)]
+    ("workers", "accumulate", "stop"), [(2, 1, STEPS + 3), (0, 2, 14), (0, 4, 16)]
 )
 def test_three_epochs_and_a_resume(folder, workers, accumulate, stop):
     whole = train(folder / "alone", 0, accumulate)
     first = train(folder / "state", workers, accumulate, stop)
     second = train(folder / "state", workers, accumulate)
-    assert len(first.seen) == stop and whole.seen == first.seen + second.seen == expected()
+    assert len(first.seen) == stop
+    assert whole.seen == first.seen + second.seen == expected(new_sampler(accumulate=accumulate))
     assert torch.equal(second.weight, whole.weight)
 
 
@@ -65,11 +66,12 @@ def test_a_smaller_budget_finishes_the_epoch(folder):
 
 def test_preparing_it_changes_nothing_and_accumulation_ends_with_the_epoch():
     accelerator = new_accelerator(gradient_accumulation_steps=STEPS + 1)
-    loader, seen = accelerator.prepare(Loader(accelerator, ITEMS, new_sampler())), []
+    loader, seen = accelerator.prepare(Loader(accelerator, ITEMS, new_sampler(spread=False))), []
     for batch, _ in loader:
         with accelerator.accumulate():
             seen.append((batch[1].tolist(), accelerator.sync_gradients))
-    assert seen == [(batch, n == STEPS) for n, batch in enumerate(expected(epochs=1), 1)]
+    planned = expected(new_sampler(spread=False), epochs=1)
+    assert seen == [(batch, n == STEPS) for n, batch in enumerate(planned, 1)]
 
 
 def test_it_trains_and_evaluates_as_a_stock_loader_does_on_the_same_batches():
@@ -83,7 +85,7 @@ def test_it_trains_and_evaluates_as_a_stock_loader_does_on_the_same_batches():
         loader = Loader(accelerator, ITEMS, new_sampler())
         for epoch in range(2):
             if not ours:
-                batches = list(new_sampler(world_size=WORLD).plan(epoch, all_ranks=True))
+                batches = list(new_sampler(world_size=WORLD, accumulate=4).plan(epoch, all_ranks=True))
                 stock = torch.utils.data.DataLoader(
                     ITEMS, batch_sampler=batches, collate_fn=pad_collate
                 )

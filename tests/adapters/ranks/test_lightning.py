@@ -201,8 +201,8 @@ def test_predictions_come_back_in_corpus_order():
 class Scored(Module):
     """Logs means over items, and has a schedule that depends on the number of steps."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, limit=None):
+        super().__init__(limit)
         self.history = []
 
     def training_step(self, batch):
@@ -220,15 +220,25 @@ class Scored(Module):
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
+@pytest.mark.parametrize("done", [3, STEPS])
+def test_a_resume_is_exact_where_the_module_asks_for_the_steps_first(folder, monkeypatch, done):
+    fit(Scored(done + 1), **saving(folder, every_n_train_steps=1))
+    monkeypatch.setenv("PL_GLOBAL_SEED", "2")
+    assert fit(Scored(), folder / f"step={done}.ckpt").seen == expected()[done:]
+    with pytest.raises(ValueError, match="seed: saved 0, here 1"):
+        fit(Scored(), folder / f"step={done}.ckpt", sampler=new_sampler(seed=1))
+
+
 def test_it_trains_and_validates_as_a_stock_loader_does_on_the_same_batches():
     options = OPTIONS | {"max_epochs": 2, "accumulate_grad_batches": 4}
     ours, trainer = Scored(), lightning.Trainer(**options)
     validation = Loader(trainer, ITEMS, batching.SortedBatchSampler(LENGTHS, budget=200))
     trainer.fit(ours, Loader(trainer, ITEMS, new_sampler()), validation)
-    theirs, epochs = Scored(), iter([expected(epochs=1), expected(epochs=2)[STEPS:]])
+    sampler = new_sampler(accumulate=4, rank=RANK, world_size=WORLD)
+    theirs, epochs = Scored(), map(sampler.plan, range(2))
     stock = partial(torch.utils.data.DataLoader, ITEMS, collate_fn=pad_collate)
-    theirs.train_dataloader = lambda: stock(batch_sampler=next(epochs))
-    mean_size, step = len(ITEMS) / STEPS / WORLD, theirs.training_step
+    theirs.train_dataloader = lambda: stock(batch_sampler=list(next(epochs)))
+    mean_size, step = len(ITEMS) / len(sampler) / WORLD, theirs.training_step
     theirs.training_step = lambda batch: len(batch[0][1]) / mean_size * step(batch)
     options |= {"use_distributed_sampler": False, "reload_dataloaders_every_n_epochs": 1}
     other = lightning.Trainer(**options)
@@ -264,6 +274,12 @@ def test_the_weights_and_steps_are_right_after_a_resume_under_other_limits(folde
         mean_size = len(ITEMS) / len(loader) / WORLD
         assert weights == pytest.approx([size / mean_size for size in sizes])
         assert [ends for *_, ends in shares[0]].index(True) == len(shares[0]) - 1
+
+
+def test_a_sampler_without_a_seed_takes_the_trainers(monkeypatch):
+    monkeypatch.setenv("PL_GLOBAL_SEED", "3")  # as seed_everything does
+    assert fit(Module()).seen == expected(new_sampler(seed=3))
+    assert fit(Module(), sampler=new_sampler(seed=0)).seen == expected()
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
@@ -410,7 +426,7 @@ def test_the_steps_follow_an_accumulation_that_changes(folder, resume_at):
 
 
 @pytest.mark.skipif(WORLD > 1, reason="the strategy is for one device")
-def test_weights_are_refused_where_deepspeed_would_step_across_epochs():
+def test_ends_step_is_refused_where_deepspeed_would_step_across_epochs():
     strategies = lightning.pytorch.strategies
 
     class Accumulating(strategies.SingleDeviceStrategy):
@@ -418,15 +434,15 @@ def test_weights_are_refused_where_deepspeed_would_step_across_epochs():
 
         handles_gradient_accumulation = strategies.DeepSpeedStrategy.handles_gradient_accumulation
 
-    class Weighted(Module):
-        def training_step(self, batch):
-            return self.trainer.train_dataloader.weight * self.model(*batch)
+    class Stepping(Module):
+        def on_train_batch_end(self, *arguments):
+            assert self.trainer.train_dataloader.ends_step == (len(self.seen) % 2 == 0)
 
     def train(module, **options):
         sampler = batching.RandomBatchSampler(LENGTHS, batch_size=12, **options)  # 7 batches
         return fit(module, sampler=sampler, strategy=Accumulating(), accumulate_grad_batches=2)
 
     with pytest.raises(ValueError, match="7 batches .* give the sampler accumulate=2"):
-        train(Weighted())
-    assert len(train(Weighted(), accumulate=2).seen) == 3 * 8
+        train(Stepping())
+    assert len(train(Stepping(), accumulate=2).seen) == 3 * 8
     assert len(train(Module()).seen) == 3 * 7

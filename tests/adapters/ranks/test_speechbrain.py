@@ -205,6 +205,11 @@ def test_a_position_without_its_epoch_counter_is_refused(folder):
         fit(new_brain(folder, counted=False), epochs=range(3))
 
 
+def test_a_sampler_without_a_seed_takes_speechbrains(monkeypatch):
+    monkeypatch.setenv("SB_GLOBAL_SEED", "3")  # as seed_everything does
+    assert fit(new_brain()).seen == expected(new_sampler(seed=3))
+
+
 def test_a_look_at_a_batch_keeps_a_recovered_position(folder):
     fit(new_brain(folder, STEPS + 2, ckpt_interval_steps=2))
     brain = new_brain(folder)
@@ -257,10 +262,3 @@ def test_a_plain_loader_is_refused_with_the_way_to_go():
 def test_the_stock_brain_may_not_shard_a_sampler_again():
     with pytest.raises(RuntimeError, match="would lose data.*batching.speechbrain.Brain"):
         fit(new_brain(base=sb.Brain), new_sampler(rank=RANK, world_size=WORLD))
-
-
-@pytest.mark.skipif(WORLD > 1, reason="there SpeechBrain tells the sampler the epoch")
-def test_the_stock_brain_warns_when_it_resumes_a_sampler(folder):
-    fit(new_brain(folder, 2, sb.Brain))
-    with pytest.warns(UserWarning, match="does not tell the sampler the epoch"):
-        fit(new_brain(folder, base=sb.Brain))

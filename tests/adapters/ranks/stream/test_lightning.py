@@ -3,7 +3,7 @@ import csv
 
 import pytest
 
-from tests.adapters.model import Model, everyone, torch
+from tests.adapters.model import Model, everyone, torch, two_processes
 from tests.adapters.ranks.stream.support import SHARES, new_stream, reference, steps
 from tests.adapters.ranks.test_lightning import OPTIONS, Loader, lightning
 from tests.adapters.support import RANK, WORLD, Crash, Seen
@@ -100,6 +100,27 @@ def test_a_run_that_stopped_or_crashed_goes_on_where_it_was(folder, stop):
     assert torch.allclose(
         fit(folder / "saved.ckpt", max_steps=3 * STEPS).model.weight, reference(), rtol=1e-12
     )
+
+
+class Unweighted(Module):
+    def training_step(self, batch):
+        return self.model(*batch)
+
+    def validation_step(self, batch):
+        self.log("loss", self.model(*batch), batch_size=len(batch[0][1]))
+
+
+def test_uneven_ranks_count_each_item_once_where_the_step_ignores_the_weight():
+    module = Unweighted()
+    options = {"max_epochs": 3, "accumulate_grad_batches": 3, "limit_val_batches": 0}
+    lightning.Trainer(**OPTIONS, **options).fit(module)
+    assert torch.allclose(module.model.weight, reference(3), rtol=1e-12)
+
+
+@two_processes
+def test_a_validation_that_would_count_repeats_is_stopped():
+    with pytest.raises(RuntimeError, match="loader.weight"):
+        lightning.Trainer(**OPTIONS).validate(Unweighted(), verbose=False)
 
 
 def test_one_loader_serves_validate_and_then_fit():
