@@ -41,7 +41,7 @@ def set_epoch_length(trainer: Any, loader: Any) -> None:
         return
     limit = trainer.limit_train_batches
     batches = min(len(loader), limit) if isinstance(limit, int) else int(len(loader) * limit)
-    trainer.fit_loop._combined_loader.limits = [batches]
+    trainer.fit_loop._combined_loader.limits[:] = [batches]  # a started iterator shares the list
 
 
 def count_as_fetched(trainer: Any, batches: int) -> None:

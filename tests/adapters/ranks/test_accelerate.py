@@ -85,7 +85,9 @@ def test_it_trains_and_evaluates_as_a_stock_loader_does_on_the_same_batches():
         loader = Loader(accelerator, ITEMS, new_sampler())
         for epoch in range(2):
             if not ours:
-                batches = list(new_sampler(world_size=WORLD, accumulate=4).plan(epoch, all_ranks=True))
+                batches = list(
+                    new_sampler(world_size=WORLD, accumulate=4).plan(epoch, all_ranks=True)
+                )
                 stock = torch.utils.data.DataLoader(
                     ITEMS, batch_sampler=batches, collate_fn=pad_collate
                 )

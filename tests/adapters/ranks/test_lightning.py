@@ -282,11 +282,13 @@ def test_a_sampler_without_a_seed_takes_the_trainers(monkeypatch):
     assert fit(Module(), sampler=new_sampler(seed=0)).seen == expected()
 
 
-@pytest.mark.parametrize("seed", range(1, 4))
-def test_a_checkpoints_seed_beats_the_trainers(folder, monkeypatch, seed):
-    fit(Module(3), **saving(folder, every_n_train_steps=1))
-    monkeypatch.setenv("PL_GLOBAL_SEED", str(seed))
-    assert fit(Module(), folder / "step=2.ckpt").seen == expected()[2:]
+@pytest.mark.parametrize("module", [Module, Scored])
+@pytest.mark.parametrize("budget", [60, 80])  # seed 3 then gives fewer batches than 0, or more
+def test_a_checkpoints_seed_beats_the_trainers(folder, monkeypatch, module, budget):
+    sampler = partial(new_sampler, budget=budget)
+    fit(module(3), sampler=sampler(), **saving(folder, every_n_train_steps=2))
+    monkeypatch.setenv("PL_GLOBAL_SEED", "3")
+    assert fit(module(), folder / "step=2.ckpt", sampler=sampler()).seen == expected(sampler())[2:]
 
 
 @two_processes
