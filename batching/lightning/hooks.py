@@ -9,6 +9,7 @@ from ..loading.base import BaseLoader
 from ..loading.hooks import BatchRecord, BatchRecords
 from ..loading.versions import require, version_of
 from ..torch.weighting import WeightingHooks
+from . import private
 from .reduction import keep_means_exact
 from .weights import WeightedBackward
 
@@ -107,6 +108,24 @@ class LightningHooks(WeightingHooks):
             )
         if self.trains:
             self.trainer.strategy.backward = WeightedBackward(self.trainer, loader)
+
+    def load_unrestored_state(self, loader: BaseLoader) -> bool:
+        """Load a checkpoint's state that Lightning has passed over, and say whether it fits.
+
+        Lightning passes over the state after an epoch's end, and where
+        ``estimated_stepping_batches`` has set the loader up early.
+        """
+        state = private.unrestored_state(self.trainer)
+        if state is None:
+            return False
+        private.drop_unrestored_state(self.trainer)
+        try:
+            loader._batches.load_state_dict(state, new_limits=False)
+        except ValueError:
+            if self.trainer.fit_loop.restarting and self.progress.current.ready:
+                raise
+            return False  # between epochs, the batches are free to change
+        return True
 
     def deliver(self, loader: BaseLoader, records: BatchRecords) -> BatchRecords:
         """Log the meter with an epoch's last batch, as Lightning asks for no further batch."""

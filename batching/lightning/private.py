@@ -17,17 +17,17 @@ def is_restoring(trainer: Any) -> bool:
     return bool(trainer._checkpoint_connector._loaded_checkpoint)
 
 
-def state_in_checkpoint(trainer: Any) -> dict[str, Any] | None:
-    """The training loader's state in a checkpoint that the trainer has not finished loading."""
+def unrestored_state(trainer: Any) -> dict[str, Any] | None:
+    """The training loader's state in a checkpoint, if the trainer has not given it to a loader."""
     loops = trainer._checkpoint_connector._loaded_checkpoint.get("loops", {})
     states = loops.get("fit_loop", {}).get("state_dict", {}).get("combined_loader")
+    states = states or trainer.fit_loop._combined_loader_states_to_load
     return states[0] if states else None
 
 
-def take_unrestored_state(trainer: Any) -> dict[str, Any] | None:
-    """The training loader's state, if the trainer has read it from a checkpoint and not used it."""
-    states = trainer.fit_loop._combined_loader_states_to_load
-    return states.pop() if states and trainer.ckpt_path else None
+def drop_unrestored_state(trainer: Any) -> None:
+    """Keep the trainer from giving that state to a loader later."""
+    trainer.fit_loop._combined_loader_states_to_load = []
 
 
 def forget_training_loader(trainer: Any) -> None:

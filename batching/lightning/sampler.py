@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from ..core.checks import warn_user
-from ..core.trainers_private import drop_fetcher
 from ..loading.hooks import BatchRecord, BatchRecords
 from ..loading.joining import next_length
 from . import private
@@ -75,15 +75,12 @@ class SamplerHooks(LightningHooks):
             self._count_up_to(max(counts.processed, next_length(loader.sampler, following)))
 
     def is_ready(self) -> bool:
-        """Always; but a checkpoint that is still loading may change the epoch's length."""
+        """Always. This is the last moment at which a state's seed may change the epoch's length."""
         loader = self.trainer.train_dataloader
-        state = private.state_in_checkpoint(self.trainer)
+        state = private.unrestored_state(self.trainer)
         if state and getattr(loader, "_hooks", None) is self:
-            try:
-                self._load_unasked(loader, state)
-            except ValueError:
-                drop_fetcher(self.trainer)
-                raise
+            with suppress(ValueError):  # begin_pass tells whether the state has to fit
+                loader._batches.load_state_dict(state, new_limits=False)
             private.set_epoch_length(self.trainer, loader)
         return True
 
@@ -92,8 +89,8 @@ class SamplerHooks(LightningHooks):
         super().begin_pass(loader)
         if self.is_running and self.trains:
             self.apply_schedule()
-            if state := private.take_unrestored_state(self.trainer):
-                self._load_unasked(loader, state)
+            if self.load_unrestored_state(loader):
+                self._restored = loader.sampler.state_dict()
             self._follow_trainer(loader.sampler)
             self._check_length(loader.sampler)
 
@@ -112,11 +109,6 @@ class SamplerHooks(LightningHooks):
     def is_last(self, record: BatchRecord) -> bool:
         """Whether Lightning's count ends here, which ``limit_train_batches`` may bring forward."""
         return self.progress.current.ready + 1 == self.trainer.num_training_batches
-
-    def _load_unasked(self, loader: Any, state: dict[str, Any]) -> None:
-        """Lightning restores no loader that ``estimated_stepping_batches`` has set up early."""
-        loader._batches.load_state_dict(state, new_limits=False)
-        self._restored = loader.sampler.state_dict()
 
     def _count_up_to(self, processed: int) -> None:
         """Make the trainer believe that it has trained on so many batches of this epoch."""

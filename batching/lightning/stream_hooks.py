@@ -53,6 +53,7 @@ class StreamHooks(LightningHooks):
         self._loop = private.running_loop(self.trainer) if self.is_running else None
         super().begin_pass(loader)
         if self._trains:
+            self.load_unrestored_state(loader)
             # On a resume, current_epoch has yet to count the epoch that the checkpoint ended.
             loader.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
             self._first = self.progress.total.processed

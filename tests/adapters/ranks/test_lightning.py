@@ -226,7 +226,15 @@ def test_a_resume_is_exact_where_the_module_asks_for_the_steps_first(folder, mon
     monkeypatch.setenv("PL_GLOBAL_SEED", "2")
     assert fit(Scored(), folder / f"step={done}.ckpt").seen == expected()[done:]
     with pytest.raises(ValueError, match="seed: saved 0, here 1"):
-        fit(Scored(), folder / f"step={done}.ckpt", sampler=new_sampler(seed=1))
+        fit(Scored(), folder / "step=2.ckpt", sampler=new_sampler(seed=1))
+
+
+@pytest.mark.parametrize("module", [Module, Scored])
+def test_after_an_epochs_end_the_sampler_may_change(folder, module):
+    fit(module(STEPS + 1), **saving(folder, save_on_train_epoch_end=True))
+    resumed = fit(module(), folder / f"step={STEPS}.ckpt", sampler=new_sampler(budget=300))
+    later = expected(new_sampler(budget=300))
+    assert resumed.seen == later[len(later) // 3 :]
 
 
 def test_it_trains_and_validates_as_a_stock_loader_does_on_the_same_batches():
