@@ -64,7 +64,7 @@ class Brain(speechbrain.Brain):
             self.loaders[stage] = _Loader(dataset, sampler, hooks=self._evaluation, **options)
             return self.loaders[stage]
 
-        hooks = TrainingHooks(self, loss_reduction)
+        hooks = self._training_hooks = TrainingHooks(self, loss_reduction)
         hooks.loader = self.loaders[stage] = _Loader(dataset, sampler, hooks=hooks, **options)
         self.compute_objectives = self._weighted_objectives
         self.train_sampler = hooks  # what SpeechBrain tells the epoch
@@ -74,8 +74,9 @@ class Brain(speechbrain.Brain):
         return hooks.loader
 
     def _weighted_objectives(self, *arguments: Any, **options: Any) -> Any:
-        loss = type(self).compute_objectives(self, *arguments, **options)
-        self.loaders[speechbrain.Stage.TRAIN]._hooks.weight_gradient(loss)
+        subclass: Any = type(self)
+        loss = subclass.compute_objectives(self, *arguments, **options)
+        self._training_hooks.weight_gradient(loss)
         return loss
 
     def update_average(self, loss: Any, avg_loss: float) -> float:
