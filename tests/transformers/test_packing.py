@@ -166,7 +166,6 @@ UNPADDED = batching.RandomBatchSampler(LENGTHS, budget=batching.Budget(128, padd
         (transformers.DataCollatorWithFlattening(), UNPADDED.replace(budget=None, batch_size=4)),
         (partial(pack_collate, row_length=64, rows=2), packed()),
         (lambda items: pack_collate(items[::-1]), packed()),
-        (None, batching.PackedBatchSampler(LENGTHS, budget=30, batch_size=1)),
     ],
 )
 def test_every_collator_that_packs_is_tried(tmp_path, collator, sampler):

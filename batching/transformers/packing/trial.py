@@ -32,10 +32,6 @@ def leaks(trainer: Any, items: list[Item], collate: Collate) -> bool | None:
     if not all(isinstance(item, Mapping) and "input_ids" in item for item in items):
         return None
     owners = _owners(items, collate)
-    if owners is not None and not second_items(owners).any():
-        # The items of other batches may share rows. Two thirds of one item surely do.
-        items = [_first_third(max(items, key=lambda item: len(item["input_ids"])))] * 2
-        owners = _owners(items, collate)
     if owners is None:
         return None
     watched = second_items(owners)
@@ -89,16 +85,6 @@ def second_items(owners: Tensor) -> Tensor:
     for row in owners:
         chosen += row[row > 0].unique_consecutive()[1::2].tolist()
     return torch.isin(owners, torch.tensor(chosen, dtype=owners.dtype))
-
-
-def _first_third(item: Item) -> Item:
-    length = len(item["input_ids"])
-    cut = dict(item)
-    for name, value in item.items():
-        is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-        if is_sequence and len(value) == length:
-            cut[name] = value[: max(1, length // 3)]
-    return cut
 
 
 def _hidden_states(trainer: Any, model: Any, /, **inputs: Any) -> list[Tensor]:
