@@ -38,9 +38,9 @@ def _balanced(plan: Plan, order: Indices, lengths: Floats, random: RandomSource)
     longest = longest[order]
 
     # Sort by price, and cut into rounds. Under a budget most prices are alike, so length decides
-    # next, which keeps the strategy's order visible. Ties go by lot, or they would come early.
-    lots = random.permutation(len(plan))
-    rounds = np.lexsort((lots, longest, price_class(prices))).reshape(-1, plan.world_size)
+    # next, which keeps the strategy's order visible. Ties are random, or they would come early.
+    tie_breakers = random.permutation(len(plan))
+    rounds = np.lexsort((tie_breakers, longest, price_class(prices))).reshape(-1, plan.world_size)
     rounds = take_turns(rounds[:, None])[:, 0]
 
     # A round comes when the strategy wanted its longest batch.

@@ -39,7 +39,8 @@ class Pass:
     def from_json(cls, saved: dict[str, Any], data: DataOptions) -> Pass:
         """The pass that `to_json` stored."""
         start = load_position(saved["start"], data)
-        return cls(**saved | {"start": start, "prefetch": Prefetch(*saved["prefetch"])})
+        prefetch = Prefetch(*saved["prefetch"])
+        return cls(start, saved["length"], prefetch, saved["requests"], saved["is_left"])
 
     def to_json(self) -> dict[str, Any]:
         """Plain values, for a sampler's pickle."""

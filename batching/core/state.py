@@ -84,7 +84,8 @@ def load_position(saved: dict[str, Any], data: DataOptions) -> Position:
     """The position that `save_position` stored."""
     earlier = tuple(_load_stretch(part, data) for part in saved["earlier"])
     kept = HardwareOptions.from_json(saved["kept"], data) if saved.get("kept") else None
-    return Position(**saved | {"earlier": earlier, "kept": kept})
+    planner = saved.get("planner", PLANNER)
+    return Position(saved["epoch"], saved["consumed"], earlier, planner, kept)
 
 
 def _save_stretch(stretch: Stretch) -> dict[str, Any]:

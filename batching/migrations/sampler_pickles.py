@@ -56,6 +56,7 @@ def _pass(old: Any) -> dict[str, Any] | None:
         "length": old.drawn,
         "prefetch": (),
         "requests": old.drawn + 1 if old.finished else old.drawn,
+        "is_left": False,
     }
 
 
