@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import cached_property
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -43,7 +43,7 @@ Self = TypeVar("Self", bound="BatchSampler")
 _ZERO = NotGiven(0)
 _ONE = NotGiven(1)
 _PICKLE_VERSION = 4
-_Pass = Pass  # released pickles look for it here
+_Pass = SimpleNamespace  # released pickles look here for the class of a pass
 _OUR_ATTRIBUTES = {
     *("_data", "_hardware", "_rank", "_next", "_pass", "_previous"),
     *("_planned", "_skew_checked", "_scheduler", "_identity"),

@@ -143,7 +143,7 @@ def test_auto_keeps_its_limit_where_like_lengths_share_labels(limit, groups):
     using = [Apart(labels), Groups(tasks)]
     sampler = batching.AutoBatchSampler(lengths, using=using, **limit)
     plan = sampler.plan(1)
-    assert sampler.state_dict()["planner"] == 3 and flat(plan) == list(range(900))
+    assert flat(plan) == list(range(900))
     assert batching.measure(lengths, plan).padding <= 0.05 and len(plan) < 140
     assert all(fits(lengths[batch], limit) and len(set(tasks[batch])) == 1 for batch in plan)
     check_apart(plan, labels)

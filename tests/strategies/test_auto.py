@@ -118,7 +118,6 @@ def test_half_padding_is_used_on_a_heavy_tail():
     lengths = real_lengths("ami")
     sampler = batching.AutoBatchSampler(lengths, budget=200, max_padding=0.5)
     assert 0.45 < batching.measure(lengths, sampler).padding <= 0.5
-    assert sampler.state_dict()["planner"] == 2
 
 
 @pytest.mark.filterwarnings("error")

@@ -156,7 +156,7 @@ def test_real_corpora_pad_little_in_even_steps(table, efficiency):
 
 @every_order
 def test_spread_deals_the_same_batches_one_from_each_band(spec):
-    plain = batching.create(spec, LENGTHS, budget=60, world_size=2, using=[Steps(accumulate=3)])
+    plain = batching.create(spec, LENGTHS, budget=60, world_size=2, accumulate=3, spread=False)
     spread = plain.replace(using=[Steps(accumulate=3, spread=True)])
     plan = spread.plan(2, all_ranks=True)
     assert sorted(plan) == sorted(plain.plan(2, all_ranks=True))
