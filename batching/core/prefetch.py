@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from . import private
+
 _TORCH = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _GLUON = ("mxnet.gluon.data.dataloader",)
 _ACCELERATE = ("accelerate.data_loader",)
@@ -35,18 +37,18 @@ class Prefetch:
     def is_loading(self) -> bool:
         """Whether the loader's workers are known to hold batches that the loop has not received."""
         iterator = self.iterator and self.iterator()
-        return iterator is not None and bool(iterator._rcvd_idx < iterator._send_idx)
+        return iterator is not None and private.is_loading(iterator)
 
 
 def find_prefetch(caller: FrameType) -> Prefetch:
     """How the code in ``caller``, which asks for a pass's first batch, draws ahead."""
     if frame := _find(caller, _TORCH, "_next_index"):
         iterator = frame.f_locals["self"]
-        in_workers = iterator._num_workers and iterator._num_workers * iterator._prefetch_factor
+        in_workers = private.batches_ahead(iterator)
         # Accelerate holds one batch back, to tell which is the last.
         held_back = 1 if _find(frame, _ACCELERATE, "__iter__") else 0
         # A wrapper in between may drop batches, and stops asking after the last.
-        is_direct = frame is caller and not held_back and getattr(iterator, "_in_order", True)
+        is_direct = frame is caller and not held_back and private.is_in_order(iterator)
         if is_direct or not in_workers:
             return Prefetch(in_workers + held_back)
         return Prefetch(in_workers + held_back, False, weakref.ref(iterator))
@@ -62,7 +64,7 @@ def batches_per_worker(caller: FrameType) -> int | None:
     The loader is on the stack while it pickles a dataset, and stays there in a forked worker.
     """
     frame = _find(caller, _TORCH, "__init__")
-    return getattr(frame.f_locals["self"], "_prefetch_factor", None) if frame else None
+    return private.prefetch_factor(frame.f_locals["self"]) if frame else None
 
 
 def is_torchdata(caller: FrameType) -> bool:

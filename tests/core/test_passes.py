@@ -7,6 +7,7 @@ import pytest
 
 import batching
 from tests.core.cases import speech
+from tests.private_names import missing
 from tests.support import need
 
 LENGTHS = speech(80)
@@ -32,6 +33,11 @@ def rest_of(state):
     resumed = new()
     resumed.load_state_dict(state)
     return list(resumed) if resumed.epoch == 0 else []
+
+
+def test_the_private_names_of_a_data_loader_exist():
+    iterator = iter(data_loader(new(), num_workers=1))
+    assert missing("core/private.py", iterator) <= {"_in_order"}  # PyTorch has it from 2.6 on
 
 
 def test_a_look_moves_nothing():
@@ -135,6 +141,14 @@ def test_a_look_at_a_stream_moves_nothing(workers, prefetch):
     next(iter(looked_at))
     assert list(looked_at) == first
     assert list(looked_at) == second != first
+
+
+@pytest.mark.slow
+def test_a_look_at_a_stream_with_a_spawned_worker_moves_nothing():
+    stream = need("batching.torch").BatchedStream(range(80), float, strategy="random", batch_size=4)
+    options = {"num_workers": 1, "prefetch_factor": 4, "multiprocessing_context": "spawn"}
+    first = next(iter(need("torch.utils.data").DataLoader(stream, batch_size=None, **options)))
+    assert next(iter(stream)) == first
 
 
 def test_a_look_at_a_resumed_stream_keeps_its_position():

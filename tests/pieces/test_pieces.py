@@ -216,10 +216,10 @@ def test_a_piece_that_would_undo_a_mix_is_refused():
 def test_a_rest_is_no_longer_than_an_epoch_whatever_the_order(using, monkeypatch):
     using = [*using, batching.SortFirst()]
     two = batching.PackedBatchSampler(LENGTHS + 3, 25, world_size=2, using=using)
-    two.seek(0, 1)
     monkeypatch.setattr("batching.core.fewest._TRIES", 0)  # it takes seconds to give up
     for redraws in 24, 0:
         monkeypatch.setattr("batching.core.batches_first._REDRAWS", redraws)
+        two = two.replace()  # with no plan from before the patch
         one = two.replace(world_size=1)
         two.seek(0, 1)
         one.load_state_dict(two.state_dict())
