@@ -29,7 +29,7 @@ _BOUND = re.compile(
     r"(start|begin|onset|end|stop|(?<=[tx])min|(?<=[tx])max)"
     r"_?(time|timestamp|ts)?_?(s|secs?|seconds?|ms|millis|samples?|frames?)?"
 )
-LABELS = {"speaker": ("speaker", "speaker_id", "spk_id", "spk", "client_id"), "split": ("split",)}
+SPEAKERS = ("speaker", "speaker_id", "spk_id", "spk", "client_id")
 _SPLITS = {
     "dev": ("dev", "devel", "development", "val", "valid", "validation", "dt"),
     "test": ("test", "testing", "eval", "et", "tt"),

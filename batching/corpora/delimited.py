@@ -54,6 +54,7 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
     exact = delimiter == "\t" and names == ["id", "length"]
     width = len(names)
     needed = max(i + 1 for i, name in enumerate(names) if name)
+    fields = names[:needed]
 
     free = _first_free_column(layout, tables[delimiter])
     if free is not None and delimiter == " ":
@@ -67,7 +68,7 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
         return [*cells[: needed - 1], delimiter.join(cells[needed - 1 :]).rstrip(delimiter)]
 
     def rows() -> Rows:
-        lines = (row for row in file.lines(blank=True) if row[0] > top)
+        lines = islice(file.lines(blank=True), top, None)
         for number, cells in _split(lines, delimiter, width, literal, exact):
             if isinstance(cells, BadRow):
                 yield number, cells
@@ -76,16 +77,16 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
                 if cells[0] == "#" or cells[0].startswith(_COMMENTS):
                     continue
                 cells = with_rest_joined(cells)
-            if len(cells) >= needed and not any(cells[needed:]):
+            if len(cells) == needed or (len(cells) > needed and not any(cells[needed:])):
                 if cells != names or not headed:  # files joined with `cat` repeat the header
-                    yield number, dict(zip(names[:needed], cells, strict=False))
+                    yield number, dict(zip(fields, cells, strict=False))
             elif not cells[0].startswith(_COMMENTS):
                 yield number, BadRow(f"the table has {needed} columns, but this row {len(cells)}")
 
     kind = {"\t": "TSV", ",": "CSV", ";": "CSV"}.get(delimiter, "text")
     above = [line for number, line in head if number <= top - headed]
     title = above[-1].strip(f' "{delimiter}') if above else ""
-    return Records(kind, rows, delimiter, headed, names[:needed], title)
+    return Records(kind, rows, delimiter, headed, fields, title)
 
 
 def _cells(head: Lines, delimiter: str) -> Table:
@@ -128,7 +129,7 @@ def _split(
                 except BadRow as error:
                     yield number, error
                     continue
-        stripped = [cell.strip() for cell in cells]
+        stripped = list(map(str.strip, cells))
         if any(stripped):
             yield number, [cells[0], *stripped[1:]] if kept else stripped
 

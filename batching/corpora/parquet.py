@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .._text import MAX_RATIO, RATIO_FROM
-from .columns import EXAMPLE, TURNS, is_known, normal
+from .columns import EXAMPLE, SPEAKERS, TURNS, is_known, normal
 from .errors import CorpusError, optional
 from .records import Records, Rows
 from .text import open_binary
@@ -38,7 +38,7 @@ def read_parquet(path: Path, wanted: list[str]) -> Records:
         leaves = [file.schema.column(i).path for i in range(len(file.schema))]
     sounds = [name for name in names if f"{name}.bytes" in leaves]
     outer = [name.partition(".")[0] for name in wanted]
-    useful = {*map(normal, wanted + outer), *TURNS, *EXAMPLE}
+    useful = {*map(normal, wanted + outer), *TURNS, *EXAMPLE, *SPEAKERS, "split"}
     plain = [name for name in names if is_known(normal(name)) or normal(name) in useful]
     columns = [name for name in plain if name not in sounds]
     columns += [f"{name}.path" for name in sounds if f"{name}.path" in leaves]

@@ -55,8 +55,7 @@ class Table(Roles):
         measured = part.options.from_audio and audio and not start
         steps = self._steps_a_second()
         first, total = self.records.fields[0] if self.records.delimiter else None, 0.0
-        labelled = [(key, self.records.find(*names)) for key, names in columns.LABELS.items()]
-        labelled = [(key, name) for key, name in labelled if name]
+        speaker, split = self.records.find(*columns.SPEAKERS), self.records.find("split")
         if audio and self.audio_question:
             part.audio_question, part.likeliest_audio = self.audio_question, audio
 
@@ -67,7 +66,11 @@ class Table(Roles):
                 part.note(f"the row {row[first]!r} is the sum of those above it, and no item")
                 return None
             total += size or 0
-            labels = {key: str(row[name]) for key, name in labelled if row.get(name) is not None}
+            labels = None
+            if speaker and (who := row.get(speaker)) is not None:
+                labels = {"speaker": str(who)}
+            if split:
+                labels = (labels or {}) | {"split": str(row.get(split))}
             name, place = locate(row.get(audio)) if audio else (None, None)
             if place and start:
                 at = start(row)
