@@ -3,35 +3,43 @@
 xopen unpacks, webencodings decodes, and Python's universal newlines end the lines.
 """
 
-from __future__ import annotations
-
 import codecs
 import io
 import os
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import compress
+from math import inf
 from pathlib import Path
+from typing import IO
 
 MAX_LINE = 64 << 20  # characters; a Lhotse cut can hold its audio
+MAX_DOCUMENT = 1 << 30  # characters that have to be in memory at once, as for JSON
 MAX_RATIO = 250  # manifests unpack to 5 to 50 times their size...
 RATIO_FROM = 32 << 20  # ...but a small file may be as dull as it likes
 BLOCK = 1 << 16  # bytes; no limit on a line is lower
 _TRIED_FIRST = 1 << 20  # bytes of a file that must keep the limit before a line of it is parsed
+# Compression is told by content. These serve only to see the name that a file had before.
+PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
+PACKED = r"(?:\.gz|\.bz2|\.xz)?"
 _ENCODING_ADVICE = (
     "save it as UTF-8, or name its encoding with --encoding: cp1252 for a spreadsheet saved on "
     "Windows, utf-16-le for UTF-16 without its mark, or utf-32"
 )
 
 
-def unpacked_blocks(
-    path: str | os.PathLike[str],
-    error: Callable[[str], Exception] = ValueError,
-    packed_bytes: float = float("inf"),
-) -> Iterator[bytes]:
-    """A file's bytes, unpacked if they are compressed, until ``packed_bytes`` of it are read.
+class TextError(ValueError):
+    """A file is missing, damaged, no text, or beyond a limit. The message names the place."""
 
-    ``error`` is raised if the file is missing or damaged, or unpacks to more than the limit.
-    """
+
+def unpacked_name(name: str) -> str:
+    """``cuts.jsonl.gz`` becomes ``cuts.jsonl``."""
+    return name.rpartition(".")[0] if name.lower().endswith(PACKED_SUFFIXES) else name
+
+
+def unpacked_blocks(path: str | os.PathLike[str], packed_bytes: float = inf) -> Iterator[bytes]:
+    """A file's bytes, unpacked if they are compressed, until ``packed_bytes`` of it are read."""
     from xopen import xopen
 
     size = 0
@@ -42,25 +50,33 @@ def unpacked_blocks(
             while packed.tell() <= packed_bytes and (block := content.read(BLOCK)):
                 size += len(block)
                 if size > max(RATIO_FROM, MAX_RATIO * packed.tell()):
-                    break
+                    raise TextError(
+                        f"{path}: unpacks to more than {MAX_RATIO} times its size, which is the "
+                        "limit; if you trust it, unpack it first"
+                    )
                 yield block
-            else:
-                return
-    except MemoryError:
-        raise error(f"{path}: too large for the memory to unpack") from None
+    except (TextError, MemoryError):
+        raise
     except Exception as cause:  # each compression library has errors of its own
         reason = getattr(cause, "strerror", None) or f"damaged or cut short: {cause}"
-        raise error(f"{path}: {reason}") from None
-    raise error(
-        f"{path}: unpacks to more than {MAX_RATIO} times its size, which is the limit; "
-        "if you trust it, unpack it first"
-    )
+        raise TextError(f"{path}: {reason}") from None
+
+
+@contextmanager
+def open_binary(path: Path) -> Iterator[IO[bytes]]:
+    """A seekable file for a binary format. A compressed one is unpacked to a temporary file."""
+    start = next(unpacked_blocks(path), b"")
+    with open(path, "rb") as file:
+        is_plain = file.read(len(start)) == start
+    with open(path, "rb") if is_plain else tempfile.TemporaryFile() as content:
+        if not is_plain:
+            content.writelines(unpacked_blocks(path))
+            content.seek(0)
+        yield content
 
 
 class TextFile:
     """UTF-8, UTF-16 with its mark, or text in ``encoding``. It can be read any number of times."""
-
-    error: Callable[[str], Exception] = ValueError
 
     def __init__(
         self, path: str | os.PathLike[str], encoding: str | None = None, max_line: int = MAX_LINE
@@ -73,7 +89,7 @@ class TextFile:
     def blocks(self, universal: bool = True) -> Iterator[str]:
         """The text in pieces. With ``universal``, every kind of line end becomes a line feed."""
         if not self._is_tried:
-            for _ in unpacked_blocks(self.path, self.error, _TRIED_FIRST):
+            for _ in unpacked_blocks(self.path, _TRIED_FIRST):
                 pass
             self._is_tried = True
 
@@ -103,7 +119,7 @@ class TextFile:
             unfinished.append(lines[0])
             unfinished_size += len(lines[0])
             if unfinished_size > self._max_line:  # a line within one block is shorter
-                raise self.error(
+                raise TextError(
                     f"{self.path}, line {number}: longer than the limit of "
                     f"{self._max_line:,} characters"
                 )
@@ -123,10 +139,23 @@ class TextFile:
         if last.strip() or (blank and last):
             yield number, last
 
+    def whole(self, limit: int = MAX_DOCUMENT) -> str:
+        """All the text, however long its lines are."""
+        blocks, size = [], 0
+        for block in self.blocks():
+            blocks.append(block)
+            size += len(block)
+            if size > limit:
+                raise TextError(
+                    f"{self.path}: larger than the limit of {limit:,} characters for one "
+                    "document; JSON Lines has no such limit"
+                )
+        return "".join(blocks)
+
     def _decoded(self) -> Iterator[str]:
         import webencodings
 
-        blocks = unpacked_blocks(self.path, self.error)
+        blocks = unpacked_blocks(self.path)
         if self._codec.name.startswith("utf-32"):  # webencodings would take its mark for UTF-16's
             return codecs.iterdecode(blocks, self._codec.name)
         unmarked = webencodings.Encoding(self._codec.name, self._codec)
@@ -138,15 +167,11 @@ class TextFile:
         cause = f"not valid {self._codec.name};"
         if is_binary:
             cause = "binary data; save a spreadsheet as CSV, and unpack an archive. If it is text,"
-        return self.error(f"{self.path}, line {number}: {cause} {_ENCODING_ADVICE}")
+        return TextError(f"{self.path}, line {number}: {cause} {_ENCODING_ADVICE}")
 
 
 def numbered_lines(
     path: str | os.PathLike[str], *, encoding: str | None = None, max_line: int = MAX_LINE
 ) -> Iterator[tuple[int, str]]:
-    """The lines of a text file that are not blank, without their ends, numbered from 1.
-
-    ``ValueError`` names the file and the line if the file is missing, damaged, binary or in another
-    encoding, or has a line of more than ``max_line`` characters.
-    """
+    """The lines of a text file that are not blank, without their ends, numbered from 1."""
     return TextFile(path, encoding, max_line).lines()

@@ -77,10 +77,8 @@ class Finder:
             ends = [os.path.join(self.root, *end.split("/")) for end in telling]
             # Audio outside the root is not what the user asked for, though it may well exist.
             inside = os.path.join(self.root, "")
-            paths = [
-                path for path in map(os.path.normpath, ends + paths) if path.startswith(inside)
-            ]
-            paths = paths or [self.root]
+            tidy = map(os.path.normpath, ends + paths)
+            paths = [path for path in tidy if path.startswith(inside)] or [self.root]
         return next(filter(os.path.isfile, paths), paths[0])
 
     @contextmanager
@@ -91,17 +89,14 @@ class Finder:
         try:
             with open_sound(self._content(audio)) as sound:
                 if sound.rate < MIN_RATE:
-                    raise ValueError(
-                        f"its header says {sound.rate} Hz, below the limit of {MIN_RATE} Hz"
-                    )
+                    raise ValueError(f"its header says {sound.rate} Hz, below the limit {MIN_RATE}")
                 yield sound
         except FileNotFoundError:
             nor = f", nor any shorter end of that path in {self.root}" if self.root else ""
             if os.path.basename(audio.path) in self.ambiguous:
                 nor += " that tells it from the other files of its name"
-            raise BadRow(
-                f"no audio file {audio.path}{nor}; --audio-root says where the audio is"
-            ) from None
+            way = "--audio-root says where the audio is"
+            raise BadRow(f"no audio file {audio.path}{nor}; {way}") from None
         except MemoryError:
             raise BadRow(f"unreadable audio {audio.path}: too long for the memory") from None
         except (OSError, RuntimeError, ValueError, TypeError, OverflowError) as error:
@@ -160,13 +155,10 @@ class Finder:
             rate = sound.rate * audio.speed
             target = sample_rate or sound.rate
             if target > MAX_UPSAMPLING * rate:
-                raise ValueError(
-                    f"{target} Hz is more than {MAX_UPSAMPLING} times its {rate:g} Hz, the limit"
-                )
+                limit = f"{MAX_UPSAMPLING} times its {rate:g} Hz, the limit"
+                raise ValueError(f"{target} Hz is more than {limit}")
             if audio.channel is not None and not 0 <= audio.channel < sound.channels:
-                raise ValueError(
-                    f"it has no channel {audio.channel} (counted from 0), only {sound.channels}"
-                )
+                raise ValueError(f"it has no channel {audio.channel + 1}, only {sound.channels}")
 
             # The item within the file, and the part of it that is wanted, in frames.
             scale = 1 if audio.kind == "samples" else rate
@@ -180,7 +172,9 @@ class Finder:
             if wanted is None or len(block) < wanted:
                 _check_end(sound, first, count, stated_seconds * rate)
         samples = block.mean(axis=1) if audio.channel is None else block[:, audio.channel].copy()
-        if audio.channel is None and not always_mean and _are_unlike(block, samples):
+        is_mix = audio.channel is None and not always_mean and block.size > len(block)
+        power = np.square(block).mean() if is_mix else 0
+        if power > _SILENCE and np.square(samples).mean() < _LEAST_POWER_KEPT * power:
             raise BadRow(
                 f"the {block.shape[1]} channels of {audio.path} differ, so that their mean would "
                 "mix or cancel them; --channels 1 picks one, and --channels mean averages them"
@@ -202,11 +196,6 @@ def finder_for(path: Path, options: Options) -> Finder:
 def differ(first: float, second: float, slack: float) -> bool:
     """Whether two lengths in seconds are more than ``slack`` and more than a tenth apart."""
     return abs(first - second) > max(slack, first / 10, second / 10)
-
-
-def _are_unlike(channels: NDArray[np.float32], mean: NDArray[np.float32]) -> bool:
-    power = np.square(channels).mean() if channels.shape[1] > 1 and len(mean) else 0
-    return bool(power > _SILENCE and np.square(mean).mean() < _LEAST_POWER_KEPT * power)
 
 
 def ambiguous_ends(stated: Iterable[str]) -> frozenset[str]:

@@ -1,19 +1,13 @@
-"""Cells that state no length: names, lists of tokens or numbers, texts and chats."""
+"""Cells that state no length: lists of tokens or numbers, texts and chats."""
 
 import math
 import re
 from typing import Any
 
 from .errors import BadRow, shown
-from .numbers import is_number
 
 # An element of a list as Python, JSON or NumPy prints it. NumPy puts no commas between them.
 _PRINTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s,[\]]+""")
-
-
-def is_name(cell: Any) -> bool:
-    """Whether a cell could be an id."""
-    return isinstance(cell, str) and len(cell) < 200 and not is_number(cell)
 
 
 def is_token_list(cell: Any) -> bool:

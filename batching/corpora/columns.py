@@ -92,8 +92,8 @@ def length_kind(name: str) -> tuple[int, str] | None:
 
 
 def loose_length_unit(name: str) -> str | None:
-    """The unit of a column whose normal name only mentions a length, as ``file_length_s`` does."""
-    mention = re.search(r"(?:duration|length|(?<![a-z])(?:dur|len)(?![a-z]))(.*)", name)
+    """The unit of a column whose name only mentions a length, as ``file_length_s`` does."""
+    mention = re.search(r"(?:duration|length|(?<![a-z])(?:dur|len)(?![a-z]))(.*)", normal(name))
     if mention is None:
         return None
     if not mention[1] and "dur" in mention[0]:

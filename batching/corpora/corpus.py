@@ -54,21 +54,17 @@ class Corpus:
             item["text"] = self._text(index)
             if item["text"] is None:
                 part, row = self._find(index)
-                raise CorpusError(
-                    f"{part.place(row)}: the transcript is missing, unlike those of other items; "
-                    "add it, or leave the item out with corpus.select"
-                )
+                way = "add it, or leave the item out with corpus.select"
+                raise CorpusError(f"{part.place(row)}: the transcript is missing; {way}")
         return item
 
     @cached_property
     def ids(self) -> Sequence[str]:
         """One distinct id per item. Ids that are mere positions are made only when asked for."""
-        first = self._parts[0]
         if any(part.ids is None for part in self._parts):
             return _LazyIds(self)
-        if len(self._parts) == 1 and self._rows is None and first.ids is not None:
-            return first.ids
-        return [self._id(i) for i in range(len(self))]
+        is_whole = len(self._parts) == 1 and self._rows is None
+        return (is_whole and self._parts[0].ids) or list(_LazyIds(self))
 
     @cached_property
     def texts(self) -> list[Any] | None:
@@ -82,7 +78,7 @@ class Corpus:
         """What else the format says of each item, such as ``labels["split"][i]``."""
         if not any(part.has_audio or part.ids for part in self._parts):
             return {}
-        rows = [self._details(i)[2] or {} for i in range(len(self))]
+        rows = [part.details(row)[2] or {} for part, row in map(self._find, range(len(self)))]
         names = dict.fromkeys(name for row in rows for name in row)
         return {name: [row.get(name, "") for row in rows] for name in names}
 
@@ -184,12 +180,8 @@ class Corpus:
     @cached_property
     def _known_rates(self) -> set[int]:
         """The sample rates of the items whose headers were read. Loading adds to them."""
-        return {
-            rate
-            for part, first in zip(self._parts, self._starts, strict=False)
-            for rate, row in part.rates.items()
-            if self._rows is None or first + row in self._rows
-        }
+        known = {rate for part in self._parts for rate in part.rates}
+        return known if self._rows is None else set()  # a selection may have one rate
 
     def _text(self, index: int) -> str | None:
         part, row = self._find(index)
@@ -207,10 +199,6 @@ class Corpus:
         row = index % len(self) if self._rows is None else int(self._rows[index])
         number = bisect_right(self._starts, row) - 1
         return self._parts[number], row - self._starts[number]
-
-    def _details(self, index: int) -> tuple[Any, ...]:
-        part, row = self._find(index)
-        return part.details(row)
 
     def _id(self, index: int) -> str:
         part, row = self._find(index)
@@ -246,10 +234,9 @@ class _LazyIds(Sequence[str]):
         return self._corpus._id(index)
 
     def __iter__(self) -> Iterator[str]:
-        corpus = self._corpus
-        if len(corpus._parts) > 1:
-            return map(corpus._id, range(len(self)))
-        return map(corpus._parts[0].id, range(len(self)) if corpus._rows is None else corpus._rows)
+        parts, rows = self._corpus._parts, self._corpus._rows
+        id_of = self._corpus._id if len(parts) > 1 or rows is not None else parts[0].id
+        return map(id_of, range(len(self)))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, list | _LazyIds):

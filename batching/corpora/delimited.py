@@ -10,12 +10,12 @@ from itertools import chain, islice
 
 from more_itertools import peekable, side_effect
 
+from .._text import TextFile
 from .columns import is_known, normal
 from .errors import BadRow, CorpusError
 from .layouts import Layout, Table, any_header, known_header, rest_column
 from .numbers import is_number
 from .records import Records, Rows
-from .text import TextFile
 
 DELIMITERS = ("\t", ";", ",", "|", " ")
 # Common Voice and fairseq write quotes as they are, balanced or not.
@@ -61,9 +61,8 @@ def read_delimited(file: TextFile, wanted: list[str], surely: bool) -> Records |
         literal = not any(line.startswith('"') for _, line in head)
 
     def with_rest_joined(cells: list[str]) -> list[str]:
-        if delimiter != " " and any(map(is_number, cells[free:needed])):
-            return cells
-        if len(cells) < needed - 1:
+        has_numbers = delimiter != " " and any(map(is_number, cells[free:needed]))
+        if has_numbers or len(cells) < needed - 1:
             return cells
         return [*cells[: needed - 1], delimiter.join(cells[needed - 1 :]).rstrip(delimiter)]
 

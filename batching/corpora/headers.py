@@ -45,13 +45,12 @@ def extents(part: Part, rows: list[int], options: Options) -> Iterator[tuple[int
     wholes = [Audio(audio.path, kind=audio.kind, detail=audio.detail) for audio in audios]
     wanted = list(dict.fromkeys(wholes))  # segments share their recordings
     headers = dict(zip(wanted, _read_headers(wanted, part, options), strict=True))
+    part.rates |= {header[1] for header in headers.values() if not isinstance(header, BadRow)}
     for row, audio, whole in zip(rows, audios, wholes, strict=True):
-        header = headers[whole]
-        if isinstance(header, BadRow):
+        if isinstance(header := headers[whole], BadRow):
             yield row, header
             continue
-        frames, rate, channels = header
-        part.saw_header(row, rate, channels)
+        frames, rate, _ = header
         scale = rate if audio.kind == "samples" else 1
         duration = math.inf if audio.duration is None else audio.duration / scale
         file_end = frames / rate / audio.speed
@@ -88,8 +87,7 @@ def _read_headers(wanted: list[Audio], part: Part, options: Options) -> list[Hea
     workers = options.workers or min(8, os.cpu_count() or 1)
     if any(audio.kind == "parquet" for audio in wanted):
         workers = 1  # rows are read a group at a time, and Arrow has its own threads
-    size = max(1, min(64, len(wanted) // (4 * workers)))
-    chunks = list(chunked(wanted, size))
+    chunks = list(chunked(wanted, max(1, min(64, len(wanted) // (4 * workers)))))
     hidden = None if options.progress is None else not options.progress
     bar: Any = {"desc": "Reading headers", "unit": "group", "disable": hidden, "leave": False}
     try:

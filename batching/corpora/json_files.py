@@ -8,11 +8,11 @@ from typing import Any
 
 from more_itertools import peekable
 
+from .._text import TextFile, unpacked_name
 from . import json_items
 from .columns import AUDIO, IDS, is_known, is_media_name, normal
 from .errors import BadRow, CorpusError, listed, shown
 from .records import Records, Rows
-from .text import TextFile, unpacked_name
 
 MAX_VALUES = 1 << 22  # on one line of JSON Lines; each takes up to 70 bytes of memory
 _TOO_DEEP = "nested deeper than the limit, which is Python's on recursion"
@@ -24,8 +24,9 @@ def read_json(file: TextFile, start: str, key: str | None, note: Callable[[str],
 
     ``start`` is how the text begins.
     """
+    as_lines = Records("JSON Lines", lambda: _json_lines(file), keys=lambda: _keys(file.lines()))
     if not start.startswith("[") and _has_many_documents(file, start):
-        return _as_lines(file) if key is None else _under_key(file, key, file.lines)
+        return as_lines if key is None else _under_key(file, key, file.lines)
     text = file.whole()
     if key is None and not start.startswith("["):
         top = json_items.first_members(text)
@@ -35,23 +36,18 @@ def read_json(file: TextFile, start: str, key: str | None, note: Callable[[str],
                 return _from_columns(file, table)
             key = None if json_items.is_keyed_by_id(top) else _choose_key(file, top, note)
         if key is None and is_one_record:
-            return _as_lines(file)
+            return as_lines
     return _under_key(file, key, lambda: [(1, text)])
 
 
-def _as_lines(file: TextFile) -> Records:
-    return Records("JSON Lines", lambda: _json_lines(file), keys=lambda: _keys(file.lines()))
-
-
-def _keys(documents: Iterable[tuple[int, str]]) -> list[str]:
+def _keys(documents: Iterable[tuple[int, str]], but: str | None = None) -> list[str]:
     _, first = next(iter(documents))
-    return json_items.keys_to_offer(json_items.first_members(first))
+    return [key for key in json_items.keys_to_offer(json_items.first_members(first)) if key != but]
 
 
 def _has_many_documents(file: TextFile, start: str) -> bool:
-    if re.search(r"\.(jsonl|ndjson)$", unpacked_name(file.path.name)):
-        return True
-    if re.match(r".*\S\s*\n\{", start):
+    is_named_so = unpacked_name(file.path.name).endswith((".jsonl", ".ndjson"))
+    if is_named_so or re.match(r".*\S\s*\n\{", start):
         return True
     # The second record may be indented or bad, or lie beyond `start`.
     try:
@@ -104,10 +100,7 @@ def _under_key(
                 yield line, BadRow(f"nothing is listed under {key!r}{way}")
             yield from found
 
-    def other_keys() -> list[str]:
-        return [other for other in _keys(documents()) if other != key]
-
-    return Records("JSON", rows, keys=other_keys)
+    return Records("JSON", rows, keys=lambda: _keys(documents(), but=key))
 
 
 def _from_columns(file: TextFile, table: dict[str, list[Any]]) -> Records:
@@ -116,12 +109,8 @@ def _from_columns(file: TextFile, table: dict[str, list[Any]]) -> Records:
         counts = listed(f"{name} has {size:,}" for name, size in sizes.items())
         raise CorpusError(f"{file.path}: its columns differ in their numbers of values: {counts}")
     table = {name: cells for name, cells in table.items() if len(cells) in sizes.values()}
-
-    def rows() -> Rows:
-        for cells in zip(*table.values(), strict=True):
-            yield 0, dict(zip(table, cells, strict=True))
-
-    return Records("JSON", rows)
+    rows = [(0, dict(zip(table, row, strict=True))) for row in zip(*table.values(), strict=True)]
+    return Records("JSON", lambda: iter(rows))
 
 
 def _json_lines(file: TextFile, entry: type = dict) -> Rows:
@@ -149,10 +138,8 @@ def typed_rows(records: Records, file: TextFile, entry: type) -> Rows:
 def _converted(record: Any, entry: type) -> Any:
     import msgspec
 
-    if isinstance(record, BadRow):
-        return record
     try:
-        return msgspec.convert(record, entry, strict=False)
+        return record if type(record) is BadRow else msgspec.convert(record, entry, strict=False)
     except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
         return BadRow(_cause(error))
 

@@ -129,10 +129,8 @@ def is_keyed_by_id(document: dict[str, Any]) -> bool:
     fields = Counter(key for record in records for key in islice(record, MOST_KEYS))
     # What only wraps further items, as in {"train": {"data": [...]}}, is no item.
     wrappers = {key for record in records[:1] for key in fields if _wraps(key, record.get(key))}
-    shared = [key for key, count in fields.items() if 2 * count > len(values)]
-    if len(values) == 1:
-        shared = [key for key in shared if columns.is_known(columns.normal(key))]
-    return any(key not in wrappers for key in shared)
+    shared = {key for key, count in fields.items() if 2 * count > len(values)} - wrappers
+    return bool(shared) and (len(values) > 1 or is_record(dict.fromkeys(shared)))
 
 
 def _wraps(key: str, value: Any) -> bool:

@@ -1,8 +1,7 @@
 """Finding a table's delimiter and header from its first rows."""
 
-from __future__ import annotations
-
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from .columns import TEXTS, is_audio_name, is_known, normal
@@ -93,15 +92,15 @@ def _guess(delimiter: str, table: Table, numbered: bool) -> _Guess | None:
     number, cells = rows[0]
     if delimiter == " " and all(re.search("[,;]", r[0]) and not is_number(r[0]) for _, r in rows):
         return None  # the spaces are inside cells, or follow the true delimiter
-    is_data = _has_data(cells) or any(cell.count(" ") > 4 for cell in cells)
+    is_data = any(_is_typed(cell) or cell.count(" ") > 4 for cell in cells[:50])
     layout = Layout(delimiter, number, cells)
     if numbered or delimiter == "|" or is_data:
         # A row that names an audio file is no title, even if its other cells are missing.
         first = min([number, *(line for line, row in table if row[1:] and is_audio_name(row[0]))])
         layout = Layout(delimiter, first - 1, [str(i + 1) for i in range(width)])
     # To spaces, `a,1,b.wav` is one cell that names an audio file.
-    has_data = _has_number if delimiter == " " else _has_data
-    return _Guess(layout, sum(has_data(cells) for _, cells in rows), len(rows))
+    is_datum = is_number if delimiter == " " else _is_typed
+    return _Guess(layout, sum(any(map(is_datum, cells[:50])) for _, cells in rows), len(rows))
 
 
 def _numbers_the_columns(rows: list[list[str]]) -> bool:
@@ -124,11 +123,8 @@ def rest_column(rows: list[list[str]], delimiter: str) -> int | None:
     # A few odd rows are mistakes, except where the delimiter is a space.
     if odd == 0 or (delimiter != " " and 3 * odd < len(rows)):
         return None
-    typed = [
-        i
-        for i in range(_MOST_LEADING)
-        if sum(i < len(row) and _is_typed(row[i]) for row in rows) > 0.8 * len(rows)
-    ]
+    counts = Counter(i for row in rows for i, c in enumerate(row[:_MOST_LEADING]) if _is_typed(c))
+    typed = sorted(i for i, count in counts.items() if count > 0.8 * len(rows))
     if not typed:
         return None
     text = typed[-1] + 1
@@ -142,10 +138,6 @@ def _filled(cells: list[str]) -> list[str]:
 
 def _is_typed(cell: str) -> bool:
     return is_number(cell) or is_audio_name(cell)
-
-
-def _has_data(cells: list[str]) -> bool:
-    return any(map(_is_typed, cells[:50]))
 
 
 def _has_number(cells: list[str]) -> bool:

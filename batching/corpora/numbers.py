@@ -80,10 +80,8 @@ def _spelled(text: str, mark: str | None) -> float:
     if mark is not None:
         raise BadRow(f"{shown(text)} does not fit the decimal mark {mark!r}; --decimal sets it")
     if "," in text and len(set(readings.values())) > 1:
-        raise BadRow(
-            f"{shown(text)} may be {readings[',']:g} or {readings['.']:g}; "
-            "--decimal , or --decimal . settles it"
-        )
+        either = f"{readings[',']:g} or {readings['.']:g}"
+        raise BadRow(f"{shown(text)} may be {either}; --decimal , or --decimal . settles it")
     return next(iter(readings.values()))
 
 

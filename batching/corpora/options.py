@@ -11,6 +11,7 @@ from .errors import CorpusError
 
 UNITS = ("seconds", "milliseconds", "samples", "frames", "tokens", "words", "characters")
 UNSTATED = "units"
+STEPS_A_SECOND = {"seconds": 1, "milliseconds": 1000}
 
 
 @dataclass

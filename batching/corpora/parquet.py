@@ -7,11 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from .._text import MAX_RATIO, RATIO_FROM
+from .._text import MAX_RATIO, RATIO_FROM, open_binary
 from .columns import EXAMPLE, SPEAKERS, TURNS, is_known, normal
 from .errors import CorpusError, optional
 from .records import Records, Rows
-from .text import open_binary
 
 
 @contextmanager
@@ -49,7 +48,8 @@ def read_parquet(path: Path, wanted: list[str]) -> Records:
         with _opened(path) as file:
             for group in range(file.num_row_groups):
                 about = file.metadata.row_group(group)
-                inside = [n for n in sounds if _filled(about.column(leaves.index(f"{n}.bytes")))]
+                counts = {n: about.column(leaves.index(f"{n}.bytes")).statistics for n in sounds}
+                inside = [n for n in sounds if counts[n] is None or counts[n].num_values]
                 batches = file.iter_batches(4096, [group], columns)
                 records = (record for batch in batches for record in batch.to_pylist())
                 for i in range(about.num_rows):
@@ -62,10 +62,6 @@ def read_parquet(path: Path, wanted: list[str]) -> Records:
                     yield number, record
 
     return Records("Parquet", rows, fields=names)
-
-
-def _filled(column: Any) -> bool:
-    return column.statistics is None or column.statistics.null_count != column.num_values
 
 
 def embedded_audio(path: str, column: str, group: int, row: int) -> bytes | str:

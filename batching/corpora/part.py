@@ -5,11 +5,10 @@ import math
 import os
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -32,8 +31,8 @@ class Part:
     """The items of one source, with the place that each came from."""
 
     channel: int | None = None  # the one that the user chose, from 0
-    most_channels = 0  # of the audio files whose headers were read
-    rates: Mapping[int, int] = MappingProxyType({})  # their sample rates, each with a row
+    rates: frozenset[int] = frozenset()  # of the audio files whose headers were read
+    is_trusted = False  # whether the user, or the format, vouches for the stated lengths
     seconds_by_custom = False  # whether the unit is only the usual one, and nothing states it
     clips_are_cut = False  # whether the rows' times are those of recordings that were since cut
     audio_question = ""  # the error for measuring, where rows name several audio files
@@ -53,8 +52,7 @@ class Part:
         self.first_number = 0
         self.ids_are_a_guess = False  # if so, positions replace them where they repeat or lack
         self.ids_may_be_counters = False  # if so, positions replace them where many items share one
-        self.id_advice = ""  # for the error about a duplicate id
-        self.length_advice = ""  # for the error about audio that cannot be measured
+        self.other_ways: list[str] = []  # to lengths, for the error about audio that is absent
         self.ids_start_at: str | None = None  # the folder, if the ids are relative paths
         self.lengths: NDArray[Any] = np.empty(0)
         self.has_text = self.has_audio = False
@@ -71,11 +69,6 @@ class Part:
     def count(self) -> int:
         """How many items were collected so far."""
         return len(self._lines)
-
-    @property
-    def is_trusted(self) -> bool:
-        """Whether the user, or a distribution's own annotations, vouch for the stated lengths."""
-        return self.options.unit is not None or self.format == "CHiME-4"
 
     def note(self, text: str) -> None:
         """Tell the user something that ``describe()`` should say."""
@@ -96,9 +89,8 @@ class Part:
             self.unchosen_splits = names
         for pattern in patterns:
             if not any(fnmatchcase(name, pattern) for name in names):
-                raise CorpusError(
-                    f"{self.name}: no split {pattern!r}; --split takes {listed(names)}"
-                )
+                way = f"--split takes {listed(names)}"
+                raise CorpusError(f"{self.name}: no split {pattern!r}; {way}")
         chosen = [name for name in names if any(fnmatchcase(name, one) for one in patterns)]
         if len(names) > 1:
             others = [name for name in names if name not in chosen]
@@ -164,37 +156,13 @@ class Part:
         if self._stated:
             self.lengths, self._stated = np.array(self._stated), array("d")
         if self.options.audio_root is not None and self.has_audio:
-            self._keep_namesakes_apart()
+            # Under the root paths are shortened, which must not make two of them one.
+            ends = ambiguous_ends(place[0] for place in self.places())
+            self._files = [(i, name, replace(f, ambiguous=ends)) for i, name, f in self._files]
 
-    def settle_ids(self) -> None:
-        """Replace names that turn out to be no ids by positions."""
-        if self.ids and self._are_no_ids(self.ids):
-            self.ids = self.ids_start_at = None
-            self.note("names repeat or are missing, so the ids are positions; --id-column chooses")
-
-    def saw_header(self, row: int, rate: int, channels: int) -> None:
-        """Keep what an item's audio file says of the corpus."""
-        self.most_channels = max(self.most_channels, channels)
-        if rate not in self.rates:
-            self.rates = {**self.rates, rate: row}
-
-    def _keep_namesakes_apart(self) -> None:
-        """Under ``audio_root`` paths are shortened, which must not make two of them one."""
-        places = (self.details(i)[1] for i in range(self.count))
-        ambiguous = ambiguous_ends(place[0] for place in places if place)
-        self._files = [
-            (first, name, replace(finder, ambiguous=ambiguous))
-            for first, name, finder in self._files
-        ]
-
-    def _are_no_ids(self, names: list[str]) -> bool:
-        if self.ids_are_a_guess:
-            return len({NAMELESS, *names}) <= len(names)
-        if not self.ids_may_be_counters or (distinct := len(set(names))) == len(names):
-            return False
-        # A row that was copied has the same length too, and stays a duplicate.
-        clashes = len(set(zip(names, self.lengths.tolist(), strict=True))) - distinct
-        return clashes > max(1, len(names) / 100)
+    def places(self) -> Iterator[tuple[Any, ...]]:
+        """The audio of all items that have any, as stated."""
+        return filter(None, (self.details(i)[1] for i in range(self.count)))
 
     def id(self, i: int) -> str:
         """The id of an item, within this source."""
@@ -208,8 +176,7 @@ class Part:
 
     def audio(self, i: int) -> Audio | None:
         """Where an item's audio is on this machine."""
-        stated = self.details(i)[1]
-        if stated is None:
+        if (stated := self.details(i)[1]) is None:
             return None
         audio = self.finder(i).resolve(Audio(*stated))
         if self.clips_are_cut or self.options.whole_files:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from . import columns
 from .cells import is_token_list, numbers_in
+from .columns import loose_length_unit
 from .errors import listed, shown
 from .options import UNSTATED
 from .records import Records
@@ -36,12 +37,12 @@ def ways_to_read(records: Records) -> list[str]:
         f"({_sample(records, start)} to {_sample(records, end)})"
         for start, end in pairs
     ]
-    starts = [start for start, _ in pairs if _named_unit(start) is None]
+    starts = [start for start, _ in pairs if loose_length_unit(start) is None]
     names = [name for name in _candidates(records) if name not in starts]
     names = [name for name in names if not columns.is_time_name(name)]
     sums = [f"{name}.sum" for name in names if _lists_durations(records, name)]
     numeric = [name for name in names if _may_hold_lengths(records, name)]
-    numeric.sort(key=lambda name: _named_unit(name) is None)
+    numeric.sort(key=lambda name: loose_length_unit(name) is None)
     return ways + column_ways(records.with_nested(sums), numeric + sums)
 
 
@@ -50,7 +51,7 @@ def column_ways(records: Records, names: list[str]) -> list[str]:
     ways = [f"look at columns {listed(names[:-1])} and {names[-1]}"] if names[1:] else []
     for name in names[:MOST_OFFERED]:
         way = f"--column {shlex.quote(name)}"
-        if _named_unit(name) in (None, UNSTATED) and records.holds_fractions(name):
+        if loose_length_unit(name) in (None, UNSTATED) and records.holds_fractions(name):
             way += " --unit seconds"
         adds = "the sum of each row's numbers: " if name.endswith(".sum") else ""
         ways.append(f"{way} ({adds}{_sample(records, name)})")
@@ -75,10 +76,6 @@ def _candidates(records: Records) -> list[str]:
     return [name for name in records.names.values() if not columns.is_label_name(name)][:100]
 
 
-def _named_unit(name: str) -> str | None:
-    return columns.loose_length_unit(columns.normal(name))
-
-
 def _sample(records: Records, name: str) -> str:
     return ", ".join(str(value)[:20] for value in records.values(name)[:3])
 
@@ -90,13 +87,13 @@ def _lists_durations(records: Records, name: str) -> bool:
     lists = list(map(numbers_in, records.values(name)))
     has_fractions = any(number % 1 for numbers in lists for number in numbers)
     is_tuple = records.delimiter is None and len(set(map(len, lists))) == 1
-    return _named_unit(name) is not None or (has_fractions and not is_tuple)
+    return loose_length_unit(name) is not None or (has_fractions and not is_tuple)
 
 
 def _may_hold_lengths(records: Records, name: str) -> bool:
     """Not if a column's whole numbers behave as those of rows, speakers or classes do."""
     numbers = records.numbers(name) if records.holds_numbers(name) else []
-    is_named = _named_unit(name) is not None or columns.is_time_name(name)
+    is_named = loose_length_unit(name) is not None or columns.is_time_name(name)
     if is_named or len(numbers) < 2 or records.holds_fractions(name):
         return bool(numbers)
     steps = [after - before for before, after in pairwise(numbers)]

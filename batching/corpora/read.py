@@ -6,14 +6,13 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import fields
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._text import TextError
 from .corpus import Corpus, amount, full_id
 from .errors import CorpusError, listed, shown
 from .formats import FORMATS, profile, time_marks, unread
@@ -75,9 +74,6 @@ def read_corpus(
     Raises:
         CorpusError: A ``ValueError`` of one line that names the cause and the place.
     """
-    known = [field.name for field in fields(Options)]
-    if unknown := [name for name in options if name not in known]:
-        raise TypeError(f"read_corpus has no option {unknown[0]!r}; it has {', '.join(known)}")
     chosen = Options(**options)
     if chosen.format is not None and chosen.format not in FORMATS:
         raise CorpusError(f"--format must be one of {', '.join(FORMATS)}, got {chosen.format!r}")
@@ -88,15 +84,14 @@ def read_corpus(
             _choose_channel(part)
     _check_together(parts, chosen)
     _drop_duplicates(parts)
-    if not chosen.skip_bad:
-        _refuse_bad_items(parts)
+    for part in parts:
+        if part.skipped and not chosen.skip_bad:
+            raise CorpusError(f"{part.first_skipped} ({_way_around_bad_items(part)})")
     return _filtered(parts, chosen)
 
 
 def _read_part(name: str, options: Options) -> Part:
     part = Part(name, options)
-    if not options.splits:
-        part.used.add("split")
     if not name:
         raise CorpusError("the name of a source is empty")
     if name in profile.NAMES and not os.path.exists(name):
@@ -112,11 +107,11 @@ def _read_part(name: str, options: Options) -> Part:
             settle(part)
     except OSError as error:
         raise CorpusError(f"{error.filename or name}: {error.strerror or error}") from None
+    except TextError as error:
+        raise CorpusError(str(error)) from None
     except MemoryError:
-        raise CorpusError(
-            f"{name}: too large for the memory; a JSON or YAML document is held whole, "
-            "but JSON Lines and tables are not"
-        ) from None
+        way = "a JSON or YAML document is held whole, but JSON Lines and tables are not"
+        raise CorpusError(f"{name}: too large for the memory; {way}") from None
     if len(part.lengths) == len(part.dropped):
         cause = f"{part.first_skipped} (no items: all are bad)"
         raise CorpusError(cause if part.skipped else f"{name}: no items")
@@ -141,7 +136,7 @@ def _rereadable(part: Part) -> Iterator[Path]:
             shutil.copyfileobj(stream, file)
         try:
             yield copy
-        except CorpusError as error:
+        except (CorpusError, TextError) as error:
             raise CorpusError(str(error).replace(str(copy), name)) from None
 
 
@@ -153,7 +148,7 @@ def _detected(source: Source) -> Any:
     for marks in time_marks.FORMATS.values():  # last, as they often lie beside the corpus proper
         if any(map(marks.detect, marks.files(source)[:5])):
             return marks
-    if source.videos:
+    if source.media_files:
         return FORMATS["audio"]
     raise CorpusError(f"{source.path}: {_why_unknown(source)}")
 
@@ -173,12 +168,9 @@ def _choose_channel(part: Part) -> None:
     given = given[0] if isinstance(given, Sequence) and len(given) == 1 else given
     if given == "mean":
         return
-    most = part.most_channels if part.column == "audio headers" else None
-    if not str(given).isdecimal() or not 1 <= int(given) <= (most or int(given)):
-        numbers = f"from 1 to {most}" if most else "from 1"
-        raise CorpusError(
-            f"{part.name}: --channels takes mean or one channel's number, {numbers}; got {given!r}"
-        )
+    if not str(given).isdecimal() or int(given) < 1:
+        takes = "mean, or one channel's number from 1"
+        raise CorpusError(f"{part.name}: --channels takes {takes}; got {given!r}")
     part.channel = int(given) - 1
     part.note(f"channel {given} of each audio file is loaded")
 
@@ -186,10 +178,10 @@ def _choose_channel(part: Part) -> None:
 def _check_together(parts: list[Part], options: Options) -> None:
     first = parts[0]
     for name in _FOR_SOME_FORMATS:
-        if getattr(options, name) is not None and not any(name in part.used for part in parts):
-            raise CorpusError(
-                f"{first.name}: {flag(name)} does not apply here ({first.format}, in {first.unit})"
-            )
+        is_given = bool(options.splits) if name == "split" else getattr(options, name) is not None
+        if is_given and not any(name in part.used for part in parts):
+            here = f"{first.format}, in {first.unit}"
+            raise CorpusError(f"{first.name}: {flag(name)} does not apply here ({here})")
     for i, part in enumerate(parts):
         if part.unit != first.unit:
             unstated = UNSTATED in (part.unit, first.unit)
@@ -203,47 +195,39 @@ def _check_together(parts: list[Part], options: Options) -> None:
 
 def _drop_duplicates(parts: list[Part]) -> None:
     named = [part for part in parts if part.ids is not None]
-    ids = [
-        [full_id(part, row) for row in range(len(part.lengths))]
-        if part.ids_start_at and len(parts) > 1
-        else part.ids or []
-        for part in named
-    ]
+    ids = [part.ids or [] for part in named]
+    for n, part in enumerate(named):
+        if part.ids_start_at and len(parts) > 1:
+            ids[n] = [full_id(part, row) for row in range(len(part.lengths))]
     # Sorted hashes find out in a fraction of the memory of a set whether there are any.
-    hashes = np.fromiter(map(hash, chain.from_iterable(ids)), np.int64)
-    hashes.sort()
+    hashes = np.sort(np.fromiter(map(hash, chain.from_iterable(ids)), np.int64))
     suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
     seen: dict[str, tuple[Part, int]] = {}
     for part, keys in zip(named, ids if suspects else [], strict=False):
         dropped = set(part.dropped)
+        way = "; --id-column names other ids" if "id_column" in part.used else ""
         for row, key in enumerate(keys):
             if hash(key) in suspects and row not in dropped:
                 other, first = seen.setdefault(key, (part, row))
                 if (other, first) != (part, row):
                     cause = f"duplicate id {shown(key)}, first at {other.place(first)}"
-                    part.reject(part.place(row), cause + part.id_advice)
+                    part.reject(part.place(row), cause + way)
                     part.dropped.append(row)
 
 
-def _refuse_bad_items(parts: list[Part]) -> None:
+def _way_around_bad_items(part: Part) -> str:
     """Where most items are bad, the file is misunderstood, and skipping them is no advice."""
-    for part in parts:
-        if part.skipped:
-            total = len(part.lengths) - len(part.dropped) + part.skipped
-            share = f"{part.skipped:,} of {total:,} items"
-            few = 2 * part.skipped <= total
-            way = f"--skip-bad leaves out {share}" if few else f"{share} are bad"
-            raise CorpusError(f"{part.first_skipped} ({way})")
+    total = len(part.lengths) - len(part.dropped) + part.skipped
+    share = f"{part.skipped:,} of {total:,} items"
+    return f"--skip-bad leaves out {share}" if 2 * part.skipped <= total else f"{share} are bad"
 
 
 def _filtered(parts: list[Part], options: Options) -> Corpus:
     whole = Corpus(parts)
     lengths, notes = whole.lengths, []
-    keep: NDArray[np.bool_] = np.ones(len(whole), bool)
-    start = 0
-    for part in parts:
-        keep[start : start + len(part.lengths)][part.dropped] = False
-        start += len(part.lengths)
+    keep = np.ones(len(whole), bool)
+    for part, start in zip(parts, whole._starts, strict=False):
+        keep[start:][part.dropped] = False
     count = np.count_nonzero(keep)
     for name, beyond in (("min_length", np.less), ("max_length", np.greater)):
         if (limit := getattr(options, name)) is not None:

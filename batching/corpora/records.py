@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from .cells import is_name, numbers_in, texts_in
+from .cells import numbers_in, texts_in
 from .columns import TOKEN_LISTS, normal
 from .errors import BadRow
 from .numbers import decimal_mark, is_number, to_length
@@ -75,10 +75,6 @@ class Records:
     def holds_fractions(self, name: str) -> bool:
         """Whether a field has numbers that are written as only seconds are."""
         return any(re.search("[.,:\uff0e]", str(v)) for v in filter(is_number, self.values(name)))
-
-    def holds_names(self, name: str) -> bool:
-        """Whether a field has another name in every row, as ids have."""
-        return len(set(filter(is_name, self.values(name)))) == len(self.sample)
 
     def holds_prose(self, name: str) -> bool:
         """Whether a field has texts of several words."""

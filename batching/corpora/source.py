@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from .._text import PACKED_SUFFIXES, TextError, TextFile, unpacked_blocks, unpacked_name
 from .columns import is_audio_name, is_media_name
 from .delimited import read_delimited
 from .errors import CorpusError
@@ -17,7 +18,6 @@ from .numbers import is_number
 from .options import Options
 from .parquet import read_parquet
 from .records import Records
-from .text import PACKED_SUFFIXES, TextFile, first_block, unpacked_name
 from .yaml_files import read_yaml
 
 _GAP = re.compile(r"\s*[;|]\s*|,?\s+|,(?=\d)")
@@ -60,21 +60,19 @@ class Source:
         return [name for name in self.files if is_audio_name(name)]
 
     @cached_property
-    def videos(self) -> list[str]:
-        """Those of ``files`` that are videos."""
-        return [name for name in self.files if is_media_name(name) and not is_audio_name(name)]
+    def media_files(self) -> list[str]:
+        """Those of ``files`` that are audio or videos."""
+        return list(filter(is_media_name, self.files))
 
     @cached_property
     def is_media(self) -> bool:
         """Whether this is an audio file or a video, by its name or its first bytes."""
-        if self.is_folder:
-            return False
-        return is_media_name(self.name) or _MEDIA.match(self.magic) is not None
+        return not self.is_folder and bool(is_media_name(self.name) or _MEDIA.match(self.magic))
 
     @cached_property
     def magic(self) -> bytes:
         """The first bytes, after unpacking."""
-        return b"" if self.is_folder else first_block(self.path)[:12]
+        return b"" if self.is_folder else next(unpacked_blocks(self.path), b"")[:12]
 
     @cached_property
     def is_text(self) -> bool:
@@ -86,10 +84,8 @@ class Source:
     @cached_property
     def start(self) -> str:
         """How the text begins."""
-        if not self.is_text:
-            return ""
-        blocks = (block.lstrip() for block in self.text.blocks())
-        return next(filter(None, blocks), "")
+        blocks = self.text.blocks() if self.is_text else ()
+        return next(filter(None, map(str.lstrip, blocks)), "")
 
     @cached_property
     def is_json(self) -> bool:
@@ -128,7 +124,7 @@ class Source:
         """The table that a text would be if a column were named."""
         try:
             return read_delimited(self.text, [], surely=True)
-        except CorpusError:
+        except (CorpusError, TextError):
             return None
 
     @property

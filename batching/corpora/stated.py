@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .audio import ROUNDING, Audio, differ
 from .errors import CorpusError
 from .headers import Extent, extents
-from .options import UNSTATED
+from .options import STEPS_A_SECOND, UNSTATED
 from .part import Part
 
 _PROBES = 8  # audio files that are opened
@@ -70,8 +70,7 @@ def _are_cut_already(part: Part, probes: list[Extent]) -> bool:
     clips = [gap for gap, start in gaps if abs(gap) < min(_PADDING, abs(gap - start))]
     if 2 * len(clips) <= len(probes):
         return False
-    places = filter(None, (part.details(row)[1] for row in range(part.count)))
-    segments = {place[:2] for place in places}
+    segments = {place[:2] for place in part.places()}
     return len(segments) == len({segment[0] for segment in segments})
 
 
@@ -82,7 +81,7 @@ def _check_against(part: Part, probes: dict[int, Extent], slack: float) -> None:
 
     # Counts need only be in proportion to the audio.
     ratios = [part.lengths[row] / p.seconds() for row, p in probes.items() if p.seconds() > 0]
-    known = {"seconds": 1, "milliseconds": 1000}.get(part.unit) or part.options.per_second
+    known = STEPS_A_SECOND.get(part.unit, part.options.per_second)
     faulty = faults(known or median(ratios or [1]) or 1, slack)
     if len(faulty) < _ENOUGH_FAULTS and 2 * len(faulty) <= len(probes):
         return

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._text import TextFile
 from .errors import CorpusError, optional
 from .json_files import as_record
 from .records import Records, Rows
-from .text import TextFile
 
 MAX_YAML_DEPTH = 100
 MAX_YAML = 256 << 20

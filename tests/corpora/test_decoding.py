@@ -189,7 +189,7 @@ def test_a_channel_is_chosen_by_its_number():
             np.testing.assert_array_equal(corpus.load_audio(-1), stereo[:, column])
     assert "channel" not in read_corpus("c/a.wav").describe()
     assert "a.wav: it has no channel" in load_error(read_corpus("c", channels=2))
-    assert "from 1 to 2" in refusal("c", channels=3)
+    assert "no channel 3, only 2" in load_error(read_corpus("c/b.wav", channels=3))
     assert "from 1" in refusal("c", channels=0) and "one channel" in refusal("c", channels="all")
     assert "does not apply" in refusal(write("n.csv", "id,duration\na,1\n"), channels=1)
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batching import _text
-from batching.corpora import CorpusError, delimited, json_files, read_corpus, text
+from batching.corpora import CorpusError, delimited, json_files, read_corpus
 from tests.support import need
 
 from .checks import json_lines, read, refusal
@@ -26,8 +26,8 @@ def test_a_gzip_bomb():
 
 def test_a_gzip_of_endless_lines_is_refused_before_any_is_read():
     path = write("a.gz", gzip.compress(b"1\n" * (1 << 19)) * 200)
-    with pytest.raises(CorpusError, match="250 times its size"):
-        next(text.TextFile(path).lines())
+    with pytest.raises(ValueError, match="250 times its size"):
+        next(_text.TextFile(path).lines())
 
 
 @pytest.mark.slow
@@ -75,7 +75,7 @@ def test_a_long_line_is_refused_unless_it_is_a_json_document(monkeypatch):
 
 
 def test_a_document_that_the_memory_cannot_hold(monkeypatch):
-    monkeypatch.setattr(text.TextFile, "whole", lambda self: bytes(1 << 62))
+    monkeypatch.setattr(_text.TextFile, "whole", lambda self: bytes(1 << 62))
     assert "a.json: too large for the memory" in refusal(write("a.json", "[1, 2]"))
 
 

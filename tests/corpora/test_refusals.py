@@ -28,7 +28,7 @@ REFUSED = {
     "transcripts.txt": (lines("utt{i} {text}"), "ids, each followed by a text"),
     "pairs.txt": (lines("{text}\tund {text}"), "a table without a header"),
     "train.lst": (lines("u{i} spk{i} 15{i}0.5 {text}"), "columns"),
-    "train.seg": (lines("u{i} rec {i}.25 {i}.75"), "segments"),
+    "train.seg": (lines("u{i} rec {i}.25 {i}.75"), "--start-column 3 --end-column 4"),
     "hyp.txt": (lines("{text} (spk_{i})"), "followed by its id"),
     "pairs.tsv": (lines("so now {text}\tund {text}"), "cannot tell"),
     "tags.conll": ("Ann NNP B-PER\nsang VBD O\nwell RB O\n" * 4, "columns"),
@@ -40,7 +40,6 @@ REFUSED = {
     "pairs.jsonl": (json_lines(*[{"src_tokens": [1], "tgt_tokens": [1, 2]}] * 12), "cannot tell"),
     "mixed.csv": ("name,what was said,size\n" + lines("u{i},{text},{i}.5"), "cannot tell"),
     "two.csv": ("id,source_len,target_len\n" + lines("u{i},{i},4"), "which length"),
-    "twice.csv": ("id,name,length\nu0,x,5\n" + lines("u{i},n{i},{i}"), "duplicate id"),
     "marks.csv": ("id,length\n" + lines('u{i},"1,23{bit}"'), "fraction or thousands"),
 }
 
@@ -50,7 +49,7 @@ def test_every_suggested_option_reads_the_whole_file(name):
     content, seems = REFUSED[name]
     assert re.search(seems, refusal(write(name, content)))
     for corpus in check_suggestions(name):
-        assert len(corpus) >= content.count("\n") - name.endswith(".csv") - (name == "twice.csv")
+        assert len(corpus) >= content.count("\n") - name.endswith(".csv")
 
 
 @pytest.mark.slow

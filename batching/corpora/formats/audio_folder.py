@@ -4,10 +4,12 @@ import os
 import re
 
 from ..audio import Audio, finder_for
-from ..columns import is_media_name
+from ..columns import AUDIO_SUFFIXES, is_media_name
 from ..errors import listed
 from ..part import Item, Part
 from ..source import Source
+
+_OTHER_CELLS = re.compile(rf"(?i)[\t,;|]|({'|'.join(map(re.escape, AUDIO_SUFFIXES))}) ")
 
 
 def detect(source: Source) -> bool:
@@ -16,21 +18,14 @@ def detect(source: Source) -> bool:
         return bool(source.audio_files)
     if not source.is_text:
         return source.is_media
-    if source.wanted:
-        return False
-    if not source.mostly(_is_path) or not is_media_name(source.head[0]):
+    paths = source.mostly(lambda line: is_media_name(line) and not _OTHER_CELLS.search(line))
+    if source.wanted or not paths or not is_media_name(source.head[0]):
         return False
     # `spk1 a.wav` is a row of a table, unless a file has that name.
     if not source.mostly(re.compile(r"[^ /\\]+ ").match):
         return True
     finder = finder_for(source.path, source.options)
     return source.mostly(lambda line: os.path.isfile(finder.resolve(Audio(line)).path))
-
-
-def _is_path(line: str) -> bool:
-    *before, _ = line.split()
-    has_other_cells = re.search("[\t,;|]", line) or any(map(is_media_name, before))
-    return is_media_name(line) and not has_other_cells
 
 
 def read(source: Source, part: Part) -> None:
@@ -42,7 +37,7 @@ def read(source: Source, part: Part) -> None:
         return
     part.format = "audio folder" if source.is_folder else "audio file"
     folder = source.path if source.is_folder else source.path.parent
-    names = (source.audio_files or source.videos) if source.is_folder else [source.path.name]
+    names = (source.audio_files or source.media_files) if source.is_folder else [source.path.name]
     if others := sorted(set(source.files) - set(names)):
         part.note(f"other files, not read: {listed(others, 3)}")
     splits = list(dict.fromkeys(name.partition("/")[0] for name in names if "/" in name))

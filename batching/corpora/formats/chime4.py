@@ -38,8 +38,8 @@ def _data_folder(source: Source) -> Path | None:
     return next((data for data in candidates if _sets_in(source, data)), None)
 
 
-def _sets_in(source: Source, data: Path) -> list[str]:
-    return [name for name in SETS if _file(source, data / "annotations", f"{name}.json")]
+def _sets_in(source: Source, data: Path) -> dict[str, Source]:
+    return {n: file for n in SETS if (file := _file(source, data / "annotations", f"{n}.json"))}
 
 
 def _file(source: Source, folder: Path, name: str) -> Source | None:
@@ -49,6 +49,7 @@ def _file(source: Source, folder: Path, name: str) -> Source | None:
 def read(source: Source, part: Part) -> None:
     """One item an utterance and channel. The annotations give the lengths."""
     part.format, part.column = "CHiME-4", "the annotations' times"
+    part.is_trusted = True  # enhanced audio need not be as long as the annotations say
     path = Path(os.path.abspath(source.path))
     on_track = source.is_folder and _TRACK in (path.name, path.parent.name)
     channels = _channels(part.option("channels"), on_track or _is_enhanced(part.options.audio_root))
@@ -62,14 +63,11 @@ def read(source: Source, part: Part) -> None:
     sets, places = _sets_in(source, data), ENVIRONMENTS
     if path.parent.name in ("isolated", _TRACK):
         if not (folder := _FOLDER.fullmatch(path.name)):
-            raise CorpusError(
-                f"{source.path}: not among CHiME-4's six sets; --format audio reads it"
-            )
-        sets, places = [name for name in sets if name == f"{folder[1]}_{folder[3]}"], [folder[2]]
+            raise CorpusError(f"{source.path}: not among the six sets; --format audio reads it")
+        sets = {name: sets[name] for name in sets if name == f"{folder[1]}_{folder[3]}"}
+        places = [folder[2]]
     for name in part.choose_splits(s for s in sets if not (on_track and s.startswith("tr"))):
-        annotations = _file(source, data / "annotations", f"{name}.json")
-        assert annotations is not None
-        _Set(source, part, data, name, channels).read(annotations, places)
+        _Set(source, part, data, name, channels).read(sets[name], places)
 
 
 def _is_enhanced(root: Any) -> bool:
@@ -119,17 +117,11 @@ class _Set:
         if not channels and self.stage == "tr05" and not _is_enhanced(self.audio_root):
             channels = [USUAL_CHANNEL]
         self.channels = channels
-        if self.channels is None and self.audio_root is not None:
-            part.note(f"audio: one file an utterance from {self.audio_root}")
-        elif self.channels is None:
-            part.note("dev and test sets: the 1-channel track; --channels chooses")
-        else:
-            where = "" if channels else "training sets: "
-            names = ", ".join(f"CH{number}" for number in self.channels)
-            part.note(f"{where}one item an utterance and channel ({names}); --channels chooses")
+        names = ", ".join(f"CH{number}" for number in channels or ())
+        audio = names or f"one file each, from {self.audio_root or 'the 1-channel track'}"
+        part.note(f"audio of {self.stage}: {audio}; --channels chooses")
         self.texts = self._transcripts()
         self.track = self._track_lists() if self.channels is None else {}
-        self.from_json = 0
 
     def _transcripts(self) -> dict[str, str]:
         """By utterance, or for the simulated training set by WSJ name."""
@@ -150,51 +142,42 @@ class _Set:
 
     def _track_lists(self) -> dict[str, str]:
         """The channel that the 1-channel track has for each utterance."""
-        channels = {}
-        if file := _file(self.source, self.data / "annotations", f"{self.name}_1ch_track.list"):
-            for _, line in file.text.lines():
-                if found := re.search(r"([^/\\]+)\.CH(\d)\.wav", line):
-                    channels[found[1].upper()] = found[2]
-        return channels
+        file = _file(self.source, self.data / "annotations", f"{self.name}_1ch_track.list")
+        found = re.findall(r"([^/\\\s]+)\.CH(\d)\.wav", file.text.whole()) if file else []
+        return {name.upper(): channel for name, channel in found}
 
     def read(self, annotations: Source, places: list[str]) -> None:
         rows = (
             (line, row if isinstance(row, BadRow) else (row, channel))
             for line, row in annotations.table().rows()
             for channel in self.channels or [0]  # 0: whichever the 1-channel track has
-            if isinstance(row, BadRow)
-            or places == ENVIRONMENTS
-            or str(row.get("environment")).lower() in places
         )
-        self.part.collect(annotations.path, rows, self._item)
-        if self.name == "tr05_simu" and self.from_json:
-            self.part.note(
-                f"tr05_simu: {self.from_json:,} texts come from the annotations, "
-                "which fuse a spoken full stop to the word before; data/WSJ0 has the right ones"
-            )
+        self.part.split = self.name
+        self.part.collect(annotations.path, rows, lambda pair: self._item(*pair, places))
 
-    def _item(self, pair: tuple[dict[str, Any], int]) -> Item:
-        row, channel = pair
+    def _item(self, row: dict[str, Any], channel: int, places: list[str]) -> Item | None:
         place, wsj_name = str(row["environment"]).upper(), row["wsj_name"].upper()
         if place.lower() not in ENVIRONMENTS:
             raise BadRow(f"{shown(place)} is not one of the four environments")
+        if place.lower() not in places:
+            return None
         name = f"{row['speaker']}_{wsj_name}_{place}".upper()
         times = ("start", "end") if self.name != "tr05_simu" else ("noise_start", "noise_end")
         length = between(to_length(row[times[0]]), to_length(row[times[1]]))
-        text = self.texts.get(wsj_name, self.texts.get(name))
-        if text is None:
-            text = row.get("dot")
-            self.from_json += 1
+        text = self.texts.get(wsj_name, self.texts.get(name, row.get("dot")))
+        if self.name == "tr05_simu" and wsj_name not in self.texts and name not in self.texts:
+            self.part.note(
+                "tr05_simu: texts come from the annotations, which fuse a spoken full stop to the "
+                "word before; data/WSJ0 has the right ones"
+            )
         folder = f"{self.stage}_{place.lower()}_{self.kind}"
+        number = str(channel or ("" if self.audio_root else self.track.get(name, "")))
         if self.audio_root is None:
-            number = str(channel or self.track.get(name, ""))
             path = self._distributed_audio(folder, name, number, on_track=not channel)
         else:
-            number = str(channel or "")
             path = self._other_audio(folder, name, number)
         tag = f".CH{number}" if self.channels and len(self.channels) > 1 else ""
-        speaker = str(row["speaker"])
-        labels = {"split": self.name, "environment": place, "speaker": speaker, "channel": number}
+        labels = {"environment": place, "speaker": str(row["speaker"]), "channel": number}
         key = f"{name}{tag}_{self.kind.upper()}"
         return key, length, None if text is None else clean_dot(text), (path,), labels
 
@@ -212,13 +195,8 @@ class _Set:
         root = Path(os.path.abspath(self.audio_root or ""))
         file = f"{name}.CH{channel}.wav" if channel else f"{name}.wav"
         # The root is the folder above the sets' own, or any above that in the distribution.
-        between = (
-            self.data.parent.name,
-            "data",
-            "audio",
-            "16kHz",
-            "isolated" if channel else _TRACK,
-        )
+        last = "isolated" if channel else _TRACK
+        between = (self.data.parent.name, "data", "audio", "16kHz", last)
         for first in reversed(range(len(between) + 1)):
             path = root.joinpath(*between[first:], folder, file)
             if path.is_file():

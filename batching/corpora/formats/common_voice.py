@@ -61,7 +61,6 @@ def _read_table(file: Source, part: Part, durations: dict[str, float]) -> None:
         return key, length, item[2], (f"{folder}/{name}",), item[4]
 
     table.collect(adjust)
-    part.length_advice = ""  # its other numbers are votes
     part.ids_start_at = None  # the stems are true ids, the same in every table
 
 

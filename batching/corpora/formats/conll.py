@@ -17,6 +17,8 @@ _SUFFIX = re.compile(r"conll\w*$|\.(iob\w*|bio|bioes|bmes)$")
 _NO_WORD = re.compile(r"#\s*\w[^\t]*=|# ?(newdoc|newpar|begin|end)\b|-DOCSTART-")
 _HEADER = re.compile(r"(?i)(words?|tokens?|form)\s+(\S+\s+)*(tags?|labels?|pos|ner)(\s|$)")
 _TAG = re.compile(r"[BIESLUM][-_]\S+|[A-Z][A-Z$+-]{0,9}|_")
+# An id, a path, or a sentence in a script without spaces.
+_NO_TOKEN = re.compile(r"[\d/\\|]|\.\w{3}|[^\0-\u2e7f]{5}|.{30}")
 _NOT_WHOLE = re.compile(r"\d+[-.]\d+")  # CoNLL-U's contractions and empty nodes
 _CONLLU_WIDTH = 10
 _ONTONOTES_WIDTH = 12  # at least; the word is in the fourth column
@@ -33,37 +35,19 @@ def detect(source: Source) -> bool:
     rows = [cells for sentence in sentences for _, cells in sentence]
     if not rows:
         return False
-    is_numbered = all(_is_numbered(sentence) for sentence in sentences)
-    if is_numbered and len(rows[0]) == _CONLLU_WIDTH and not rows[0][1].isdigit():
-        return "_" in rows[0] or _SUFFIX.search(source.suffix) is not None
-    if len(sentences) < 2:
-        return False
-    if _SUFFIX.search(source.suffix):
+    is_conllu = len(rows[0]) == _CONLLU_WIDTH and _is_numbered(sentences[0]) and "_" in rows[0]
+    if is_conllu or (len(sentences) > 1 and _SUFFIX.search(source.suffix)):
         return True
-    if len(rows) < 2 * len(sentences):
-        return False  # a table with an empty line after every row
 
-    # Under any other name, the words must be no ids, and the other columns no lengths.
+    # Under any other name, lines of one width come in groups, with no ids and no lengths.
     words = [word for sentence in sentences for word in _words(sentence)]
-    if 4 * sum(bool(re.search(r"[\d/\\|]|\.\w{3}", word)) for word in words) > len(words):
-        return False
-    usual = [cells for cells in rows if len(cells) == len(rows[0])]
-    if 10 * len(usual) < 9 * len(rows):
-        return False
-    if len(rows[0]) == 1:  # a script without spaces has a sentence on each line
-        sentence_like = sum(bool(re.search(r"[^\0-\u2e7f]{5}|.{30}", word)) for word in words)
-        return source.options.unit != "characters" and 10 * sentence_like < len(words)
-    others = list(zip(*usual, strict=True))[1 + is_numbered :]
-    if not is_numbered and any(is_number(cells[-1]) and not _are_few(cells) for cells in others):
-        return False
-    has_tags = any(re.match("[BIESLU]-", cell) for cells in others for cell in cells)
-    return len(sentences) > 2 or has_tags
-
-
-def _are_few(cells: tuple[str, ...]) -> bool:
-    """Whether a column holds a few classes, by name or by a small number."""
-    has_lengths = any(is_number(cell) and len(cell) > 2 for cell in set(cells))
-    return 3 * len(set(cells)) <= len(cells) and not has_lengths
+    odd_words = sum(bool(_NO_TOKEN.search(word)) for word in words)
+    odd_rows = sum(len(cells) != len(rows[0]) for cells in rows)
+    has_lengths = 10 * sum(is_number(c) and len(c) > 1 for row in rows for c in row[1:]) > len(rows)
+    has_tags = any(re.match("[BIESLU]-", cell) for cells in rows for cell in cells[1:])
+    in_groups = len(rows) >= 2 * len(sentences) and len(sentences) > (1 if has_tags else 2)
+    is_even = 4 * odd_words <= len(words) and 10 * odd_rows <= len(rows)
+    return in_groups and is_even and (has_tags or _is_numbered(sentences[0]) or not has_lengths)
 
 
 def read(source: Source, part: Part) -> None:

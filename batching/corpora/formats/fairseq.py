@@ -66,10 +66,8 @@ def _transcripts(source: Source) -> dict[str, str]:
     texts = [line.strip() for _, line in file.text.lines(blank=True)]
     paths = [row["1"] if isinstance(row, dict) else "" for _, row in source.table().rows()]
     if len(texts) < len(paths) or any(texts[len(paths) :]):
-        raise CorpusError(
-            f"{file.path}: the count of lines is {len(texts):,}, "
-            f"but {len(paths):,} in {source.path.name}"
-        )
+        counts = f"{len(texts):,}, but {len(paths):,} in {source.path.name}"
+        raise CorpusError(f"{file.path}: the count of lines is {counts}")
     if file.suffix == ".ltr":
         texts = [text.replace(" ", "").replace("|", " ").strip() for text in texts]
     return dict(zip(paths, texts, strict=False))

@@ -12,9 +12,7 @@ from ..source import Source
 def detect(source: Source) -> bool:
     """A name and texts on each line. With a header or a named column, it is a table."""
     file = source.child("metadata.csv") if source.is_folder else source
-    if file is None or not file.mostly(lambda line: "|" in line):
-        return False
-    if file.wanted:
+    if file is None or file.wanted or not file.mostly(lambda line: "|" in line):
         return False
     if file.name == "metadata.csv" and not file.mostly(lambda s: is_number(s.split("|")[-1])):
         return not file.has_header
@@ -38,8 +36,7 @@ def read(source: Source, part: Part) -> None:
     file = (source.child("metadata.csv") if source.is_folder else None) or source
     is_ljspeech = file.name == "metadata.csv" or part.options.format == "ljspeech"
     part.format = "LJSpeech" if is_ljspeech else "list of audio files and texts"
-    if file.forced_table and (ways := ways_to_read(file.forced_table)):
-        part.length_advice = f"; without it, {'; '.join(ways)}"
+    part.other_ways = ways_to_read(file.forced_table) if file.forced_table else []
 
     def convert(line: str) -> Item | None:
         key, *cells = _cells(line)

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
+from functools import partial
 
+from ..._text import PACKED
 from ..errors import CorpusError
 from ..part import NAMELESS, Item, Part
 from ..source import Source
-from ..text import PACKED
 from .table import Table
 from .table_roles import Row
 
@@ -51,7 +52,8 @@ def read(source: Source, part: Part) -> None:
             part.split = split
             table = Table(file, part)
             table.start = None if _is_metadata(file) else table.start  # its files are the clips
-            _collect(table, posixpath.dirname(name) if _is_metadata(file) else "")
+            ids_are_paths = _is_metadata(file) and table.id is None and table.audio
+            table.collect(partial(_from_top, posixpath.dirname(name)) if ids_are_paths else None)
             if table.records.sample:
                 layouts.add((part.column, table.id, table.audio is None))
             if len(layouts) > 1:
@@ -64,11 +66,6 @@ def read(source: Source, part: Part) -> None:
             part.note(f"audio files that no row of the metadata names: {unlisted:,}")
 
 
-def _collect(table: Table, folder: str) -> None:
-    def adjust(row: Row, item: Item) -> Item:
-        key = item[0]
-        if table.id is None and table.audio and key and key is not NAMELESS:
-            key = posixpath.join(folder, key)
-        return key, *item[1:]
-
-    table.collect(adjust)
+def _from_top(folder: str, row: Row, item: Item) -> Item:
+    key = item[0]
+    return (posixpath.join(folder, key) if key and key is not NAMELESS else key), *item[1:]

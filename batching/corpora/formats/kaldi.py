@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ..errors import BadRow, CorpusError, listed, shown
-from ..numbers import between, decimal_mark, is_number, to_length
+from ..numbers import between, decimal_mark, to_length
 from ..part import Item, Part, place
 from ..source import Source
 from .plain_text import counter
@@ -20,6 +20,7 @@ UNITS = {
     "wav.scp": "seconds",
     "text": "words",
 }
+_SHAPES = {"segments": r"\S+\s+\S+\s+[\d.,]+\s+[-\d.,]+(\s+\S+)?$", "utt2dur": r"\S+\s+[\d.,]+$"}
 
 
 def detect(source: Source) -> bool:
@@ -56,11 +57,6 @@ def read(source: Source, part: Part) -> None:
     mark = part.options.decimal or decimal_mark(line.split()[-1] for line in main.head)
     has_texts = source.is_folder and source.child("text") is not None
 
-    def length(key: str, rest: str) -> float | None:
-        if kind in ("segments", "wav.scp"):
-            return data.duration(key)
-        return count(rest) if count else to_length(rest, mark)
-
     def convert(line: str) -> Item:
         key, rest = key_and_rest(line)
         if kind in data.tables:
@@ -74,7 +70,11 @@ def read(source: Source, part: Part) -> None:
             raise BadRow(f"the file text has no line for {shown(key)}")
         speaker = data.tables["utt2spk"].get(key)
         labels = {"speaker": speaker} if speaker else None
-        return key, length(key, rest), data.tables["text"].get(key), data.audio(key), labels
+        if kind in ("segments", "wav.scp"):
+            length = data.duration(key)
+        else:
+            length = count(rest) if count else to_length(rest, mark)
+        return key, length, data.tables["text"].get(key), data.audio(key), labels
 
     part.collect(main.path, main.text.lines(), convert)
     if part.unit == "frames" and not part.options.per_second:
@@ -98,7 +98,8 @@ def _reject_unlisted(main: Source, tables: dict[str, dict[str, str]], part: Part
 def _main_file(source: Source, part: Part) -> tuple[str, Source]:
     segments = source.child("segments")
     if not source.is_folder:
-        kind = _kind(source) or _kind_by_content(source)
+        shapes = (kind for kind, shape in _SHAPES.items() if source.mostly(re.compile(shape).match))
+        kind = _kind(source) or next(shapes, "text")
         if source.name in ("wav.scp", "reco2dur") and segments:
             part.note(f"{source.name} lists recordings, so the utterances are those of segments")
             return "segments", segments
@@ -116,12 +117,6 @@ def _main_file(source: Source, part: Part) -> tuple[str, Source]:
         f"{source.path}: no file of lengths, such as utt2dur, utt2num_frames (which feat-to-len "
         "writes), segments or wav.scp"
     )
-
-
-def _kind_by_content(source: Source) -> str:
-    if source.mostly(re.compile(r"\S+\s+\S+\s+[\d.,]+\s+[-\d.,]+(\s+\S+)?$").match):
-        return "segments"
-    return "utt2dur" if source.mostly(lambda line: is_number(key_and_rest(line)[1])) else "text"
 
 
 def key_and_rest(line: str) -> tuple[str, str]:

@@ -5,11 +5,11 @@ import re
 from functools import partial
 from typing import Any
 
+from ..._text import PACKED, unpacked_name
 from ..errors import CorpusError, listed
 from ..json_files import typed_rows
 from ..part import Part
 from ..source import Source
-from ..text import PACKED, unpacked_name
 
 KINDS = ("cuts", "supervisions", "recordings")
 _NAME = re.compile(rf"(.*?)[_.-]?(cuts|supervisions|recordings)[_.-]?(.*?)\.(jsonl?|ya?ml){PACKED}")
@@ -60,18 +60,16 @@ def read(source: Source, part: Part) -> None:
     for split, file in files:
         part.split = split
         if kind == "supervisions":
-            convert = partial(Supervision.item, recordings=_recordings_beside(file))
+            convert = partial(Supervision.item, recordings=_recordings_beside(file, Recording))
             part.collect(file.path, typed_rows(file.table(), file.text, Supervision), convert)
         else:
             entry = Cut if kind == "cuts" else Recording
             part.collect(file.path, typed_rows(file.table(), file.text, entry), entry.item)
 
 
-def _recordings_beside(file: Source) -> dict[str, Any]:
-    from .lhotse_entries import Recording
-
+def _recordings_beside(file: Source, entry: Any) -> dict[str, Any]:
     other = file.child(unpacked_name(file.path.name).replace("supervisions", "recordings"))
     if other is None or _kind(other) != "recordings":
         return {}
-    rows = typed_rows(other.table(), other.text, Recording)
-    return {str(row.id): row for _, row in rows if isinstance(row, Recording)}
+    rows = typed_rows(other.table(), other.text, entry)
+    return {str(row.id): row for _, row in rows if isinstance(row, entry)}

@@ -71,7 +71,7 @@ class Recording(_Sound, kw_only=True, gc=False):
         return self.id, self.duration, None, self.audio(0.0, None, None), None
 
 
-class Supervision(Struct, gc=False):
+class Supervision(_Said, kw_only=True, gc=False):
     """A part of a recording, with what was said."""
 
     id: str | int
@@ -79,8 +79,6 @@ class Supervision(Struct, gc=False):
     start: float
     duration: float
     channel: int | list[int] = 0
-    text: str | None = None
-    speaker: Any = None
 
     def item(self, recordings: dict[str, Recording]) -> Item:
         """It has audio if its recording is known."""

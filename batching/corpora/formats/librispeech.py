@@ -4,10 +4,10 @@ import posixpath
 import re
 from collections import defaultdict
 
+from ..._text import PACKED
 from ..errors import BadRow, CorpusError
 from ..part import Item, Part
 from ..source import Source
-from ..text import PACKED
 
 _TRANSCRIPTS = re.compile(rf"(?i)(^|/)\d+-\d+\.trans\.txt{PACKED}$")
 

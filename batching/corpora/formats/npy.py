@@ -5,11 +5,11 @@ from tokenize import TokenError
 
 import numpy as np
 
+from ..._text import open_binary
 from ..errors import CorpusError
 from ..options import UNSTATED
 from ..part import Part
 from ..source import Source
-from ..text import open_binary
 
 
 def detect(source: Source) -> bool:
@@ -34,7 +34,7 @@ def read(source: Source, part: Part) -> None:
             raise CorpusError(f"{source.path}: --column takes 1 to {values.shape[1]} here")
         values, part.column = values[:, int(column) - 1], f"column {column}"
     if sum(size != 1 for size in values.shape) > 1:
-        way = "; --column 1 takes the first column" * (values.ndim == 2)
+        way = "; --column 1 takes the first column" if values.ndim == 2 else ""
         raise CorpusError(f"{source.path}: the shape {values.shape} is not one length an item{way}")
     values = values.reshape(-1).astype(values.dtype.newbyteorder("="), copy=False)
     part.lengths = values

@@ -10,6 +10,8 @@ from ..options import UNSTATED
 from ..part import POSITION, Part
 from ..source import Source
 
+_WORD = re.compile(r"[^\W\d]{3}")
+
 
 def detect(source: Source) -> bool:
     """Mostly numbers, and no header: a header makes it a table."""
@@ -35,7 +37,7 @@ def read(source: Source, part: Part) -> None:
             f"{source.path}: {values[0]!r} may be one number, or an id and a length; "
             "--decimal , or --format table settles it"
         )
-    for title in takewhile(_is_title, values[:-1]):
+    for title in takewhile(lambda line: _WORD.search(line) and not _is_value(line), values[:-1]):
         part.note(f"taken for a title: {shown(title)}")
         next(rows)
     rows = (row for row in rows if row[1] and not row[1].startswith("# "))
@@ -53,10 +55,6 @@ def _is_value(line: str) -> bool:
         return True  # a bad one
     # "17 250" is an id and a length sooner than seventeen thousand.
     return is_number(_bare(line)) and not re.search(r"\d \d", line)
-
-
-def _is_title(line: str) -> bool:
-    return not _is_value(line) and re.search(r"[^\W\d]{3}", line) is not None
 
 
 def _in_line(line: str) -> Iterable[str]:

@@ -9,7 +9,6 @@ from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
 from .table import Table
-from .table_lengths import Lengths
 from .table_roles import Row, locate
 
 _RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000)
@@ -23,10 +22,9 @@ def detect(source: Source) -> bool:
     if records.kind == "JSON" and source.start.startswith("{"):
         audible = any(is_audio_name(locate(v)[0]) for row in records.sample for v in row.values())
         return audible and records.find("duration", "length") is not None
-    if records.delimiter is None or not source.has("duration"):
-        return False
     usual = records.kind == "CSV" and records.find("wav", "wrd") is not None
-    return usual or source.has("start", "stop")
+    is_table = records.delimiter is not None and source.has("duration")
+    return is_table and (usual or source.has("start", "stop"))
 
 
 def read(source: Source, part: Part) -> None:
@@ -34,7 +32,6 @@ def read(source: Source, part: Part) -> None:
     table = Table(source, part, length=("duration", "length"), unit="seconds")
     part.format = f"SpeechBrain {table.records.kind}"
     start, stop = table.records.find("start") or "start", table.records.find("stop") or "stop"
-
     mark = part.options.decimal
 
     def span(row: Row) -> tuple[float, float] | None:
@@ -52,8 +49,6 @@ def read(source: Source, part: Part) -> None:
 
     def adjust(row: Row, item: Item) -> Item:
         key, length, text, audio, labels = item
-        if not in_samples:
-            return item
         if samples := span(row):
             length = samples[1] if chunked else length
             return key, length, text, audio and (audio[0], *samples, None, "samples"), labels
@@ -61,7 +56,8 @@ def read(source: Source, part: Part) -> None:
             raise BadRow("it has no start and stop, unlike the other rows")
         return item
 
-    table.collect(adjust)
+    has_spans = table.records.find("stop") or table.records.delimiter is None
+    table.collect(adjust if in_samples and has_spans else None)
     if chunked:
         part.column, part.unit = "'stop' minus 'start'", "samples"
         way = "" if part.options.per_second else "; --per-second RATE gives seconds"
@@ -70,7 +66,7 @@ def read(source: Source, part: Part) -> None:
 
 def _disagree(table: Table, span: Callable[[Row], tuple[float, float] | None]) -> bool:
     """Whether many rows have a duration that no usual rate reconciles with their samples."""
-    length, gaps = Lengths(table).choose(), []
+    length, gaps = table.lengths(), []
     for row in table.records.sample:
         with suppress(BadRow, KeyError, TypeError, AttributeError):  # collecting reports it
             if samples := span(row):

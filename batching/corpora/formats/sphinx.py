@@ -5,14 +5,15 @@ import posixpath
 import re
 from pathlib import Path
 
+from ..._text import PACKED_SUFFIXES
 from ..columns import is_audio_name
 from ..errors import BadRow, CorpusError, shown
 from ..part import Item, Part, place
 from ..source import Source
-from ..text import PACKED_SUFFIXES
 from .plain_text import COUNTERS, counter
 
 _LISTS = (".fileids", ".transcription")
+_TOPS = ("", "etc/")
 _AUDIO = (".wav", ".flac", ".sph", ".WAV", ".FLAC", ".SPH")
 _TRANSCRIPT = re.compile(r"(.*)\(\s*([^()]*[^()\s])\s*\)")
 # Sentence marks, silence and noises, which Sphinx keeps in its filler dictionary.
@@ -49,9 +50,7 @@ def read(source: Source, part: Part) -> None:
 
 def _file_lists(source: Source) -> list[Source]:
     if source.is_folder:
-        patterns = [
-            f"{top}*.fileids{end}" for top in ("", "etc/") for end in ("", *PACKED_SUFFIXES)
-        ]
+        patterns = (f"{top}*.fileids{end}" for top in _TOPS for end in ("", *PACKED_SUFFIXES))
         paths = sorted(path for pattern in patterns for path in source.path.glob(pattern))
         return [source.at(path) for path in paths if not path.name.startswith(".")]
     if source.suffix == ".transcription":

@@ -1,18 +1,18 @@
 """Any table or manifest with a length column, or with audio to measure."""
 
 import math
-import shlex
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
 from .. import columns
-from ..cells import is_name
 from ..errors import shown
+from ..numbers import is_number
+from ..options import STEPS_A_SECOND
 from ..part import NAMELESS, POSITION, Item, Part
 from ..source import Source
 from .table_lengths import Lengths
-from .table_roles import Roles, Row, locate
+from .table_roles import Row, locate
 
 _UNPLACED = ("a segment needs seconds, which --per-second gives", 0.0, None, None, "unavailable")
 _TOTALS = {"Total", "TOTAL", "total", "Sum", "SUM", "sum", "Grand Total", "Total:"}
@@ -45,12 +45,12 @@ def read(source: Source, part: Part) -> None:
         part.choose_splits(is_chosen)
 
 
-class Table(Roles):
+class Table(Lengths):
     """A file's rows as items. Formats that are tables adjust the roles, then ``collect``."""
 
     def collect(self, adjust: Callable[[Row, Item], Item | None] | None = None) -> None:
         """Add every row. A format's ``adjust`` has the last word on each."""
-        part, length, start = self.part, Lengths(self).choose(), self._starts()
+        part, length, start = self.part, self.lengths(), self._starts()
         text, audio, name_of = self.text, self.audio, self._names()
         measured = part.options.from_audio and audio and not start
         steps = self._steps_a_second()
@@ -84,33 +84,27 @@ class Table(Roles):
     def _steps_a_second(self) -> float | None:
         """For placing a segment, whose start and length must then have one unit."""
         unit, options = self.part.unit, self.part.options
-        if unit == "seconds":
-            return 1
-        if options.unit or " minus " in self.part.column:
-            return 1000 if unit == "milliseconds" else options.per_second
-        return None
+        is_shared = unit == "seconds" or options.unit or " minus " in self.part.column
+        return STEPS_A_SECOND.get(unit, options.per_second) if is_shared else None
 
     def _names(self) -> Callable[[Row, str | None], Any]:
         """What gives the id, from a row and the name of its audio."""
         if key := self.id:
-            others = (name for name in self.records.names.values() if name != key)
-            if other := next(filter(self.records.holds_names, others), None):
-                self.part.id_advice = f"; --id-column {shlex.quote(other)} may tell them apart"
             return lambda row, audio: row[key]
-        if self.audio is not None:
-            self.part.ids_start_at = str(self.path.parent)
-            is_one_of_several = self.audio_question or self.part.options.audio_column
-            if self.records.kind != "Parquet" and not is_one_of_several and "." not in self.audio:
-                return lambda row, audio: audio
-            # Embedded audio has a base name at best, and one of a row's files may be in many rows.
-            self.part.ids_are_a_guess = True
-            return lambda row, audio: audio or NAMELESS
         first = next(iter(self.records.names.values()), "")
-        values = self.records.values(first)
-        if first == self.text or not values or not all(map(is_name, values)):
+        values = [] if first in (self.text, self.audio) else self.records.values(first)
+        are_names = all(type(v) is str and len(v) < 200 and not is_number(v) for v in values)
+        if values and are_names and not (self.audio and self.records.headed):
+            self.part.ids_are_a_guess = True
+            return lambda row, audio: row.get(first) or NAMELESS
+        if self.audio is None:
             return lambda row, audio: POSITION
-        self.part.ids_are_a_guess = True
-        return lambda row, audio: row.get(first) or NAMELESS
+
+        # Embedded audio has a base name at best, and one of a row's files may be in many rows.
+        is_one_of_several = self.audio_question or self.part.options.audio_column
+        may_repeat = is_one_of_several or self.records.kind == "Parquet" or "." in self.audio
+        self.part.ids_start_at, self.part.ids_are_a_guess = str(self.path.parent), bool(may_repeat)
+        return lambda row, audio: audio or (NAMELESS if may_repeat else None)
 
     def _starts(self) -> Callable[[Row], float] | None:
         name = self.start

@@ -47,14 +47,11 @@ class Roles:
         starts = ["offset", "start", "start_time", "begin"]
         if span and span.unit == "seconds":  # an offset is the start, unless it follows an onset
             starts.insert(columns.normal(span.end) != "offset", columns.normal(span.start))
-        usual_start = None if is_clip else self.records.find(*starts)
-        self.start = self.named("start_column") or usual_start
-        if self.audio and not self.records.headed:  # as in wav2letter's lists: id, path, ..., text
-            first, last = self.records.fields[0], self.records.fields[-1]
+        self.start = self.named("start_column") or (None if is_clip else self.records.find(*starts))
+        if self.audio and not self.records.headed:  # the text comes last, as in wav2letter's lists
+            last = self.records.fields[-1]
             if self.text is None and last != self.audio and self.records.holds_prose(last):
                 self.text = last
-            if first != self.audio and self.records.holds_names(first):
-                self.id = self.id or first
 
     def choose_audio(self, is_name: Callable[[Any], bool]) -> None:
         """Take the field with such files. Of several, the one with the best known name."""
@@ -81,10 +78,8 @@ class Roles:
     def named(self, option: str) -> str | None:
         """The file's name for the column that an option names."""
         name = self.part.option(option)
-        if name is None:
-            return None
         names = self.records.names
-        if name in names.values():
+        if name is None or name in names.values():
             return name
         if found := names.get(columns.normal(name)):
             return found
@@ -116,7 +111,9 @@ class Roles:
         if "," in value and counts and not european:
             return "."
         is_fraction = unit == "seconds" or not (counts or european)
-        if "." in value and is_fraction and not _look_like_thousands(self.records.values(name)):
+        # Points group thousands if no number of three digits has one, as in 3.120, 960 and 1.733.
+        hundreds = [v for v in self.records.values(name) if re.fullmatch(r"\d{3}(\.\d+)?", v)]
+        if "." in value and is_fraction and (not hundreds or "." in "".join(hundreds)):
             if european:
                 self.part.note(f"{value!r} was read as a fraction; --decimal , reads thousands")
             return "."
@@ -155,12 +152,6 @@ def _audio_fields(records: Records, is_name: Callable[[Any], bool]) -> dict[str,
         if all(a.endswith(b) or b.endswith(a) for a, b in zip(firsts, seconds, strict=False)):
             found.pop(second, None)
     return found
-
-
-def _look_like_thousands(values: list[str]) -> bool:
-    """Whether the only numbers of three digits have no point, as in 3.120, 960 and 1.733."""
-    hundreds = [value for value in values if re.fullmatch(r"\d{3}(\.\d+)?", value)]
-    return bool(hundreds) and not any("." in value for value in hundreds)
 
 
 def _is_text(value: object) -> bool:

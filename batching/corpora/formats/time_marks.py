@@ -9,11 +9,11 @@ from pathlib import Path
 
 from more_itertools import split_before
 
+from ..._text import unpacked_name
 from ..errors import BadRow, shown
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
-from ..text import unpacked_name
 
 _TIME = r"[-+]?[\d.,:]*\d\S*"  # loosely, so that `to_length` can say what is wrong with it
 _DECIMAL = r"\d+[.,]\d+(?:[eE][-+]\d+)?"

@@ -14,8 +14,6 @@ _NO_PROSE = {
     r"\S+": "names, or text without spaces; --unit characters measures each line",
     r"\d+\s+\d+\s+\D.*": "labels with times; --format htk takes those in 100 ns, "
     "--format timit in samples",
-    r"\S+ \S+ \d+\.\d+ \d+\.\d+": "segments; --format kaldi reads each as an id, a recording, "
-    "a start and an end",
     r".* \(\S*\d\S*\)": "texts, each followed by its id; --format sphinx counts their words",
 }
 _PRONOUNCED = re.compile(r"\S{3,}( +[A-Za-z\xc0-\u03ff]{1,2}\d?)+")  # Latin or IPA symbols

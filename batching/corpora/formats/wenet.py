@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..._text import MAX_LINE
+from ..._text import MAX_LINE, PACKED_SUFFIXES, unpacked_name
 from ..audio import Audio, finder_for
 from ..columns import is_audio_name
 from ..errors import BadRow, CorpusError
 from ..numbers import between, to_length
 from ..part import Item, Part
 from ..source import Source
-from ..text import PACKED_SUFFIXES, unpacked_name
 
 
 def detect(source: Source) -> bool:
@@ -20,9 +19,8 @@ def detect(source: Source) -> bool:
     if source.is_folder:
         return (file := source.child("data.list")) is not None and detect(file)
     if source.is_json:
-        if source.options.unit not in (None, "seconds"):
-            return False  # then it is just a table
-        return not source.wanted and any({"key", "wav"} <= set(r) for r in source.table().sample)
+        is_table = source.wanted or source.options.unit not in (None, "seconds")
+        return not is_table and any({"key", "wav"} <= set(r) for r in source.table().sample)
     return source.mostly(lambda line: unpacked_name(line).endswith(".tar"))
 
 
@@ -36,11 +34,8 @@ def read(source: Source, part: Part) -> None:
         return
     part.format, finder = "WeNet shards", finder_for(file.path, part.options)
     encoding = part.options.encoding or "utf-8-sig"
-    rows = (
-        (number, item)
-        for number, line in file.text.lines()
-        for item in _shard(Path(finder.resolve(Audio(line.strip())).path), encoding)
-    )
+    shards = ((n, Path(finder.resolve(Audio(line.strip())).path)) for n, line in file.text.lines())
+    rows = ((number, item) for number, path in shards for item in _shard(path, encoding))
     part.collect(file.path, rows, lambda item: item)
 
 

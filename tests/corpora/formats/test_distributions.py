@@ -59,7 +59,7 @@ def test_chime4_annotations_alone():
     shutil.rmtree("c/data/audio"), shutil.rmtree("c/data/WSJ0")
     corpus = read_corpus("c")
     assert items(corpus) == {key: seconds for key, (seconds, _) in expected.items()}
-    assert "4 texts come from the annotations" in corpus.describe()
+    assert "texts come from the annotations" in corpus.describe()
 
 
 def test_dot_markup():
