@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 
 from batching import _text
 from batching.corpora import CorpusError, delimited, json_files, read_corpus
-from tests.support import need
+from tests.support import ROOT, need
 
 from .checks import json_lines, read, refusal
 from .trees import write
@@ -61,6 +63,19 @@ def test_a_closed_cell_beyond_a_limit_names_it(cell, limit):
     message = refusal(write("a.csv", f'id,length,text\na,1,x\nb,2,"{cell}"\nc,3,z\n'))
     assert "line 3" in message and limit in message and "not closed" not in message
     assert read_corpus("a.csv", skip_bad=True).ids == ["a", "c"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
+def test_the_limit_on_unpacking_holds_under_a_cap_on_memory():
+    path = write("a.gz", gzip.compress(b"1\n" * (1 << 22)) * 400).absolute()
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_AS, (600 << 20, 600 << 20))"
+    code = f"{cap}; import batching; batching.read_corpus({str(path)!r})"
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=ROOT, env=environment, capture_output=True
+    )
+    assert b"250 times its size" in done.stderr
 
 
 def test_a_cut_gzip_file_is_never_half_read():

@@ -153,9 +153,9 @@ class _Set:
             for channel in self.channels or [0]  # 0: whichever the 1-channel track has
         )
         self.part.split = self.name
-        self.part.collect(annotations.path, rows, lambda pair: self._item(*pair, places))
+        self.part.collect(annotations.path, rows, lambda pair: self._item(places, *pair))
 
-    def _item(self, row: dict[str, Any], channel: int, places: list[str]) -> Item | None:
+    def _item(self, places: list[str], row: dict[str, Any], channel: int) -> Item | None:
         place, wsj_name = str(row["environment"]).upper(), row["wsj_name"].upper()
         if place.lower() not in ENVIRONMENTS:
             raise BadRow(f"{shown(place)} is not one of the four environments")
