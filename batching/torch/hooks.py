@@ -1,4 +1,4 @@
-"""The host of a PyTorch loop, on which those of the trainers build."""
+"""The hooks of a plain PyTorch loop, on which the trainers' hooks build."""
 
 from __future__ import annotations
 
