@@ -10,6 +10,7 @@ from tests.gpu.support import DEVICE, ON_GPU
 # Each one's arguments, those that shrink it for the CPU, and the rows that it then prints.
 BENCHMARKS = {
     "rnn": (f"--device={DEVICE} --threads=1", "--items=2 --hidden=4 --batches=1 --layer=LSTM", 1),
+    "by_length": (f"--device={DEVICE}", "--items=2 --width=4 --blocks=1 --batches=1", 1),
     "resident": (f"--device={DEVICE}", "--utterances=16", 5),
     "epoch_time": ("--strategy=auto", "--utterances=8 --batch-size=4 --hidden=4 --rounds=1", 2),
 }
