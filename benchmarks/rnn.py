@@ -20,6 +20,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,8 +28,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import batching
-from batching.torch import run_rnn
-from batching.torch.rnn import speed_up_rnns
+from batching.torch import run_rnn, speed_up_rnns
 from benchmarks.tables import print_table, read_tables
 
 FRAMES_PER_SECOND = 25
@@ -49,21 +49,28 @@ def padded(rnn: nn.Module, batch: Tensor, lengths: Tensor) -> Tensor:
     return rnn(batch)[0]
 
 
+def packed_results(rnn: nn.Module, batch: Tensor, lengths: Tensor, hx: Any = None) -> tuple:
+    outputs, final = rnn(pack_padded_sequence(batch, lengths, True, enforce_sorted=False), hx)
+    return pad_packed_sequence(outputs, batch_first=True)[0], final
+
+
 def packed_sequence(rnn: nn.Module, batch: Tensor, lengths: Tensor) -> Tensor:
-    outputs, _ = rnn(pack_padded_sequence(batch, lengths, True, enforce_sorted=False))
-    return pad_packed_sequence(outputs, batch_first=True)[0]
+    return packed_results(rnn, batch, lengths)[0]
 
 
-def with_states(rnn: nn.RNNBase, batch: Tensor, lengths: Tensor) -> Tensor:
+def with_states(run: Callable, rnn: nn.RNNBase, batch: Tensor, lengths: Tensor) -> Tensor:
     """From an initial state that needs a gradient, to a final state that gets one."""
     shape = (2 * LAYERS, len(batch), rnn.hidden_size)
     hidden = torch.full(shape, 0.1, device=batch.device, requires_grad=True)
     hx = (hidden, hidden) if isinstance(rnn, nn.LSTM) else hidden
-    outputs, final = run_rnn(rnn, batch, lengths, hx=hx, return_state=True)
+    outputs, final = run(rnn, batch, lengths, hx=hx)
     if outputs.requires_grad:
         parts = [outputs, *final] if isinstance(rnn, nn.LSTM) else [outputs, final]
         torch.autograd.backward(parts, [part.detach() for part in parts])
     return outputs.detach()
+
+
+ours_with_states = partial(with_states, partial(run_rnn, return_state=True))
 
 
 class PackingModel(nn.Module):
@@ -139,12 +146,12 @@ def against_auto(rnn: nn.RNNBase, random: Batches, auto: Batches) -> Ways:
     return {
         "Auto": (partial(padded, rnn), auto),
         "run_rnn": (partial(run_rnn, rnn), random),
-        "With initial and final states": (partial(with_states, rnn), random),
+        "With initial and final states": (partial(ours_with_states, rnn), random),
     }
 
 
 def against_stock_model(rnn: nn.RNNBase, random: Batches, auto: Batches) -> Ways:
-    model = PackingModel(rnn).to(rnn.weight_ih_l0.device)
+    model = PackingModel(rnn).to(next(rnn.parameters()).device)
     return {
         "Stock": (model, random),
         "speed_up_rnns": (speed_up_rnns(copy.deepcopy(model)), random),
@@ -153,11 +160,12 @@ def against_stock_model(rnn: nn.RNNBase, random: Batches, auto: Batches) -> Ways
 
 def other_ways(rnn: nn.RNNBase, random: Batches, auto: Batches) -> Ways:
     widths = [FEATURES] * 2 + [2 * rnn.hidden_size] * (2 * LAYERS - 2)
-    one_way = nn.ModuleList(type(rnn)(width, rnn.hidden_size, batch_first=True) for width in widths)
+    kind = KINDS[rnn.mode]
+    one_way = nn.ModuleList(kind(width, rnn.hidden_size, batch_first=True) for width in widths)
     return {
         "Auto": (partial(padded, rnn), auto),
         "Padded": (partial(padded, rnn), random),
-        "Mirrored": (partial(mirrored, one_way.to(rnn.weight_ih_l0.device)), random),
+        "Mirrored": (partial(mirrored, one_way.to(next(rnn.parameters()).device)), random),
         "PackedSequence": (partial(packed_sequence, rnn), random),
     }
 
@@ -212,14 +220,15 @@ def small_rows(arguments: argparse.Namespace, frames: np.ndarray) -> Iterator[li
             ways = {
                 "stock": partial(packed_sequence, rnn),
                 "run_rnn": partial(run_rnn, rnn),
-                "states": partial(with_states, rnn),
+                "stock states": partial(with_states, packed_results, rnn),
+                "states": partial(ours_with_states, rnn),
                 "sped up": partial(packed_sequence, speed_up_rnns(copy.deepcopy(rnn))),
             }
-            on_batch = {name: (way, [lengths]) for name, way in ways.items()}
+            on_batch: Ways = {name: (way, [lengths]) for name, way in ways.items()}
             with torch.set_grad_enabled(training):
                 times = race(on_batch, features, rounds * arguments.rounds, arguments.device)
-            unit, *ours = times.values()
-            row += [f"{each / unit:.2f}" for each in ours]
+            pairs = ("run_rnn", "stock"), ("states", "stock states"), ("sped up", "stock")
+            row += [f"{times[ours] / times[stock]:.2f}" for ours, stock in pairs]
         yield row
 
 

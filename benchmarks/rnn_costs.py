@@ -1,6 +1,6 @@
 """Fits the prices by which run_rnn chooses its path on a CPU, in batching/torch/rnn/costs.py.
 
-    python -m benchmarks.rnn_costs    # about two minutes
+    python -m benchmarks.rnn_costs    # about a minute
 
 It times every path on random layers and batches, and prints the prices. It also says how much
 slower the chosen paths are than the quickest ones, under the present prices and the new ones.
@@ -22,10 +22,12 @@ from torch import nn
 
 from batching.collate.packed_order import PackedOrder
 from batching.torch import run_rnn
-from batching.torch.rnn import costs, paths
+from batching.torch.rnn import costs, run
 from batching.torch.rnn.costs import Path, Sizes, Work, estimate
 
-MOST_PRODUCTS = 600_000_000  # in a forward pass, so that no case takes long
+# So that no case takes long: in a forward pass, and in the stock kernel's backward pass.
+MOST_PRODUCTS = 2_500_000_000
+MOST_FRESH_UNITS = 40_000_000
 ROUNDS = 3
 
 
@@ -39,7 +41,7 @@ class Case(NamedTuple):
 
 def random_calls(random: np.random.RandomState) -> Iterator[tuple[nn.RNNBase, np.ndarray]]:
     while True:
-        kind = random.choice([nn.LSTM, nn.LSTM, nn.GRU])
+        kind = (nn.LSTM, nn.LSTM, nn.GRU)[random.choice(3)]
         units = int(random.choice([16, 32, 64, 128, 256, 512]))
         features = int(units * random.choice([0.5, 1, 2]))
         options = {"num_layers": random.randint(1, 3), "bidirectional": random.rand() < 0.6}
@@ -55,12 +57,14 @@ def random_calls(random: np.random.RandomState) -> Iterator[tuple[nn.RNNBase, np
 def measure(rnn: nn.RNNBase, lengths: np.ndarray, backward: bool) -> Case:
     order, sizes = PackedOrder.of_lengths(lengths), Sizes.of(rnn, backward)
     choices = list(Path) if isinstance(rnn, nn.LSTM) else [Path.KERNEL, Path.SCAN]
+    if backward and sizes.work(Path.KERNEL, order).fresh > MOST_FRESH_UNITS:
+        choices.remove(Path.KERNEL)
     items = [torch.randn(length, rnn.input_size) for length in lengths]
     packed = nn.utils.rnn.pack_sequence(items, enforce_sorted=False)
     packed.data.requires_grad_()
     times = dict.fromkeys(choices, np.inf)
     for _, path in itertools.product(range(ROUNDS), choices):
-        forced = mock.patch.object(paths, "cheapest", lambda *_, path=path: path)
+        forced = mock.patch.object(run, "quickest_path", lambda *_, path=path: path)
         with forced, torch.set_grad_enabled(backward):
             start = time.process_time()
             outputs = run_rnn(rnn, packed).data
@@ -85,7 +89,7 @@ def losses(cases: list[Case], prices: dict[tuple[Path, bool], Work]) -> str:
     for backward, work, times in cases:
         chosen = min(times, key=lambda path: estimate(path, work[path], prices[path, backward]))
         against_best.append(times[chosen] / min(times.values()))
-        against_kernel.append(times[chosen] / times[Path.KERNEL])
+        against_kernel.append(times[chosen] / times.get(Path.KERNEL, np.inf))
     return (
         f"{np.mean(against_best):.2f} times the quickest path on average, at most "
         f"{max(against_best):.2f}; at most {max(against_kernel):.2f} times the stock kernel"
@@ -94,8 +98,8 @@ def losses(cases: list[Case], prices: dict[tuple[Path, bool], Work]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=90)
+    parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)

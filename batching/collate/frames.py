@@ -78,7 +78,7 @@ def frames_of(shape: tuple[int, ...], lengths: Any, batch_first: bool, option: s
         if len(lengths) == width and not batch_first:
             message += f". pad_collate puts the items first, so build the layer with {option}"
         raise ValueError(message)
-    if lengths.max(initial=0) > width:
+    if np.count_nonzero(lengths > width):
         item = int(lengths.argmax())
         raise ValueError(
             f"lengths[{item}] is {lengths[item]}, but inputs has {width} time steps: if a layer in "
@@ -139,7 +139,7 @@ def _whole_numbers(name: str, values: Any) -> Indices:
             "they are relative to the batch's width, as SpeechBrain's are, multiply them by the "
             "number of time steps, round them, and convert them to integers"
         )
-    if array.min(initial=0) < 0:
+    if np.count_nonzero(array < 0):
         item = int(array.argmin())
         raise ValueError(f"{name}[{item}] is {array[item]}, but must be at least 0")
     if array.dtype != np.int64:  # a number that would wrap around is too long for any input

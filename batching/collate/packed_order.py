@@ -78,19 +78,25 @@ class PackedOrder:
         """Where each frame lies in another array, in which the items, by rank, have ``starts``."""
         return starts[self.ranks] + stride * self.times
 
-    def segments(self, call_cost: float) -> list[Segment]:
+    def segments(self, call_cost: float, width_bits: int = 64) -> list[Segment]:
         """Cut time wherever a segment would otherwise pad more frames than a call costs.
 
         A segment has a row for each item that has not ended before it. At no cost, none is padded.
+        All widths but the last are rounded down to their leading ``width_bits``.
         """
         segments = []
-        start, rows, padding = 0, self.items, 0
-        for step, size in enumerate(self.sizes):
-            padding += rows - size
-            if padding > call_cost:
-                segments.append((step - start, rows))
-                start, rows, padding = step, size, 0
-        return [*segments, (self.steps - start, rows)]
+        start = step = padding = 0
+        while step < self.steps:
+            padding += self.sizes[start] - self.sizes[step]
+            if padding <= call_cost:
+                step += 1
+                continue
+            width = step - start
+            width -= width % (1 << max(0, width.bit_length() - width_bits))
+            segments.append((width, self.sizes[start]))
+            start = step = start + width
+            padding = 0
+        return [*segments, (self.steps - start, self.sizes[start])]
 
     def places_in_segments(self, segments: list[Segment]) -> Indices:
         """Where each frame lies, if the segments' arrays of (time, rows) are joined end to end."""

@@ -36,12 +36,12 @@ def results(rnn, inputs, outputs, states):
     return [*values, *torch.autograd.grad(loss, [*inputs, *rnn.parameters()])]
 
 
-def alone(rnn, items):
+def alone(rnn, items, with_states=True):
     rnn = copy.deepcopy(rnn).double()
     inputs = [item.double().requires_grad_() for item in items]
     outputs, states = zip(*map(rnn, inputs), strict=True)
     states = [torch.stack(each, dim=1) for each in zip(*map(parts_of, states), strict=True)]
-    return results(rnn, inputs, outputs, states)
+    return results(rnn, inputs, outputs, states if with_states else [])
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -56,6 +56,17 @@ def test_outputs_states_and_gradients(name, arithmetic, caplog):
     assert "fast path" in caplog.text
     outputs = [row[:length] for row, length in zip(outputs, LENGTHS, strict=True)]
     assert_near(results(rnn, inputs, outputs, parts_of(state)), truth, arithmetic)
+
+
+def test_a_small_lstm_without_states_which_cuda_runs_in_rows(arithmetic):
+    rnn, items = new_layer(), new_items()
+    truth = alone(rnn, items, with_states=False)
+    inputs = [item.to(DEVICE).requires_grad_() for item in items]
+    padded = nn.utils.rnn.pad_sequence(inputs, batch_first=True)
+    with autocast(arithmetic):
+        outputs = run_rnn(rnn.to(DEVICE), padded, LENGTHS)
+    outputs = [row[:length] for row, length in zip(outputs, LENGTHS, strict=True)]
+    assert_near(results(rnn, inputs, outputs, []), truth, arithmetic)
 
 
 def test_rows_and_a_packed_sequence_in_inference(arithmetic):

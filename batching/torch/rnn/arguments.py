@@ -78,7 +78,7 @@ def check_indices(packed: PackedSequence, items: int) -> None:
         if indices is None:
             continue
         # Reading them on a GPU would wait for it.
-        is_wrong = indices.is_cpu and sorted(indices.tolist()) != list(range(items))
+        is_wrong = indices.is_cpu and not np.array_equal(np.sort(indices.numpy()), np.arange(items))
         if is_wrong or indices.shape != (items,):
             raise ValueError(f"the PackedSequence's indices are no order of {items} items")
 

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import PackedSequence
 from ...collate.frames import Frames
 from ...collate.packed_order import PackedOrder
 from ...core.arrays import Indices
-from .arguments import check_indices, checked_batch_sizes
+from .arguments import checked_batch_sizes
 from .kernel import State
 from .moving import spread, upload
 
@@ -29,7 +29,6 @@ class SequenceBatch:
         self.inputs = packed.data
         self.order = PackedOrder(checked_batch_sizes(packed))
         self.items = self.order.items
-        check_indices(packed, self.items)
 
     def run(
         self, run: Run, state: State | None, return_state: bool, indices: Sequence[Indices] = ()
@@ -49,7 +48,7 @@ class PaddedBatch:
     def __init__(self, inputs: Tensor, frames: Frames) -> None:
         self.inputs = inputs
         self._frames = frames
-        self._real = np.count_nonzero(frames.lengths)
+        self._real = int(np.count_nonzero(frames.lengths))
         # Without any frame, one of zeros runs and is dropped. That gives the weights gradients.
         self.order = PackedOrder.of_lengths(frames.lengths if self._real else np.ones(1, np.int64))
         self.items = len(frames.lengths)
@@ -66,7 +65,7 @@ class PaddedBatch:
             outputs, final = run(frames, state and _first(state, self._real), *others)
         else:
             outputs, final = run(spread(frames, places, 1), state and _blank(state, 1), *others)
-            outputs, final = outputs[:0], _first(final, 0)
+            outputs, final = outputs[:0], final and _first(final, 0)
 
         outputs = spread(outputs, places, self._frames.size)
         outputs = outputs.view(*self.inputs.shape[:2], outputs.shape[1])
@@ -80,9 +79,11 @@ class PaddedBatch:
     def _indices(self) -> tuple[Indices, Indices, Indices]:
         """The place of each packed frame, the item of each rank, and the rank of each item."""
         by_rank = (-self._frames.lengths).argsort(kind="stable")
-        places = np.zeros(0, np.int64)
-        if self._real:
-            places = self.order.places(self._frames.starts[by_rank], self._frames.stride)
+        places = (
+            self.order.places(self._frames.starts[by_rank], self._frames.stride)
+            if self._real
+            else by_rank[:0]
+        )
         return places, by_rank, by_rank.argsort()
 
 
@@ -96,6 +97,8 @@ def _reordered(state: State, indices: Tensor | None) -> State:
 
 
 def _first(state: State, items: int) -> State:
+    if items == state[0].shape[1]:
+        return state
     return tuple(part[:, :items].contiguous() for part in state)
 
 

@@ -1,6 +1,7 @@
 """Estimates of each path's time on a CPU, good enough to choose between them.
 
-The prices were fitted by ``python -m benchmarks.rnn_costs``, on one thread of an AMD EPYC.
+The prices were fitted by ``python -m benchmarks.rnn_costs``, on one thread of an AMD EPYC. The
+fit has few large batches, so the last price of rows in training comes from ``benchmarks.rnn``.
 """
 
 from __future__ import annotations
@@ -33,28 +34,32 @@ class Work(NamedTuple):
     step_weights: float  # recurrent weights that are read for a time step
     products: float  # multiplications by a weight
     units: float  # frames, times the units that are activated or moved
-    filled: float  # gradients that the stock backward pass fills with zeros
+    fresh: float  # units in large arrays that are allocated and filled anew
 
 
 # By path, and by whether a backward pass follows.
 PRICES = {
-    (Path.KERNEL, False): Work(170, 0.86, 0.00094, 19, 0.00012, 2.9e-05, 0.022, 1.9e-06),
-    (Path.KERNEL, True): Work(580, 0, 0.0026, 150, 0.00085, 0.0001, 0.053, 0.0016),
-    (Path.SCAN, False): Work(460, 0, 0.0021, 29, 8.4e-05, 4.4e-05, 0.015, 0),
-    (Path.SCAN, True): Work(1200, 0, 0.01, 89, 3.4e-05, 9.8e-05, 0.058, 0),
-    (Path.SEGMENTS, False): Work(69, 370, 0.0018, 0.75, 4.7e-05, 9.7e-06, 0.0094, 0),
-    (Path.SEGMENTS, True): Work(390, 880, 0.0036, 2.6, 1.8e-05, 5.8e-05, 0.026, 0),
-    (Path.ROWS, False): Work(160, 400, 0.0021, 0.19, 1.6e-05, 1.6e-05, 0.013, 0),
-    (Path.ROWS, True): Work(690, 930, 0.005, 0.29, 3.9e-05, 4.8e-05, 0.05, 0),
+    (Path.KERNEL, False): Work(55, 56, 0.00033, 12, 6.4e-05, 2.9e-05, 0.0073, 2.2e-07),
+    (Path.KERNEL, True): Work(57, 190, 0.00056, 99, 0.00065, 8.3e-05, 0.018, 0.00065),
+    (Path.SCAN, False): Work(280, 0, 0.0011, 18, 0.0001, 2.1e-05, 0.0092, 0),
+    (Path.SCAN, True): Work(800, 0, 0.005, 43, 0.00022, 5.4e-05, 0.026, 0),
+    (Path.SEGMENTS, False): Work(220, 98, 0.0011, 0.92, 3.8e-05, 9.4e-06, 0.0044, 0),
+    (Path.SEGMENTS, True): Work(320, 370, 0.0028, 3, 4.8e-05, 2.8e-05, 0.015, 0),
+    (Path.ROWS, False): Work(220, 120, 0.0015, 0.47, 3.1e-05, 8.5e-06, 0.0055, 0),
+    (Path.ROWS, True): Work(370, 410, 0.0038, 1.9, 3.8e-05, 2.6e-05, 0.023, 0.018),
 }
 # The estimates are rough, so another path must promise this share of the stock kernel's time.
 _CLEAR_GAIN = 0.7
 
 # The share of their time that the kernels' products take in bfloat16. The scan stays in float32.
 _HALF_PRODUCTS = 0.4
+# For more units in one call, the fused kernel's workspace is too large for the allocator to reuse.
+_REUSED_UNITS = 350_000
 # A call of the fused kernel costs as much as this many frames, and as these further products.
 _CALL_FRAMES = 50
 _CALL_PRODUCTS = 8_000_000
+# oneDNN builds a kernel for each new shape, so segments have few widths: 8, 12, 16, 24 and so on.
+_WIDTH_BITS = 2
 
 
 def estimate(path: Path, work: Work, prices: Work) -> float:
@@ -86,7 +91,7 @@ class Sizes(NamedTuple):
 
     def segments(self, order: PackedOrder) -> list[Segment]:
         """The segments in which the fused kernel is quickest."""
-        return order.segments(_CALL_FRAMES + _CALL_PRODUCTS / self.weights)
+        return order.segments(_CALL_FRAMES + _CALL_PRODUCTS / self.weights, _WIDTH_BITS)
 
     def time(self, path: Path, order: PackedOrder) -> float:
         """The estimated microseconds of one layer in one direction."""
@@ -108,6 +113,11 @@ class Sizes(NamedTuple):
         if self.is_half and path is not Path.SCAN:
             products *= _HALF_PRODUCTS
         units = frames * self.units
+        fresh = 0
+        if path is Path.KERNEL and not order.is_rectangular:
+            fresh = steps * units  # each step's backward pass fills a whole gradient
+        elif path is Path.ROWS and units > _REUSED_UNITS:
+            fresh = units
         return Work(
             layers=1 / self.directions,
             calls=calls * share,
@@ -116,5 +126,5 @@ class Sizes(NamedTuple):
             step_weights=steps * self.recurrent_weights,
             products=products,
             units=units,
-            filled=steps * units if path is Path.KERNEL and not order.is_rectangular else 0,
+            fresh=fresh,
         )

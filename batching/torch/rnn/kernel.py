@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ...collate.packed_order import PackedOrder
+from . import private
 
 # A GRU's (h,) or an LSTM's (h, c). Each part is (layers * directions, items, units).
 State = tuple[Tensor, ...]
@@ -19,8 +20,8 @@ State = tuple[Tensor, ...]
 class Weights(NamedTuple):
     """The weights of one layer in one direction, in the kernel's order; ``None`` if absent."""
 
-    weight_ih: Tensor
-    weight_hh: Tensor
+    weight_ih: Any
+    weight_hh: Any
     bias_ih: Any
     bias_hh: Any
     weight_hr: Any
@@ -38,12 +39,13 @@ def weights_of(rnn: nn.RNNBase) -> list[list[Weights]]:
 
 
 def _read(rnn: nn.RNNBase, suffix: str) -> Weights:
+    read = private.weight_named
     return Weights(
-        getattr(rnn, "weight_ih" + suffix),
-        getattr(rnn, "weight_hh" + suffix),
-        getattr(rnn, "bias_ih" + suffix) if rnn.bias else None,
-        getattr(rnn, "bias_hh" + suffix) if rnn.bias else None,
-        getattr(rnn, "weight_hr" + suffix) if rnn.proj_size else None,
+        read(rnn, "weight_ih" + suffix),
+        read(rnn, "weight_hh" + suffix),
+        read(rnn, "bias_ih" + suffix) if rnn.bias else None,
+        read(rnn, "bias_hh" + suffix) if rnn.bias else None,
+        read(rnn, "weight_hr" + suffix) if rnn.proj_size else None,
     )
 
 
@@ -62,7 +64,7 @@ def state_shapes(rnn: nn.RNNBase, items: int) -> list[tuple[int, int, int]]:
 
 def zero_state(rnn: nn.RNNBase, items: int, like: Tensor) -> State:
     """The state from which the layer starts if it is given none."""
-    return tuple(like.new_zeros(shape) for shape in state_shapes(rnn, items))
+    return tuple(map(like.new_zeros, state_shapes(rnn, items)))
 
 
 def run_kernel(

@@ -18,6 +18,9 @@ from .scan.products import has_onednn
 _PERSISTENT_UNITS = 128
 _PERSISTENT_UNITS_WITHOUT_GRADIENTS = 192
 
+_FEW_STEPS = 16
+_FEW_VALUES = 8192
+
 # oneDNN builds a kernel for each new shape, which takes a few milliseconds. Where the layer itself
 # takes little more, widths are rounded up to a few leading bits, so that shapes recur.
 _LITTLE_WORK = 30_000_000  # frames, times the weights of one gate
@@ -43,16 +46,23 @@ def quickest_path(
             return Path.ROWS
         return Path.KERNEL
 
-    is_fused = _has_fused_cpu_kernel(rnn, dtype)
-    if is_fused and order.is_rectangular:
-        return Path.KERNEL
     is_half = dtype.itemsize == 2
     if is_half and not _has_fast_products(dtype):  # the kernel is slow then, or raises
         return Path.SCAN
+    if not backward and is_tiny(order.steps, order.frames * rnn.input_size):
+        return Path.KERNEL
+    is_fused = _has_fused_cpu_kernel(rnn, dtype)
+    if is_fused and order.is_rectangular:
+        return Path.KERNEL
     paths = [Path.KERNEL, Path.SCAN]
     if is_fused:
         paths += [Path.SEGMENTS] if has_state else [Path.SEGMENTS, Path.ROWS]
     return cheapest(paths, Sizes.of(rnn, backward, is_half), order)
+
+
+def is_tiny(steps: int, values: int) -> bool:
+    """Whether estimating the paths' times would itself take a tenth of the stock kernel's."""
+    return steps <= _FEW_STEPS and values <= _FEW_VALUES
 
 
 def cheapest(paths: list[Path], sizes: Sizes, order: PackedOrder) -> Path:

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import PackedSequence
 from ...collate.frames import check_features, frames_of
 from .. import private
 from . import layers, stock
-from .arguments import as_layer_state, check_types, checked_state, parts_of
+from .arguments import as_layer_state, check_indices, check_types, checked_state, parts_of
 from .batches import Batch, PaddedBatch, SequenceBatch
 from .fast import log, run_path
 from .kernel import State
@@ -91,6 +91,7 @@ def _run(
     batch: Batch
     if is_packed:
         batch = SequenceBatch(inputs)
+        check_indices(inputs, batch.items)
     else:
         batch = PaddedBatch(data, frames_of(data.shape, lengths, layer.batch_first, _BATCH_FIRST))
     state = checked_state(layer, hx, batch.items)

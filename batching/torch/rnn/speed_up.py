@@ -17,11 +17,11 @@ from torch.nn.utils.rnn import PackedSequence
 from ...collate.frames import check_features
 from .. import private as torch_private
 from . import layers, private
-from .arguments import as_layer_state, check_types, checked_state
+from .arguments import as_layer_state, check_indices, check_types, checked_state
 from .batches import SequenceBatch
 from .costs import Path
 from .fast import log, run_path
-from .paths import quickest_path
+from .paths import is_tiny, quickest_path
 
 _Model = TypeVar("_Model", bound=nn.Module)
 _RECURRENT_NAMES = ("LSTM", "GRU", "RNN")
@@ -113,17 +113,21 @@ def _attach(layer: Any) -> Any:
 @torch_private.never_compiled
 def _forward_packed(layer: nn.RNNBase, packed: PackedSequence, hx: Any) -> Any:
     stock = partial(type(layer).forward, layer, packed, hx)
-    is_recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()
-    if is_recorded or not packed.data.is_cpu or layers.unknown_kernel_reason(layer):
+    frames = packed.data
+    if torch.jit.is_tracing() or torch.compiler.is_compiling() or not frames.is_cpu:
+        return stock()
+    if is_tiny(packed.batch_sizes.numel(), frames.numel()) or layers.unknown_kernel_reason(layer):
         return stock()
     try:
         batch = SequenceBatch(packed)
-        check_features(packed.data.shape, 2, layer.input_size)
         state = checked_state(layer, hx, batch.items)
-        check_types(layer, packed.data, state)
+        path = quickest_path(layer, frames, state, batch.order, return_state=True)
+        if path is not Path.KERNEL:
+            check_features(frames.shape, 2, layer.input_size)
+            check_types(layer, frames, state)
+            check_indices(packed, batch.items)
     except (TypeError, ValueError):  # whether it is an error, and which, is for the layer to say
         return stock()
-    path = quickest_path(layer, packed.data, state, batch.order, return_state=True)
     if path is Path.KERNEL:
         log.debug("run_rnn took the fast path, with %s", path.value)
         return stock()

@@ -32,6 +32,7 @@ def prefer(monkeypatch):
             return wanted if wanted in allowed else paths.Path.SCAN
 
         monkeypatch.setattr(paths, "cheapest", cheapest)
+        monkeypatch.setattr(paths, "_FEW_STEPS", 0)
         monkeypatch.setattr(paths, "_has_fused_cpu_kernel", has_kernel_in_float64)
         # So that small batches have several chunks and segments.
         monkeypatch.setattr(chunks, "LARGEST_BLOCK", 16)

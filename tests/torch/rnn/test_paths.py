@@ -97,6 +97,19 @@ def test_float32_at_a_size_for_which_onednn_multiplies(kind, way, prefer, path, 
     assert way in path()
 
 
+@pytest.mark.parametrize("width_bits", [1, 2, 64])
+@pytest.mark.parametrize("call_cost", [0, 10, 200])
+def test_segments_hold_each_frame_once_and_bound_their_padding(call_cost, width_bits):
+    for seed in range(20):
+        lengths = np.random.RandomState(seed).geometric(0.03, 1 + seed)
+        order = paths.PackedOrder.of_lengths(lengths)
+        segments = order.segments(call_cost, width_bits)
+        places = order.places_in_segments(segments)
+        size = sum(width * rows for width, rows in segments)
+        assert len(set(places.tolist())) == lengths.sum()
+        assert places.max() < size <= lengths.sum() + call_cost * len(segments)
+
+
 def test_a_frozen_layer_gives_the_gradients_of_its_inputs(prefer):
     prefer("scan")
     rnn = layer().requires_grad_(False)
@@ -108,6 +121,7 @@ def test_a_frozen_layer_gives_the_gradients_of_its_inputs(prefer):
     [
         (nn.GRU, range(60, 300, 8), False, "scan"),
         (nn.LSTM, range(60, 300, 8), True, "segments"),
+        (nn.LSTM, range(60, 300, 8), False, "segments"),
         (nn.LSTM, [300, 40, 90, 20, 70, 60], False, "rows"),
         (nn.LSTM, [200, 200], False, "kernel"),
         (nn.GRU, [2, 1], False, "kernel"),

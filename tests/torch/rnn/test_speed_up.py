@@ -29,7 +29,7 @@ from torch.nn.utils.rnn import (  # noqa: E402
     pad_packed_sequence,
 )
 
-from batching.torch.rnn import speed_up_rnns  # noqa: E402
+from batching.torch import speed_up_rnns  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections is not supported")
 

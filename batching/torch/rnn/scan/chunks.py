@@ -127,10 +127,9 @@ class _WeightGradients:
 
     def __init__(self, weights: Weights, parts: int) -> None:
         self._gates = weights.weight_ih.shape[1]
-        self._input, self._state, self._projection = (
-            None if each is None else each.new_zeros(each.mT.shape)
-            for each in (weights.weight_ih, weights.weight_hh, weights.weight_hr)
-        )
+        matrices = weights.weight_ih, weights.weight_hh, weights.weight_hr
+        zeros: list[Any] = [None if m is None else m.new_zeros(m.mT.shape) for m in matrices]
+        self._input, self._state, self._projection = zeros
         self._bias = None
         if weights.bias_ih is not None:
             self._bias = weights.bias_ih.new_zeros(len(weights.bias_ih), parts)
@@ -151,8 +150,11 @@ class _WeightGradients:
         if self._bias is not None:
             bias_ih = self._bias[:, -self._gates :].clone()
             bias_hh = cell.in_gates(self._bias[:, : self._gates])
-        projection = None if self._projection is None else self._projection.mT
-        return Weights(self._input.mT, cell.in_gates(self._state.mT), bias_ih, bias_hh, projection)
+        weight_ih, weight_hh, weight_hr = (
+            None if each is None else each.mT.contiguous()
+            for each in (self._input, self._state, self._projection)
+        )
+        return Weights(weight_ih, cell.in_gates(weight_hh), bias_ih, bias_hh, weight_hr)
 
 
 def _cell_of(state: State) -> Any:

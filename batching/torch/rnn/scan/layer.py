@@ -87,7 +87,7 @@ def _stock_gradients(
     create_graph = torch.is_grad_enabled()
     with torch.enable_grad():
         # With an alias for each argument, one that was made from another is not counted twice.
-        aliases = [None if each is None else each.view_as(each) for each in arguments]
+        aliases: list[Any] = [None if each is None else each.view_as(each) for each in arguments]
         frames, *others = aliases
         layer = [
             Weights._make(None if each is None else each[side] for each in others[:_WEIGHTS])

@@ -23,11 +23,11 @@ def in_gates(parts: Tensor) -> Tensor:
 def scaled(weights: Weights) -> Weights:
     """The weights as `forward` takes them: those of g times `TANH_SCALE`, and with one bias."""
     bias = None if weights.bias_ih is None else weights.bias_ih + weights.bias_hh
-    copies = [weights.weight_ih.clone(), weights.weight_hh.clone(), bias]
-    for each in copies:
+    weight_ih, weight_hh = weights.weight_ih.clone(), weights.weight_hh.clone()
+    for each in weight_ih, weight_hh, bias:
         if each is not None:
             each.chunk(4, 1)[2].mul_(TANH_SCALE)
-    return Weights(*copies, None, weights.weight_hr)
+    return Weights(weight_ih, weight_hh, bias, None, weights.weight_hr)
 
 
 def forward(
