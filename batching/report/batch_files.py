@@ -10,8 +10,8 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
+from .._text import TextFile
 from ..corpora.errors import CorpusError, shown
-from ..corpora.text import TextFile
 
 Epoch = list[list[int]]
 _FORMAT = 'one JSON list of ids a line, such as ["a", "b"]'

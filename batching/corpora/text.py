@@ -1,1 +1,0 @@
-from .._text import TextFile as TextFile
