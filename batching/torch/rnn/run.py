@@ -69,12 +69,11 @@ def _run(
     rnn: nn.Module, inputs: Any, lengths: Any, hx: Any, return_state: bool
 ) -> tuple[Any, State]:
     layer = layers.layer_within(rnn)
+    if _is_state(lengths):
+        raise TypeError("the third argument is for lengths: give an initial state as hx=")
     is_packed = isinstance(inputs, PackedSequence)
     if is_packed and lengths is not None:
-        raise TypeError(
-            "a PackedSequence knows its lengths, so leave them out. If the third argument is an "
-            "initial state, give it as hx="
-        )
+        raise TypeError("a PackedSequence knows its lengths, so leave them out")
     data = inputs.data if is_packed else inputs
     if not isinstance(data, Tensor):
         raise TypeError(f"inputs must be a tensor or a PackedSequence, got {type(inputs).__name__}")
@@ -102,6 +101,11 @@ def _run(
     check_types(layer, data, state)
     path = quickest_path(layer, data, state, batch.order, return_state)
     return run_path(layer, path, batch, state, return_state)
+
+
+def _is_state(argument: Any) -> bool:
+    first = argument[0] if isinstance(argument, tuple | list) and argument else argument
+    return isinstance(first, Tensor) and first.ndim == 3
 
 
 def _slow_path(rnn: nn.Module) -> tuple[Any, str | None]:
