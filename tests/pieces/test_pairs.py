@@ -172,6 +172,10 @@ FOLLOWED = {
         build("packed", COLUMNS, budget=(20, None)),
         build("packed", budget=20),
     ),
+    (pairs.PACKED, pairs.ITEM_COST): (
+        build("packed", budget=Budget(400, item_cost=np.square)),
+        build("packed", budget=20),
+    ),
     (pairs.PACKED, pairs.DROP_LAST): (
         build("packed", budget=20, drop_last=True),
         build("packed", budget=20),
