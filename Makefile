@@ -45,7 +45,8 @@ OLDEST = .venv-oldest/bin/python -m pip install --quiet --disable-pip-version-ch
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	$(OLDEST) -e ".[accelerate,lightning,test]" torch==2.4.0 transformers datasets lhotse torchdata
-	.venv-oldest/bin/pytest -q tests/adapters tests/torch/test_loader.py tests/torch/test_resident.py
+	.venv-oldest/bin/pytest -q tests/adapters tests/torch/test_loader.py tests/torch/test_resident.py \
+		tests/torch/rnn tests/torch/test_check_model.py
 	$(OLDEST) -e ".[transformers]" torch==2.6.0
 	.venv-oldest/bin/pytest -q tests/adapters
 

@@ -13,6 +13,7 @@ from ..core.checks import check_int
 from .padding import Collator, Padding
 from .rows import Layout, cheapest_layout, deal_into_rows
 from .sizes import Field, shapes_of
+from .unpack import NO_GAP_GIVEN
 
 # A tokenizer's other fields have a value for each token, so they are packed with this one.
 _TOKENS = ("input_ids",)
@@ -61,12 +62,6 @@ class Rows:
             raise ValueError(
                 "rows='auto' chooses the rows' length itself: leave out row_length, or leave out "
                 "rows to get as many of that length as are needed"
-            )
-        if self.gap is None:
-            raise ValueError(
-                "rows='auto' needs a gap, or a convolution would read the next item in its row: "
-                "give the furthest that one reaches to a side, in input frames, or gap=0 for a "
-                "model without convolutions"
             )
         return None
 
@@ -153,6 +148,8 @@ def pack(
     layout = rows.place(lengths)
     batch, field_lengths = _Packer(arrays, fields, layout)(items, padding)
     packing = _describe(layout, lengths)
+    if rows.count == "auto" and rows.gap is None:
+        packing[NO_GAP_GIVEN] = np.ones(1, np.int64)
     if round_down:
         packing["round_down"] = np.ones(1, np.int64)
     wrapped = {name: arrays.wrap(values) for name, values in packing.items()}

@@ -10,6 +10,8 @@ import numpy as np
 from ..core.arrays import Indices
 from ..core.checks import as_array
 
+NO_GAP_GIVEN = "no_gap_given"  # a key of the packing
+
 
 def unpack(outputs: Any, packing: Mapping[str, Any]) -> list[Any]:
     """Each item's part of ``outputs``, whose first axes are rows and time, in the batch's order.
@@ -20,6 +22,7 @@ def unpack(outputs: Any, packing: Mapping[str, Any]) -> list[Any]:
             must still start on a frame.
         packing: The second of the two results of ``pack_collate``.
     """
+    check_gap(packing)
     count = packing["segment_ids"].shape[0]
     if len(outputs.shape) < 2 or outputs.shape[0] != count:
         raise ValueError(
@@ -31,6 +34,16 @@ def unpack(outputs: Any, packing: Mapping[str, Any]) -> list[Any]:
     each_row = list(outputs)  # indexing anew for each item would be slow to differentiate
     places = zip(rows.tolist(), firsts.tolist(), (firsts + lengths).tolist(), strict=True)
     return [each_row[row][first:end] for row, first, end in places]
+
+
+def check_gap(packing: Mapping[str, Any]) -> None:
+    """Refuse the outputs of layers that may have read across the items' borders."""
+    if NO_GAP_GIVEN in packing:
+        raise ValueError(
+            "pack_collate's rows='auto' needs a gap, or a convolution would read the next item in "
+            "its row: give the furthest that one reaches to a side, in input frames, or gap=0 for "
+            "a model without convolutions"
+        )
 
 
 def places_at_width(packing: Mapping[str, Any], width: int) -> tuple[Indices, Indices]:

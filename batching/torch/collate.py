@@ -97,7 +97,8 @@ def pack_collate(
             dealt into that many by length, and ``"auto"`` chooses the number that suits the batch.
             Everything that has one entry for each item keeps the batch's order.
         gap: The steps of filling between two items. Where they are dealt into rows, it is rounded
-            up to ``pad_to_multiple``. ``rows="auto"`` needs it stated; elsewhere the default is 0.
+            up to ``pad_to_multiple``. The default is 0, but with ``rows="auto"`` `unpack` asks
+            for it to be stated, as does `run_rnn` after other layers.
         pad_value: What fills, as in `pad_collate`.
         pad_to_multiple: Round the room of each item up to a multiple of this.
         pad_axis: The items' axis of time, such as -1 for mels by time; also per field. The rows

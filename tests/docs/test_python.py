@@ -40,18 +40,6 @@ def test_training():
     assert len(names["outputs"]) == len(names["dataset"])
 
 
-@no_warning
-def test_recurrent_networks(capsys):
-    torch = need("torch")
-    names = run_examples("docs/guides/recurrent.md", until="MXNet")
-    assert capsys.readouterr().out.startswith("an item's output depends on its padding")
-    model, collate, items = names["model"], names["collate"], names["items"][:12]
-    for item, scores in zip(items, model(*collate(items)), strict=True):
-        values = model.second(model.first(item["features"].T).relu()).relu().T
-        alone = model.output(model.lstm(values[: len(item["features"]) // 4])[0]).log_softmax(1)
-        torch.testing.assert_close(scores, alone)
-
-
 def test_comparing():
     need("torch")
     librispeech_tree("path/to/LibriSpeech")

@@ -7,7 +7,7 @@ from tests.support import need
 torch = need("torch")
 from torch import nn  # noqa: E402
 
-from batching.torch import pack_collate, unpack  # noqa: E402
+from batching.torch import pack_collate, run_rnn, unpack  # noqa: E402
 
 LENGTHS = (100, 61, 42, 23, 4, 5)
 LAYOUTS = [{"rows": "auto"}, {"rows": 2}, {}, {"row_length": 128}]
@@ -48,8 +48,14 @@ def test_items_that_do_not_start_or_end_on_a_frame_are_refused(lengths):
 
 
 def test_automatic_rows_need_a_stated_gap():
+    rows, packing = pack_collate([torch.ones(length, 2) for length in LENGTHS], rows="auto")
+    lstm = torch.nn.LSTM(2, 2)
+    run_rnn(lstm, rows, packing)
+    convolved = torch.nn.Conv1d(2, 2, 3, padding=1)(rows.mT).mT
     with pytest.raises(ValueError, match="needs a gap"):
-        pack_collate(items_of(LENGTHS), rows="auto")
+        run_rnn(lstm, convolved, packing)
+    with pytest.raises(ValueError, match="needs a gap"):
+        unpack(convolved.detach(), packing)
 
 
 @pytest.mark.parametrize("labels", [(2, 4), (3, 4)])

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from ...collate.frames import check_features, frames_of
+from ...collate.unpack import check_gap
 from .. import private
 from . import layers, stock
 from .arguments import as_layer_state, check_indices, check_types, checked_state, parts_of
@@ -92,6 +93,8 @@ def _run(
         batch = SequenceBatch(inputs)
         check_indices(inputs, batch.items)
     else:
+        if isinstance(lengths, Mapping) and data.grad_fn is not None:  # other layers came first
+            check_gap(lengths)
         batch = PaddedBatch(data, frames_of(data.shape, lengths, layer.batch_first, _BATCH_FIRST))
     state = checked_state(layer, hx, batch.items)
 
