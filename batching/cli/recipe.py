@@ -11,12 +11,14 @@ from typing import Any
 from ..recipes.config import Config
 from ..recipes.data.sampling import Strategy
 from ..recipes.models import load_framework, require_framework
+from ..recipes.recipe_file import recipe_text
 from ..recipes.stages.prepare import Preparation
 from ..recipes.stages.probe import report_budget, save_cost_model
 from ..recipes.stages.run import STAGES, Run
 from ..timing import CostModel
 from . import recipe_flags as shared
 from .error_rates import error_rates
+from .output import write
 
 
 def main(words: Sequence[str]) -> None:
@@ -27,7 +29,7 @@ def main(words: Sequence[str]) -> None:
     parser.add_argument("--strategy", metavar="SPEC", help="such as random or alternated:bins=12")
     parser.add_argument("--seed", type=int, metavar="N")
     parser.add_argument("--until", choices=STAGES, help="stop after this stage")
-    parser.add_argument("--show-config", action="store_true", help="list what --set can change")
+    parser.add_argument("--show-config", action="store_true", help="print the recipe as a file")
     add = parser.add_argument_group("try the step instead of training").add_argument
     add("--calibrate", type=Path, metavar="FILE", help="time it, and save a cost model")
     add("--find-budget", type=shared.positive, metavar="BYTES", help="the largest that fits")
@@ -38,9 +40,9 @@ def main(words: Sequence[str]) -> None:
     if arguments.calibrate or arguments.find_budget:
         _check_trial(arguments, config)
     if arguments.show_config:
-        print("\n".join(f"{key}={value}" for key, value in config.settings().items()))
+        write([recipe_text(config, arguments.corpus)])
         return
-    output = arguments.output or Path("exp", arguments.recipe, config.run_name)
+    output = arguments.output or shared.recipe_folder(arguments) / config.run_name
     runtime, data = shared.runtime_of(arguments, config), shared.data_folder(arguments)
     preparation = Preparation(config, arguments.corpus, data, output)
     run = Run(config, preparation, output, runtime, _is_first_rank(config.training.framework))

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ..recipes.catalogue import RECIPES, SYNTHETIC_DIGITS
-from ..recipes.config import Config, Decoding, Runtime
+from ..recipes.config import Config, Decoding, Runtime, require_choice
 from ..recipes.data.sampling import Strategy, trial_sampler
 from ..recipes.models import FRAMEWORKS
 from ..recipes.models.trained import TrainedModel, model_file
+from ..recipes.recipe_file import read_recipe
 
 SYNTHETIC_NOTICE = "No --corpus: using a small synthetic corpus, whose digits are not real speech."
 _CORPUS_HELP = "each further one adds to the training set; digits synthesises one if there is none"
@@ -22,7 +23,7 @@ _CORPUS_HELP = "each further one adds to the training set; digits synthesises on
 def add_shared(parser: argparse.ArgumentParser) -> None:
     """Add the recipe's name, its settings and the ways to feed it."""
     add = parser.add_argument
-    add("recipe", choices=RECIPES, metavar="NAME", help=", ".join(RECIPES))
+    add("recipe", metavar="NAME", help=f"{', '.join(RECIPES)}, or a FILE.yaml")
     add("--corpus", type=Path, action="append", default=[], metavar="PATH", help=_CORPUS_HELP)
     add("--framework", choices=FRAMEWORKS, help="default: torch")
     add("--epochs", type=positive, metavar="N")
@@ -88,15 +89,22 @@ def positive(text: str) -> int:
     return _count(text, least=1)
 
 
+def _base_config(arguments: argparse.Namespace) -> Config:
+    """The named recipe. A file's corpora stand in for a missing ``--corpus``."""
+    name = arguments.recipe
+    if name.lower().endswith((".yaml", ".yml")):
+        recipe = read_recipe(Path(name))
+        arguments.corpus = arguments.corpus or recipe.corpora
+        return recipe.config
+    require_choice("a recipe that is no FILE.yaml", name, RECIPES)
+    if name == "digits-hard" and not arguments.corpus:
+        raise ValueError(f"{name} needs --corpus, the path of a Free Spoken Digit Dataset clone")
+    return SYNTHETIC_DIGITS if name == "digits" and not arguments.corpus else RECIPES[name]
+
+
 def config_of(arguments: argparse.Namespace) -> Config:
     """The named recipe, with the flags' changes."""
-    config = RECIPES[arguments.recipe]
-    if not arguments.corpus and arguments.recipe == "digits":
-        config = SYNTHETIC_DIGITS
-    elif not arguments.corpus and arguments.recipe == "digits-hard":
-        raise ValueError(
-            "digits-hard needs --corpus, the path of a Free Spoken Digit Dataset clone"
-        )
+    config = _base_config(arguments)
     flags = {
         name: getattr(arguments, name)
         for name in ("framework", "epochs", "step_size", "accumulate")
@@ -190,9 +198,14 @@ def runtime_of(arguments: argparse.Namespace, config: Config) -> Runtime:
     return Runtime(**{field.name: getattr(arguments, field.name) for field in fields(Runtime)})
 
 
+def recipe_folder(arguments: argparse.Namespace) -> Path:
+    """Where a recipe's runs go without ``--output``."""
+    return Path("exp", Path(arguments.recipe).stem)
+
+
 def data_folder(arguments: argparse.Namespace) -> Path:
     """Where the features go."""
-    return arguments.data or (arguments.output or Path("exp", arguments.recipe)) / "data"
+    return arguments.data or (arguments.output or recipe_folder(arguments)) / "data"
 
 
 def _count(text: str, least: int = 0) -> int:

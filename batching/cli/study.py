@@ -49,7 +49,9 @@ def main(words: Sequence[str]) -> None:
         raise ValueError(f"--job must be from 0 to {len(configs) - 1}, got {arguments.job}")
     if not 0 <= (arguments.target_wer or 0) <= 1:
         raise ValueError(f"--target-wer is a fraction of 1, got {arguments.target_wer}")
-    output = arguments.output or Path("exp", arguments.recipe, f"study-{base.training.framework}")
+    output = (
+        arguments.output or shared.recipe_folder(arguments) / f"study-{base.training.framework}"
+    )
     _refuse_foreign_report(output)
     runtime, data = shared.runtime_of(arguments, base), shared.data_folder(arguments)
     preparation = Preparation(base, arguments.corpus, data, output)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 import math
 import re
 import typing
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from .corpora.source import Source
 
+FRAMEWORKS = ("torch", "mxnet")
 PRECISIONS = ("float32", "bfloat16", "float16")
 DEFAULT_BEAM = 50
 
@@ -64,10 +66,7 @@ class Model:
         _require_positive("model", self, "layers", "hidden", "stack")
         if not 0 <= self.dropout < 1:
             raise ValueError(f"model.dropout must be at least 0 and below 1, got {self.dropout}")
-        if self.tokens not in ("characters", "words", "phones"):
-            raise ValueError(
-                f"model.tokens must be characters, words or phones, got {self.tokens!r}"
-            )
+        require_choice("model.tokens", self.tokens, ("characters", "words", "phones"))
         if self.lexicon and self.tokens != "phones":
             raise ValueError("model.lexicon needs model.tokens=phones; --lexicon is for decoding")
 
@@ -138,12 +137,9 @@ class Training:
             raise ValueError(f"the seed must be 0 or more, got {self.seed}")
         if self.warmup >= 1:
             raise ValueError(f"training.warmup must be below 1, got {self.warmup}")
-        if self.keep not in ("best", "last"):
-            raise ValueError(f"training.keep must be best or last, got {self.keep!r}")
-        if self.precision not in PRECISIONS:
-            raise ValueError(
-                f"training.precision must be one of {', '.join(PRECISIONS)}, got {self.precision!r}"
-            )
+        require_choice("training.framework", self.framework, FRAMEWORKS)
+        require_choice("training.keep", self.keep, ("best", "last"))
+        require_choice("training.precision", self.precision, PRECISIONS)
         if self.precision != "float32" and self.framework != "torch":
             raise ValueError(f"training.precision={self.precision} needs --framework torch")
 
@@ -205,17 +201,28 @@ class Config:
 
     def updated(self, assignments: Iterable[str]) -> Config:
         """A copy with changes such as ``model.layers=3``."""
-        changes: dict[str, dict[str, Any]] = {}
-        known = self.settings()
+        values = {}
         for assignment in assignments:
             key, equals, text = assignment.partition("=")
-            if key not in known or not equals:
-                raise ValueError(
-                    f"cannot set {assignment!r}: give KEY=VALUE for {', '.join(known)}"
-                )
+            if not equals:
+                raise ValueError(f"cannot set {assignment!r}: give KEY=VALUE")
+            values[key] = self.parsed(key, text)
+        return self.with_values(values)
+
+    def parsed(self, key: str, text: str | None) -> Any:
+        """The value that a text gives to a setting."""
+        if key not in (known := self.settings()):
+            (nearest,) = difflib.get_close_matches(key, known, n=1, cutoff=0)
+            raise ValueError(f"there is no setting {key}; the nearest is {nearest}")
+        section, name = key.split(".")
+        return _parse(key, text, typing.get_type_hints(type(getattr(self, section)))[name])
+
+    def with_values(self, values: Mapping[str, Any]) -> Config:
+        """A copy with other values under keys such as ``model.layers``."""
+        changes: dict[str, dict[str, Any]] = {}
+        for key, value in values.items():
             section, name = key.split(".")
-            hint = typing.get_type_hints(type(getattr(self, section)))[name]
-            changes.setdefault(section, {})[name] = _parse(key, text, hint)
+            changes.setdefault(section, {})[name] = value
         sections = {
             section: dataclasses.replace(getattr(self, section), **values)
             for section, values in changes.items()
@@ -264,21 +271,31 @@ class Runtime:
     checkpoint_seconds: float = 300
 
 
+def require_choice(name: str, value: str, choices: Collection[str]) -> None:
+    """Refuse any other value, and name the nearest choice."""
+    if value not in choices:
+        (nearest,) = difflib.get_close_matches(value, choices, n=1, cutoff=0)
+        raise ValueError(
+            f"{name} must be one of {', '.join(choices)}, got {value!r}; the nearest is {nearest}"
+        )
+
+
 def _require_positive(section: str, values: object, *names: str) -> None:
     for name in names:
         if getattr(values, name) is not None and getattr(values, name) <= 0:
             raise ValueError(f"{section}.{name} must be above 0, got {getattr(values, name)}")
 
 
-def _parse(key: str, text: str, hint: Any) -> Any:
+def _parse(key: str, text: str | None, hint: Any) -> Any:
     kind, *others = typing.get_args(hint) or [hint]
-    if others and text.lower() == "none":
+    if others and (text is None or text.lower() == "none"):
         return None
+    if text is None:
+        raise ValueError(f"{key} needs a value")
     if kind is str:
         return text
     if kind is bool:
-        if text.lower() not in ("true", "false"):
-            raise ValueError(f"{key} must be true or false, got {text!r}")
+        require_choice(key, text.lower(), ("true", "false"))
         return text.lower() == "true"
     try:
         value = kind(text)

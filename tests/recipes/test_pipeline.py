@@ -74,7 +74,7 @@ def test_the_learning_rate_rises_and_falls():
         (["digits", "--set", "model.layers=0"], "model.layers must be above 0"),
         (["digits", "--set", "model.layers=two"], "a whole number"),
         (["digits", "--budget", "nan"], "training.budget cannot be nan"),
-        (["digits", "--set", "data.noise=pink"], "white,coloured,babble"),
+        (["digits", "--set", "data.noise=pink"], "white, coloured, babble"),
         (["digits", "--set", "training.framework=jax"], "torch, mxnet"),
         (["digits", "--resident", "--workers", "1"], "--resident"),
         (["digits", "--corpus", "absent"], "absent does not exist"),

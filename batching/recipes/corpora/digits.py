@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...corpora.audio import Audio
+from ..config import require_choice
 from ..data.features import read_audio, resample
 from . import noise, synthetic
 from .source import Utterances
@@ -50,8 +51,8 @@ class Digits:
     test_speaker: str | None = None
 
     def __post_init__(self) -> None:
-        if not set(self.noise.split(",")) <= set(NOISES):
-            raise ValueError(f"data.noise takes some of {','.join(NOISES)}, got {self.noise!r}")
+        for kind in self.noise.split(","):
+            require_choice("data.noise", kind, NOISES)
         if min(self.train_strings, self.dev_strings, self.test_strings, self.longest) < 1:
             raise ValueError("data.longest and the numbers of strings must be at least 1")
         if self.lowest_snr > self.highest_snr:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import batching
 
+from ..config import require_choice
 from .on_disk import check_counts, required, utterances_of
 from .source import Utterances
 
@@ -34,8 +35,8 @@ class LibriSpeech:
     def __post_init__(self) -> None:
         for role in ("train", "dev", "test"):
             known = [split for split in LIBRISPEECH_COUNTS if split.startswith(role)]
-            if not set(getattr(self, role).split(",")) <= set(known):
-                raise ValueError(f"data.{role} takes some of {','.join(known)}")
+            for split in getattr(self, role).split(","):
+                require_choice(f"data.{role}", split, known)
 
     def paths(self, corpus: Path | None) -> list[Path]:
         """The folders of the splits in use."""

@@ -17,9 +17,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ..config import FRAMEWORKS as FRAMEWORKS
 from .weights import Arrays
-
-FRAMEWORKS = ("torch", "mxnet")
 
 
 class Batch(NamedTuple):
