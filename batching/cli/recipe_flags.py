@@ -17,6 +17,9 @@ from ..recipes.models.trained import TrainedModel, model_file
 from ..recipes.recipe_file import read_recipe
 
 SYNTHETIC_NOTICE = "No --corpus: using a small synthetic corpus, whose digits are not real speech."
+_BLSTM_SETTINGS = {
+    f"model.{name}" for name in ("layers", "hidden", "dropout", "channels", "blocks", "normalise")
+}
 _CORPUS_HELP = "each further one adds to the training set; digits synthesises one if there is none"
 
 
@@ -42,6 +45,7 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     add("--output", type=Path, metavar="DIR", help="default: a folder under exp/NAME")
     add("--data", type=Path, metavar="DIR", help="for the features; default: exp/NAME/data, or "
         "data under --output")  # fmt: skip
+    add_network(parser)
     add_search(parser)
     add = parser.add_argument_group("speed (the result stays the same)").add_argument
     add("--jobs", type=positive, default=_cores(), metavar="N", help="processes for the features")
@@ -50,6 +54,12 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     add("--cache", type=Path, metavar="DIR", help="cache the model's inputs on a faster disk")
     add("--cache-bytes", type=positive, default=Runtime.cache_bytes, metavar="N")
     add("--checkpoint-seconds", type=_count, default=Runtime.checkpoint_seconds, metavar="N")
+
+
+def add_network(parser: argparse.ArgumentParser) -> None:
+    """Add ``--model``, as ``network``."""
+    summary = "your own network; that file is run"
+    parser.add_argument("--model", dest="network", metavar="FILE.py:CLASS", help=summary)
 
 
 def add_search(parser: argparse.ArgumentParser) -> None:
@@ -123,10 +133,15 @@ def config_of(arguments: argparse.Namespace) -> Config:
     changes += [f"decoding.{name}={value}" for name, value in search_flags(arguments).items()]
     if arguments.init:
         changes.append(f"training.init={model_file(arguments.init)}")
+    if arguments.network:
+        changes.append(f"model.network={arguments.network}")
     _refuse_contradictions(arguments)
     changes += arguments.set
     given = dict(each.partition("=")[::2] for each in changes)
-    return config.updated([*_implied_changes(config, given, arguments.encoding), *changes])
+    config = config.updated([*_implied_changes(config, given, arguments.encoding), *changes])
+    if config.model.network and (unused := given.keys() & _BLSTM_SETTINGS):
+        raise ValueError(f"{min(unused)} is for the built-in network, which --model replaces")
+    return config
 
 
 def _implied_changes(config: Config, given: dict[str, str], encoding: str | None) -> list[str]:
@@ -184,6 +199,8 @@ def varied(config: Config, strategy: str | None, seed: int | None) -> Config:
     changes: dict[str, Any] = {"strategy": strategy, "seed": seed}
     training = replace(config.training, **{k: v for k, v in changes.items() if v is not None})
     trial_sampler(training)
+    if config.model.network and Strategy.parse(training.strategy).packed:
+        raise ValueError("--model gets padded batches: leave out --packed, and use run_rnn in it")
     return replace(config, training=training)
 
 

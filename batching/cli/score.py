@@ -28,7 +28,7 @@ def main(words: Sequence[str]) -> None:
     if arguments.encoding and not (arguments.lm or arguments.lexicon):
         raise ValueError("--encoding is for --lm and --lexicon")
     flags = shared.search_flags(arguments)
-    recognition = Recognition(run, arguments.framework, arguments.window, flags)
+    recognition = Recognition(run, arguments.framework, arguments.window, flags, arguments.network)
     rescoring = Rescoring(run, recognition, arguments.sets.split(",") if arguments.sets else ())
     for warning in recognition.warnings(rescoring.transcripts()):
         print(f"warning: {warning}")
@@ -63,6 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--framework", choices=FRAMEWORKS, help="default: one that is installed")
     add("--window", type=shared.positive, metavar="SECONDS", help="cut longer audio into pieces")
     add("--output", type=Path, metavar="DIR", help="default: scores, in the run's folder")
+    shared.add_network(parser)
     shared.add_search(parser)
     return parser
 

@@ -47,7 +47,9 @@ def main(words: Sequence[str]) -> None:
     """
     arguments = _parser().parse_intermixed_args(words)
     flags = shared.search_flags(arguments)
-    recognition = Recognition(arguments.model, arguments.framework, arguments.window, flags)
+    recognition = Recognition(
+        arguments.model, arguments.framework, arguments.window, flags, arguments.network
+    )
     options = {name: value for name in CORPUS_OPTIONS if (value := getattr(arguments, name))}
     if arguments.encoding and not all(map(is_audio, arguments.audio)):
         options["encoding"] = arguments.encoding
@@ -90,6 +92,7 @@ def _parser() -> argparse.ArgumentParser:
         add(flag(name), metavar="NAME", help=_AS_IN_COMPARE)
     for name in _READING_SWITCHES:
         add(flag(name), action="store_true", help=_AS_IN_COMPARE)
+    shared.add_network(parser)
     shared.add_search(parser)
     return parser
 

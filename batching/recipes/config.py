@@ -49,6 +49,7 @@ class Model:
         channels: Of two convolutions over time and frequency before the BLSTM; 0 for none.
         blocks: How many residual convolutions over time follow those two.
         normalise: Give each BLSTM layer a layer normalisation and a residual connection.
+        network: ``FILE.py:CLASS``, a user's own network in place of the BLSTM.
     """
 
     layers: int = 4
@@ -60,6 +61,7 @@ class Model:
     channels: int = added(0)
     blocks: int = added(0)
     normalise: bool = added(False)
+    network: str | None = added(None)
     lexicon_encoding: str | None = added(None)
 
     def __post_init__(self) -> None:

@@ -65,15 +65,23 @@ class Recognition:
     """
 
     def __init__(
-        self, run: Path, framework: str | None, window: float | None, changes: Mapping[str, Any]
+        self,
+        run: Path,
+        framework: str | None,
+        window: float | None,
+        changes: Mapping[str, Any],
+        network: str | None = None,
     ) -> None:
         self._model = model = TrainedModel.load(run)
+        model.require_network(network)
+        self.network = network
+        self._stride = model.own.stride if model.own else 1
         self._step_seconds = model.features.hop * model.frontend.stack
         if window is not None and not window >= self._step_seconds:
             raise ValueError(f"window must be at least {self._step_seconds:g} s, got {window}")
         self.window = window
         installed = next(filter(importlib.util.find_spec, FRAMEWORKS), FRAMEWORKS[0])
-        self.framework = framework or installed
+        self.framework = framework or (model.own.framework if model.own else installed)
 
         changes = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in changes.items()}
         own = saved_search(run) if run.is_dir() and changes.get("beam") != 0 else Decoding()
@@ -103,7 +111,7 @@ class Recognition:
 
     @functools.cached_property
     def _recogniser(self) -> Recogniser:
-        return self._model.recogniser(self.framework)
+        return self._model.recogniser(self.framework, self.network)
 
     def recognise(
         self,
@@ -144,10 +152,10 @@ class Recognition:
         windows = batching.Windows([len(inputs)], size, overlap=int(size * _WINDOW_OVERLAP))
         load = windows.wrap([inputs]).__getitem__
         pieces: Any = decode(self._recogniser, load, windows.lengths, np.array)
-        return windows.join(pieces)[0]
+        return windows.join(pieces, per_unit=1 / self._stride)[0]
 
     def _transcript(self, spans: list[Span]) -> Transcript:
-        step = self._step_seconds
+        step = self._step_seconds * self._stride
         words = [Word(word, round(a * step, 6), round(b * step, 6)) for word, a, b in spans]
         return Transcript(text_of(spans), words)
 

@@ -23,6 +23,7 @@ class Transcriber:
             greedily.
         framework: ``"torch"`` or ``"mxnet"``; by default, one that is installed.
         window: Audio of more seconds than this goes through the network in overlapping pieces.
+        model: ``FILE.py:CLASS``, if the run trained a network of your own. That file is run.
         **search: Changes to the beam search: ``beam`` (0 for none), ``lm``, ``lexicon``,
             ``lm_weight``, ``word_score``, ``lm_encoding`` and ``lexicon_encoding``.
     """
@@ -33,9 +34,10 @@ class Transcriber:
         *,
         framework: str | None = None,
         window: float | None = None,
+        model: str | None = None,
         **search: Any,
     ) -> None:
-        self._recognition = Recognition(Path(run), framework, window, search)
+        self._recognition = Recognition(Path(run), framework, window, search, model)
         for warning in self._recognition.warnings():
             warnings.warn(warning, stacklevel=2)
 

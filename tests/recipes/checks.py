@@ -16,10 +16,13 @@ from batching.recipes.data.inputs import pad
 from batching.recipes.decoding.score import score
 from batching.recipes.files import read_arrays
 from batching.recipes.models import Batch, load_framework
+from batching.recipes.models.trained import TrainedModel
 from batching.recipes.models.weights import initial_weights
 from batching.recipes.stages.train import Trainer
 from batching.timing import CostModel
-from tests.recipes.support import TINY, results_of, run, settings, step_log
+from tests.corpora.trees import write_audio
+from tests.recipes.support import TINY, TINY_DATA, results_of, run, settings, step_log
+from tests.support import ROOT
 
 PLAIN = Model(layers=2, hidden=8)
 FULL = Model(layers=2, hidden=4, stack=4, channels=3, blocks=2, normalise=True)
@@ -153,6 +156,29 @@ class FrameworkChecks:
         sizes, labels, weights = zip(*seen, strict=True)
         assert len(set(sizes)) > 1
         assert weights == pytest.approx([1 / np.mean(labels)] * len(weights))
+
+    def test_an_own_network_resumes_exactly_and_runs_only_on_request(
+        self, tmp_path, monkeypatch, capsys
+    ):
+        """The network halves the frames, and has dropout and batch normalisation."""
+        model = ["--model", f"{ROOT}/tests/recipes/networks/{self.framework}_network.py:Halving"]
+        flags = ["digits", *TINY_DATA, "--epochs", 2, "--framework", self.framework, *model]
+        flags += ["--checkpoint-seconds", 0, "--data", tmp_path / "data"]
+        assert run(*flags, "--output", tmp_path / "whole") == 0
+        with monkeypatch.context() as patch:
+            patch.setattr(Trainer, "_dev_wer", Mock(side_effect=KeyboardInterrupt))
+            assert run(*flags, "--output", tmp_path / "pieces") == 130
+        assert run(*flags, "--output", tmp_path / "pieces") == 0
+        whole, pieces = (TrainedModel.load(tmp_path / name) for name in ("whole", "pieces"))
+        for name, values in whole.weights.items():
+            np.testing.assert_allclose(pieces.weights[name], values, atol=1e-6, err_msg=name)
+        assert whole.own.stride == 2
+
+        audio = write_audio(tmp_path / "a.wav", 4)
+        capsys.readouterr()
+        assert run("transcribe", tmp_path / "whole", audio) == 1
+        assert "give --model" in capsys.readouterr().err
+        assert run("transcribe", tmp_path / "whole", audio, "--window", 2, *model) == 0
 
     def test_gradients_are_clipped(self):
         recogniser = self.recogniser(clip=0.5)

@@ -11,11 +11,11 @@ def settings(*assignments):
 
 
 SMALL_MODEL = [*settings("model.layers=1", "model.hidden=8"), "--epochs", 2]
-TINY = [
-    *SMALL_MODEL,
+TINY_DATA = [
     *settings("data.train_strings=16", "data.dev_strings=3", "data.test_strings=4"),
     *settings("data.longest=4", "training.batch_size=4"),
 ]
+TINY = [*SMALL_MODEL, *TINY_DATA]
 
 
 def run(*words):

@@ -51,7 +51,7 @@ def test_the_model_is_that_of_the_best_epoch_on_dev_or_the_last(
     monkeypatch.setattr(Trainer, "_dev_wer", dev_wer)
     assert run("digits", *TINY, *flags, "--epochs", 3, "--output", tmp_path) == 0
     assert results_of(tmp_path)["best_epoch"] == epoch
-    kept = read_arrays(tmp_path / "model.npz", 2)[1]["output.weight"]
+    kept = read_arrays(tmp_path / "model.npz", 3)[1]["output.weight"]
     assert [n for n, each in enumerate(weights, 1) if np.array_equal(kept, each)] == [epoch]
 
 
@@ -151,7 +151,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_files_of_another_version_or_kind_are_refused(tmp_path, capsys):
     path = tmp_path / "model.npz"
     for write, message in (
-        (lambda: np.savez(path, header=json.dumps({"version": 3})), "format version 3"),
+        (lambda: np.savez(path, header=json.dumps({"version": 4})), "format version 4"),
         (lambda: path.write_text("text"), "damaged"),
         (lambda: write_arrays(path, {}, {}), "not a trained model"),
     ):

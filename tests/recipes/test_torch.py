@@ -13,7 +13,7 @@ from batching.recipes.models import load_framework
 from batching.recipes.stages.train import Trainer
 from benchmarks import epoch_time
 from tests.recipes import checks
-from tests.recipes.support import TINY, results_of, run, settings, step_log
+from tests.recipes.support import TINY, TINY_DATA, results_of, run, settings, step_log
 from tests.support import ROOT, need
 
 torch = need("torch")
@@ -88,8 +88,8 @@ def test_a_long_recording_is_transcribed_in_windows(tmp_path, capsys, monkeypatc
     samples, rate = soundfile.read(stored / "speech.flac")
     soundfile.write(tmp_path / "long.wav", np.tile(samples, 6), rate)
     recogniser, widths = load_framework("torch").Recogniser, []
-    logits = recogniser.logits
-    monkeypatch.setattr(recogniser, "logits", lambda *a: widths.append(a[1].shape[1]) or logits(*a))
+    real = recogniser.outputs
+    monkeypatch.setattr(recogniser, "outputs", lambda *a: widths.append(a[1].shape[1]) or real(*a))
     files = [tmp_path / "long.wav", stored / "speech.flac"]
     assert run("transcribe", stored / "model.npz", *files, "--window", 3) == 0
     texts = [line.split("\t")[1].split() for line in capsys.readouterr().out.splitlines()]
@@ -134,7 +134,7 @@ def test_two_ranks_under_torchrun_train_like_one_process_that_replays_them(tmp_p
         assert [e[key] for e in two["history"]] == pytest.approx([e[key] for e in one["history"]])
     for ours, theirs in zip(step_log(tmp_path / "one"), step_log(tmp_path / "two"), strict=True):
         assert ours == pytest.approx(theirs, rel=1e-4)
-    weights = [read_arrays(tmp_path / name / "model.npz", 2)[1] for name in ("one", "two")]
+    weights = [read_arrays(tmp_path / name / "model.npz", 3)[1] for name in ("one", "two")]
     for name, values in weights[0].items():
         np.testing.assert_allclose(weights[1][name], values, atol=1e-4, err_msg=name)
 
@@ -145,3 +145,10 @@ def test_the_epoch_benchmark_reports_each_strategy(capsys):
     epoch_time.main(["chime4", "--utterances=12", "--batch-size=4", "--hidden=4", "--rounds=1"])
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| `")]
     assert len(rows) == len(epoch_time.STRATEGIES)
+
+
+@pytest.mark.slow
+def test_an_own_network_with_an_unused_layer_trains_on_two_ranks(tmp_path):
+    model = f"{ROOT}/tests/recipes/networks/torch_network.py:Halving"
+    on_two_ranks("digits", *TINY_DATA, "--epochs", 1, "--model", model, "--output", tmp_path)
+    assert results_of(tmp_path)["world_size"] == 2

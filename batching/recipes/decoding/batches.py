@@ -37,6 +37,6 @@ def decode(
     sampler = batching.SortedBatchSampler(steps, budget=budget, batch_size=ITEMS_PER_BATCH)
     for batch in tqdm(sampler, "decode", leave=False, delay=2, disable=None):
         features, frames = pad([load(index) for index in batch])
-        scores = recogniser.logits(features, frames)
-        results.add(batch, [finish(each[:n]) for each, n in zip(scores, frames, strict=True)])
+        outputs = zip(*recogniser.outputs(features, frames), strict=True)
+        results.add(batch, [finish(scores[: int(count)]) for scores, count in outputs])
     return results.gather(local=True)

@@ -68,11 +68,17 @@ class Recogniser(Protocol):
     def logits(self, features: Any, frames: Any) -> np.ndarray:
         """Scores of shape (items, frames, outputs); those of padding mean nothing."""
 
+    def outputs(self, features: Any, frames: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The same, and each item's number of frames in them. A user's network may have fewer."""
+
     def loader(self, dataset: Any, sampler: Any, workers: int) -> Any:
         """The framework's ``batching`` loader, which yields padded features and their lengths."""
 
     def weights(self) -> Arrays:
         """A copy of the weights."""
+
+    def load_weights(self, weights: Arrays) -> None:
+        """Take each of the network's weights from these."""
 
     def state(self) -> Arrays:
         """A copy of the weights, and of Adam's ``steps``, ``mean/NAME`` and ``variance/NAME``."""
@@ -106,6 +112,6 @@ def require_framework(name: str) -> None:
 
 
 def load_framework(name: str) -> ModuleType:
-    """The module with a framework's ``Recogniser`` and ``Ranks``."""
+    """The module with a framework's ``Recogniser``, ``Own`` and ``Ranks``."""
     require_framework(name)
     return importlib.import_module(f"{__name__}.{name}")

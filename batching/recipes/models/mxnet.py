@@ -14,11 +14,13 @@ from batching.mxnet import Loader, pack_collate
 
 from . import Batch
 from .mxnet_network import Network
+from .own import PREFIX, NetworkClass
 from .vocabulary import BLANK
 from .weights import Arrays
 
 # With more, the CTC loss on a GPU discards its error and leaves the gradient uninitialised.
 _MAX_LABELS = {"gpu": 639}
+_FIRST_FRAMES = 96
 
 
 def ctc_losses(ops: Any, logits: Any, frames: Any, labels: Any, label_counts: Any) -> Any:
@@ -73,14 +75,46 @@ class Ranks:
         """Nothing to do: a worker leaves when its process ends."""
 
 
+class Own:
+    """A user's block, called as our network is.
+
+    Attributes:
+        named: The weights that are trained. Gluon's names vary by process, so these are numbers.
+        fixed: The others, such as batch normalisation's statistics.
+    """
+
+    dropout = True  # it may have some
+
+    def __init__(self, network: NetworkClass, inputs: int, outputs: int, seed: int = 0) -> None:
+        self._class, self._outputs, device = network, outputs, _device()
+        mx.random.seed(seed)
+        np.random.seed(seed)  # some of MXNet's initialisers draw from it
+        self._block = network.build(mx.gluon.Block, inputs, outputs)
+        self._block.initialize(mx.init.Xavier(), device)
+        # Gluon finds the weights' shapes in the first call.
+        self(nd.zeros((2, _FIRST_FRAMES, inputs), device), nd.full(2, _FIRST_FRAMES, device))
+        parameters = enumerate(self._block.collect_params().values())
+        named = {f"{PREFIX}{number}": each for number, each in parameters}
+        self.fixed = {name: each for name, each in named.items() if each.grad_req == "null"}
+        self.named = {name: each for name, each in named.items() if name not in self.fixed}
+
+    def __call__(self, features: Any, frames: Any) -> tuple[Any, Any]:
+        """Logits of shape (frames, items, outputs), and each item's number of frames."""
+        result = self._block(features, frames)
+        scores, lengths = self._class.checked(result, len(features), self._outputs)
+        return scores.swapaxes(0, 1), lengths.astype("float32")
+
+
 class Recogniser:
     """See `batching.recipes.models.Recogniser`. Workers average their gradients."""
 
     skipped_step = False
 
-    def __init__(self, weights: Arrays, dropout: float = 0.0, clip: float = 5.0) -> None:
+    def __init__(self, weights: Arrays | Own, dropout: float = 0.0, clip: float = 5.0) -> None:
         self.device = _device()
-        self.network = Network(weights, dropout, self.device)
+        is_own = isinstance(weights, Own)
+        self.network: Any = weights if is_own else Network(weights, dropout, self.device)
+        self._parameters = self.network.named | (self.network.fixed if is_own else {})
         self.clip = clip
         self.max_labels = _MAX_LABELS.get(self.device.device_type)
         self.optimiser = mx.optimizer.Adam()
@@ -136,7 +170,12 @@ class Recogniser:
 
     def logits(self, features: Any, frames: Any) -> np.ndarray:
         """Scores of shape (items, frames, outputs)."""
-        return self.network(*map(self._floats, (features, frames))).asnumpy().swapaxes(0, 1)
+        return self.outputs(features, frames)[0]
+
+    def outputs(self, features: Any, frames: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The same, and each item's number of frames in them."""
+        logits, counts = self._run(self._floats(features), self._floats(frames))
+        return logits.asnumpy().swapaxes(0, 1), counts.asnumpy()
 
     def loader(self, dataset: Any, sampler: Any, workers: int) -> Loader:
         """A loader of padded features and their lengths."""
@@ -144,7 +183,12 @@ class Recogniser:
 
     def weights(self) -> Arrays:
         """A copy of the weights."""
-        return {name: each.data().asnumpy() for name, each in self.network.named.items()}
+        return {name: each.data().asnumpy() for name, each in self._parameters.items()}
+
+    def load_weights(self, weights: Arrays) -> None:
+        """Take each of the network's weights from these."""
+        for name, parameter in self._parameters.items():
+            parameter.set_data(nd.array(weights[name]))
 
     def state(self) -> Arrays:
         """A copy of the weights and of Adam's state."""
@@ -157,13 +201,18 @@ class Recogniser:
         """Go back to a ``state``."""
         self.optimiser = mx.optimizer.Adam(begin_num_update=int(state["steps"]))
         self.moments = []
-        for name, parameter in self.network.named.items():
-            parameter.set_data(nd.array(state[name]))
+        self.load_weights(state)
+        for name in self.network.named:
             self.moments.append([self._floats(state[f"{k}/{name}"]) for k in ("mean", "variance")])
 
     def device_memory(self) -> int | None:
         """None: MXNet does not keep the peak."""
         return None
+
+    def _run(self, features: Any, frames: Any) -> tuple[Any, Any]:
+        """The logits and their lengths. Our own network keeps the number of frames."""
+        result = self.network(features, frames)
+        return result if isinstance(result, tuple) else (result, frames)
 
     def _masked_features(self, batch: Batch) -> Any:
         features = self._floats(batch.features)
@@ -175,7 +224,7 @@ class Recogniser:
         frames, labels, label_counts = map(self._floats, batch[1:4])
         features = self._masked_features(batch)
         if batch.packing is None:
-            logits = self.network(features, frames)
+            logits, frames = self._run(features, frames)
         else:
             logits = self.network.in_rows(features, batch.packing)
         if label_counts.max().asscalar():

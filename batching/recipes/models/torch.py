@@ -15,6 +15,7 @@ from torch import distributed, nn
 from batching.torch import Loader, pack_collate
 
 from . import Batch
+from .own import NetworkClass
 from .torch_network import Network
 from .vocabulary import BLANK
 from .weights import Arrays
@@ -45,6 +46,22 @@ class Ranks:
             distributed.destroy_process_group()
 
 
+class Own(nn.Module):
+    """A user's network, called as ours is. Its weights' names start with `own.PREFIX`."""
+
+    def __init__(self, network: NetworkClass, inputs: int, outputs: int, seed: int = 0) -> None:
+        super().__init__()
+        self._class, self._outputs = network, outputs
+        torch.manual_seed(seed)
+        self.own = network.build(nn.Module, inputs, outputs)
+
+    def forward(self, features: torch.Tensor, frames: torch.Tensor, packing: None = None) -> Any:
+        """Logits of shape (frames, items, outputs), and each item's number of frames."""
+        result = self.own(features, frames)
+        scores, lengths = self._class.checked(result, len(features), self._outputs)
+        return scores.transpose(0, 1), lengths
+
+
 class Recogniser:
     """See `batching.recipes.models.Recogniser`. In a process group, ranks average gradients."""
 
@@ -52,10 +69,15 @@ class Recogniser:
     skipped_step = False
 
     def __init__(
-        self, weights: Arrays, dropout: float = 0.0, clip: float = 5.0, precision: str = "float32"
+        self,
+        weights: Arrays | Own,
+        dropout: float = 0.0,
+        clip: float = 5.0,
+        precision: str = "float32",
     ) -> None:
         self.device = _device()
-        self.network = Network(weights, dropout).to(self.device)
+        self.network: Any = weights if isinstance(weights, Own) else Network(weights, dropout)
+        self.network.to(self.device)
         self.optimiser = torch.optim.Adam(self.network.parameters(), fused=True)
         self.clip, self.precision = clip, getattr(torch, precision)
         # For bfloat16 too: under any autocast, cuDNN runs an LSTM in float16.
@@ -66,7 +88,8 @@ class Recogniser:
         """The network as training calls it. Decoding leaves the process and its group alone."""
         torch.set_flush_denormal(True)  # gradients that fade through padding are slow otherwise
         if distributed.is_available() and distributed.is_initialized():
-            return nn.parallel.DistributedDataParallel(self.network)
+            is_own = isinstance(self.network, Own)
+            return nn.parallel.DistributedDataParallel(self.network, find_unused_parameters=is_own)
         return self.network
 
     def accumulate(self, batch: Batch, weight: float = 1.0, seed: int = 0) -> float:
@@ -103,9 +126,13 @@ class Recogniser:
 
     def logits(self, features: Any, frames: Any) -> np.ndarray:
         """Scores of shape (items, frames, outputs)."""
+        return self.outputs(features, frames)[0]
+
+    def outputs(self, features: Any, frames: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The same, and each item's number of frames in them."""
         with torch.no_grad():
-            logits = self.network.eval()(self._tensor(features), self._tensor(frames))
-        return logits.transpose(0, 1).cpu().numpy()
+            logits, counts = _run(self.network.eval(), self._tensor(features), self._tensor(frames))
+        return logits.transpose(0, 1).float().cpu().numpy(), counts.cpu().numpy()
 
     def loader(self, dataset: Any, sampler: Any, workers: int) -> Loader:
         """A loader of padded features and their lengths."""
@@ -119,7 +146,12 @@ class Recogniser:
 
     def weights(self) -> Arrays:
         """A copy of the weights."""
-        return {name: _copy(value) for name, value in self.network.named_parameters()}
+        return {name: _copy(value) for name, value in self.network.state_dict().items()}
+
+    def load_weights(self, weights: Arrays) -> None:
+        """Take each of the network's weights from these."""
+        names = self.network.state_dict()
+        self.network.load_state_dict({name: torch.tensor(weights[name]) for name in names})
 
     def state(self) -> Arrays:
         """A copy of the weights, of Adam's state and of the loss scale."""
@@ -128,7 +160,7 @@ class Recogniser:
             state["loss_scaler"] = np.array(json.dumps(self.scaler.state_dict()))
         for name, parameter in self.network.named_parameters():
             adam, zeros = self.optimiser.state.get(parameter, {}), torch.zeros_like(parameter)
-            state["steps"] = np.array(int(adam.get("step", 0)))
+            state["steps"] = np.maximum(state.get("steps", 0), int(adam.get("step", 0)))
             state[f"mean/{name}"] = _copy(adam.get("exp_avg", zeros))
             state[f"variance/{name}"] = _copy(adam.get("exp_avg_sq", zeros))
         return state
@@ -136,7 +168,7 @@ class Recogniser:
     def load_state(self, state: Arrays) -> None:
         """Go back to a ``state``."""
         names = [name for name, _ in self.network.named_parameters()]
-        self.network.load_state_dict({name: torch.tensor(state[name]) for name in names})
+        self.load_weights(state)
         moments = {
             number: {
                 "step": torch.tensor(float(state["steps"])),
@@ -174,9 +206,15 @@ class Recogniser:
         frames, labels, label_counts = map(self._tensor, batch[1:4])
         mixed = self.precision != torch.float32
         with torch.autocast(self.device.type, self.precision) if mixed else nullcontext():
-            logits = network(features, frames, batch.packing)
-        scores = logits.float().log_softmax(dim=2)
+            logits, frames = _run(network, features, frames, batch.packing)
+        scores, frames = logits.float().log_softmax(dim=2), frames.long()
         return nn.functional.ctc_loss(scores, labels.long(), frames, label_counts, BLANK, "none")
+
+
+def _run(network: nn.Module, features: Any, frames: Any, packing: Any = None) -> tuple[Any, Any]:
+    """The logits and their lengths. Our own network keeps the number of frames."""
+    result = network(features, frames, packing)
+    return result if isinstance(result, tuple) else (result, frames)
 
 
 def _device() -> torch.device:

@@ -46,7 +46,7 @@ def decode_sets(
     say: Callable[[str], None],
 ) -> None:
     """Write ``hypotheses.json``, and after a beam search what `saved_search` reads."""
-    recogniser = model.recogniser(config.training.framework)
+    recogniser = model.recogniser(config.training.framework, config.model.network)
     options, sets = config.decoding, preparation.load_scored()
 
     def run(each: PreparedSet, finish: Callable[[np.ndarray], Any], stride: int = 1) -> list[Any]:

@@ -16,6 +16,7 @@ from typing import Any
 from ...corpora.columns import is_audio_name
 from ..corpora import chime4
 from ..files import file_digest, write_table
+from ..models.own import NetworkClass
 from ..models.trained import model_file
 from ..recognition import Recognition, Recording
 from .extents import Extent, read_extents
@@ -76,6 +77,8 @@ class Rescoring:
             "window": self._recognition.window,
             **self._search_settings(),
         }
+        if network := self._recognition.network:
+            settings["network"] = NetworkClass.parse(network).identity()
         stage = Stage(output, re.sub(r"[^\w.]+", "_", audio.resolve().name), settings)
 
         def work(folder: Path) -> None:

@@ -14,6 +14,7 @@ from ..decoding import beam
 from ..decoding.score import case_hint
 from ..files import file_digest, read_json
 from ..models import load_framework, require_framework
+from ..models.own import NetworkClass
 from ..models.trained import TrainedModel, model_file
 from .decode import SEARCH_FILES, TUNING_FILE, check_search, decode_sets, saved_search
 from .extents import EXTENTS_FILE, write_extents
@@ -32,7 +33,7 @@ from .train import Trainer
 
 STAGES = ("prepare", "features", "train", "decode", "score")
 FILE_SETTINGS = ("training.init", "model.lexicon", "decoding.lm", "decoding.lexicon")
-PATH_SETTINGS = (*FILE_SETTINGS, "data.dev", "data.test", "data.audio_root")
+PATH_SETTINGS = (*FILE_SETTINGS, "data.dev", "data.test", "data.audio_root", "model.network")
 TRAINING_FILES = ("model.npz", "metrics.jsonl", "steps.jsonl")
 RUN_FILES = (*TRAINING_FILES, *SEARCH_FILES, *SCORE_FILES, EXTENTS_FILE)
 _TRAINING_VERSION = 2  # from which on a sampler spreads the lengths by default
@@ -94,10 +95,12 @@ class Run:
 
     def _identity(self, *sections: str) -> dict[str, Any]:
         """A file counts by its content, so an edit redoes the stage and a move does not."""
-        return {
-            key: file_digest(model_file(Path(value))) if key in FILE_SETTINGS else value
-            for key, value in self.config.identity(*sections).items()
-        }
+        settings = self.config.identity(*sections)
+        for key in settings.keys() & FILE_SETTINGS:
+            settings[key] = file_digest(model_file(Path(settings[key])))
+        if "model.network" in settings:
+            settings["model.network"] = NetworkClass.parse(settings["model.network"]).identity()
+        return settings
 
     @property
     def own_folder(self) -> Path:

@@ -154,7 +154,7 @@ class Trainer:
     def _try_worst_batches(self) -> int:
         """Run out of memory in the first minute, if at all. Returns the bytes that they take."""
         start = self.recogniser.state()
-        shortest = [int(self.data.seconds.argmin())]
+        shortest = self.data.seconds.argsort()[:2].tolist()  # batch normalisation needs two
         self.recogniser.step(self._laid_out(self.data.load(0, shortest)))  # loads the kernels
         before = self._peak_memory()
         for items in self.sampler.worst_batches():
@@ -294,7 +294,8 @@ class Trainer:
         if self.ranks.rank == 0:
             if self._kept() is metrics:
                 parts = self.config.features, self.data.frontend, self.data.vocabulary
-                TrainedModel(*parts, self.recogniser.weights()).save(self.folder / "model.npz")
+                model = TrainedModel(*parts, self.recogniser.weights(), self.data.own)
+                model.save(self.folder / "model.npz")
             self.sampler.set_epoch(epoch + 1)
             self._save(self.sampler.state_dict())
             self._write_metrics()

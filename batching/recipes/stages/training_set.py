@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import batching
 
 from ..config import Config, Runtime
@@ -13,10 +15,13 @@ from ..data.augment import spec_masks
 from ..data.inputs import Frontend, Inputs, pad
 from ..decoding.lexicon import read_lexicon
 from ..models import Batch, Recogniser, load_framework
+from ..models.own import NetworkClass, OwnNetwork, tried_stride
 from ..models.trained import TrainedModel
 from ..models.vocabulary import Vocabulary, frames_needed
 from ..models.weights import initial_weights
 from .prepare import PreparedSet
+
+_EDGE_FRAMES = 16  # more than a user's convolutions lose at an utterance's ends
 
 
 class TrainingSet:
@@ -38,11 +43,14 @@ class TrainingSet:
             mean, deviation = (each.astype("float32") for each in (store.mean, store.deviation))
             self.frontend = Frontend(mean, deviation, model.stack)
             self.vocabulary = Vocabulary.of(model.tokens, prepared.texts, lexicon)
+        self._tried_frames: dict[int, int] = {}
+        self.own = self._try_own_network(model.network) if model.network else None
         self.ids, self.labels, self.too_short, rows = [], [], [], []
         for row, steps in enumerate(Inputs(store, self.frontend).steps.tolist()):
             labels = self.vocabulary.encode(prepared.texts[row])
-            if steps < (needed := frames_needed(labels)):
-                self.too_short.append((prepared.ids[row], steps, needed))
+            needed = frames_needed(labels)
+            if (frames := self._output_frames(steps, needed)) < needed:
+                self.too_short.append((prepared.ids[row], frames, needed))
             else:
                 rows.append(row)
                 self.ids.append(prepared.ids[row])
@@ -54,17 +62,46 @@ class TrainingSet:
 
     def recogniser(self) -> Recogniser:
         """The model before training: random, or ``training.init`` with outputs for new tokens."""
-        model, training = self.config.model, self.config.training
-        inputs, outputs = self.config.features.mels * model.stack, len(self.vocabulary)
-        weights = initial_weights(model, inputs, outputs, training.seed)
-        for name, values in self.start.weights.items() if self.start else ():
-            if not name.startswith("output.") or self._keeps_outputs:
-                weights[name][: len(values)] = values
-        mixed = {"precision": training.precision} if training.precision != "float32" else {}
-        framework = load_framework(training.framework)
-        recogniser = framework.Recogniser(weights, model.dropout, training.clip, **mixed)
+        recogniser = self._new_recogniser()
         self._check_label_counts(recogniser.max_labels)
         return recogniser
+
+    def _new_recogniser(self) -> Recogniser:
+        model, training = self.config.model, self.config.training
+        framework = load_framework(training.framework)
+        shape = self._step_size, len(self.vocabulary)
+        if model.network:
+            network = framework.Own(NetworkClass.parse(model.network), *shape, training.seed)
+        else:
+            network = initial_weights(model, *shape, training.seed)
+            for name, values in self.start.weights.items() if self.start else ():
+                if not name.startswith("output.") or self._keeps_outputs:
+                    network[name][: len(values)] = values
+        mixed = {"precision": training.precision} if training.precision != "float32" else {}
+        recogniser = framework.Recogniser(network, model.dropout, training.clip, **mixed)
+        if model.network and self.start:
+            self.start.load_into(recogniser)
+        return recogniser
+
+    @property
+    def _step_size(self) -> int:
+        return self.config.features.mels * self.config.model.stack
+
+    def _try_own_network(self, text: str) -> OwnNetwork:
+        self._trial, network = self._new_recogniser(), NetworkClass.parse(text)
+        stride = tried_stride(self._trial, network, self._step_size)
+        return OwnNetwork(str(network), self.config.training.framework, stride)
+
+    def _output_frames(self, steps: int, needed: int) -> int:
+        """The frames that the network gives for so many steps; exactly, if near ``needed``."""
+        if not self.own:
+            return steps
+        if (estimate := int(steps / self.own.stride)) > needed + _EDGE_FRAMES:
+            return estimate
+        if steps not in self._tried_frames:
+            silence = np.zeros((1, steps, self._step_size), np.float32)
+            self._tried_frames[steps] = int(self._trial.outputs(silence, np.array([steps]))[1][0])
+        return self._tried_frames[steps]
 
     def _check_label_counts(self, limit: int | None) -> None:
         counts = dict(zip(self.ids, map(len, self.labels), strict=True))
