@@ -98,7 +98,8 @@ def _in_one_dict(fields: Fields) -> Fields:
 
 def _construct(loader: Any, fields: Fields) -> None:
     known = _in_one_dict(fields)
-    ours = next(each for each in type(loader).__mro__ if each.__module__.startswith("batching."))
+    bases = type(loader).__mro__
+    ours: Any = next(each for each in bases if each.__module__.startswith("batching."))
     if "provide_data" in known:
         _construct_bucket_iter(ours, loader, known)
     elif "store" in known:
@@ -196,7 +197,7 @@ def _given_collate(option: str, collate: Any) -> Fields:
 
 
 def _on_first_use(loader: Any, construct: Callable[[], None]) -> None:
-    kind = type(loader)
+    kind: Any = type(loader)
 
     def finish(self: Any, name: str) -> Any:
         self.__class__ = kind

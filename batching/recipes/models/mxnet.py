@@ -112,9 +112,12 @@ class Recogniser:
 
     def __init__(self, weights: Arrays | Own, dropout: float = 0.0, clip: float = 5.0) -> None:
         self.device = _device()
-        is_own = isinstance(weights, Own)
-        self.network: Any = weights if is_own else Network(weights, dropout, self.device)
-        self._parameters = self.network.named | (self.network.fixed if is_own else {})
+        if isinstance(weights, Own):
+            self.network: Any = weights
+            self._parameters = weights.named | weights.fixed
+        else:
+            self.network = Network(weights, dropout, self.device)
+            self._parameters = self.network.named
         self.clip = clip
         self.max_labels = _MAX_LABELS.get(self.device.device_type)
         self.optimiser = mx.optimizer.Adam()

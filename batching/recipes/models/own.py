@@ -36,7 +36,7 @@ class NetworkClass(NamedTuple):
         """Changes when the file is edited, but not when it is moved."""
         return f"{file_digest(self.path)}:{self.name}"
 
-    def build(self, base: type, inputs: int, outputs: int) -> Any:
+    def build(self, base: Any, inputs: int, outputs: int) -> Any:
         """Run the file, which may import its neighbours, and construct the class."""
         name = f"batching_network_{file_digest(self.path)}"
         if name not in sys.modules:
@@ -54,7 +54,7 @@ class NetworkClass(NamedTuple):
                 f"{self.path} has no class {self.name} that derives from {base.__module__}."
                 f"{base.__name__}; --framework says which kind is wanted"
             )
-        return kind(inputs, outputs)
+        return getattr(sys.modules[name], self.name)(inputs, outputs)
 
     def checked(self, result: Any, items: int, outputs: int) -> tuple[Any, Any]:
         """The scores and the lengths that ``forward`` returned, if they have the right shapes."""
