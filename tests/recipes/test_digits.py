@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from batching.recipes.catalogue import DIGITS, DIGITS_HARD
+from batching.recipes.catalogue import RECIPES
 from batching.recipes.corpora import digits, noise
 from batching.recipes.corpora.digits import Digits, Strings
 from tests.corpora.trees import write_audio
@@ -13,7 +13,7 @@ def recordings():
     return digits._read_recordings(shared("data/fsdd/recordings"))
 
 
-@pytest.mark.parametrize("options", [DIGITS.data, DIGITS_HARD.data])
+@pytest.mark.parametrize("options", [RECIPES["digits"].data, RECIPES["digits-hard"].data])
 def test_no_recording_serves_two_sets_even_as_babble(recordings, options):
     used = []
     for name in digits.TAKES:
