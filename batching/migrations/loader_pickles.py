@@ -184,9 +184,10 @@ def _torch_options(data_loader: Any) -> Fields:
 
 def _gluon_options(data_loader: Any) -> Fields:
     """A Gluon loader with workers could not be pickled."""
-    is_version_2 = isinstance(data_loader._dataset, Inert)
-    collate = data_loader._dataset.collate if is_version_2 else data_loader._batchify_fn
-    return {"pin_memory": data_loader._pin_memory} | _given_collate("batchify_fn", collate)
+    pickled = vars(data_loader)
+    is_version_2 = isinstance(pickled["_dataset"], Inert)
+    collate = pickled["_dataset"].collate if is_version_2 else pickled["_batchify_fn"]
+    return {"pin_memory": pickled["_pin_memory"]} | _given_collate("batchify_fn", collate)
 
 
 def _given_collate(option: str, collate: Any) -> Fields:

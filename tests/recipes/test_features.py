@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import soundfile
 
 from batching.recipes.catalogue import RECIPES
 from batching.recipes.config import Features
@@ -36,7 +37,9 @@ def test_silence_of_any_length_has_finite_features(samples):
 
 
 def test_audio_is_resampled_and_mixed_down(tmp_path):
-    assert read_audio(write_audio(tmp_path / "a.wav", 0.5, 44100, 2), 8000).shape == (4000,)
+    samples, rate = soundfile.read(write_audio(tmp_path / "a.wav", 0.5, 44100))
+    soundfile.write(tmp_path / "a.wav", np.c_[samples, samples], rate)
+    assert read_audio(tmp_path / "a.wav", 8000).shape == (4000,)
 
 
 def test_the_store_is_ragged_mapped_and_checked(tmp_path):

@@ -18,11 +18,11 @@ def audio_file(path: Path, channels: str | None = None) -> batching.Corpus:
     """The corpus of one audio file."""
     if path.is_dir():
         raise ValueError(f"{path} is a folder, not an audio file")
-    return batching.read_corpus(path, format="audio", channels=channels)
+    return batching.read_corpus(path, format="audio", channels=channels, cache=False)
 
 
 def read_audio(path: Path, sample_rate: int) -> np.ndarray:
-    """A file's samples at the rate given, with its channels averaged."""
+    """A file's samples at the rate given, with like channels averaged."""
     return audio_file(path).load_audio(0, sample_rate)
 
 
