@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from ...collate.packed_order import PackedOrder
 from ...collate.rows import Layout
-from .arguments import computing_type
+from . import private
+from .arguments import computing_type, is_autocast
 from .batches import Batch
 from .costs import Path, Sizes
-from .kernel import State, run_kernel, weights_of, zero_state
+from .kernel import State, Weights, run_kernel, weights_of, zero_state
 from .paths import quickest_layout
 from .rows import gates_stay_shut, places_in_rows, run_in_rows
 from .scan import run_scan
@@ -51,7 +52,7 @@ class _Layer:
         self, path: Path, frames: Tensor, state: State | None
     ) -> tuple[Tensor, State]:
         log.debug("run_rnn took the fast path, with %s", path.value)
-        run = run_scan if path is Path.SCAN else run_kernel
+        run = run_scan if path is Path.SCAN else _run_stock_kernel
         initial = state or zero_state(self._rnn, self._order.items, frames)
         outputs, final = run(self._weights, frames, initial, self._order, self._dropout)
         return _in_stock_type(outputs, final, frames, state)
@@ -87,6 +88,19 @@ class _Layer:
     def _without_gates(self, frames: Tensor, state: State | None) -> tuple[Tensor, State]:
         log.debug("a weight or an input is too large, or not finite, for gates to be shut")
         return self.without_padding(Path.SCAN if frames.is_cpu else Path.KERNEL, frames, state)
+
+
+def _run_stock_kernel(
+    layers: list[list[Weights]], frames: Tensor, state: State, order: PackedOrder, dropout: float
+) -> tuple[Tensor, State]:
+    """Without gradients, inference mode saves the kernel's loop about what our checks cost."""
+    is_plain = frames.is_cpu and type(frames) is Tensor and not is_autocast(frames)
+    if torch.is_grad_enabled() or not is_plain or private.is_transforming():
+        return run_kernel(layers, frames, state, order, dropout)
+    with torch.inference_mode():
+        outputs, final = run_kernel(layers, frames, state, order, dropout)
+    # Autograd would refuse the tensors of that mode, such as a frozen encoder's outputs.
+    return outputs.clone(), tuple(part.clone() for part in final)
 
 
 def _in_stock_type(

@@ -20,6 +20,7 @@ from tests.torch.rnn.support import (
     padded,
     parts_of,
     random_state,
+    results_of,
     sequences,
     torch,
 )
@@ -108,6 +109,15 @@ def test_segments_hold_each_frame_once_and_bound_their_padding(call_cost, width_
         size = sum(width * rows for width, rows in segments)
         assert len(set(places.tolist())) == lengths.sum()
         assert places.max() < size <= lengths.sum() + call_cost * len(segments)
+
+
+@all_paths
+def test_results_without_gradients_can_feed_a_layer_that_trains(kind, way, prefer):
+    prefer(way)
+    with torch.no_grad():
+        packed = nn.utils.rnn.pack_sequence(sequences([9, 4, 2]))
+        outputs, state = results_of(layer(KINDS[kind]), packed, None, None, way != "rows")
+    assert not any(each.is_inference() for each in [outputs.data, *parts_of(state)])
 
 
 def test_a_frozen_layer_gives_the_gradients_of_its_inputs(prefer):
