@@ -28,16 +28,22 @@ class Prefetch:
         batches: The number of requests that it makes before the loop has received anything.
         is_exact: Whether each later request stands for one batch that the loop receives.
         iterator: Gives the loader's iterator for as long as that exists, if it is not exact.
+        accelerate_loader: Likewise gives Accelerate's loader around it, if there is one.
     """
 
     batches: int = 0
     is_exact: bool = True
     iterator: Callable[[], Any] | None = None
+    accelerate_loader: Callable[[], Any] | None = None
 
     def is_loading(self) -> bool:
-        """Whether the loader's workers are known to hold batches that the loop has not received."""
+        """Whether the loader is known to hold batches that the loop has not received."""
         iterator = self.iterator and self.iterator()
-        return iterator is not None and private.is_loading(iterator)
+        if iterator is None:
+            return False
+        around = self.accelerate_loader and self.accelerate_loader()
+        holds_one_back = around is not None and not around.end_of_dataloader
+        return holds_one_back or private.is_loading(iterator)
 
 
 def find_prefetch(caller: FrameType) -> Prefetch:
@@ -46,12 +52,14 @@ def find_prefetch(caller: FrameType) -> Prefetch:
         iterator = frame.f_locals["self"]
         in_workers = private.batches_ahead(iterator)
         # Accelerate holds one batch back, to tell which is the last.
-        held_back = 1 if _find(frame, _ACCELERATE, "__iter__") else 0
+        around = _find(frame, _ACCELERATE, "__iter__")
+        held_back = 1 if around else 0
         # A wrapper in between may drop batches, and stops asking after the last.
         is_direct = frame is caller and not held_back and private.is_in_order(iterator)
         if is_direct or not in_workers:
             return Prefetch(in_workers + held_back)
-        return Prefetch(in_workers + held_back, False, weakref.ref(iterator))
+        loader = weakref.ref(around.f_locals["self"]) if around else None
+        return Prefetch(in_workers + held_back, False, weakref.ref(iterator), loader)
     if (frame := _find(caller, _GLUON, "_push_next")) and frame.f_back:
         batches = frame.f_back.f_locals.get("prefetch", 0)
         return Prefetch(batches, frame is caller or not batches)

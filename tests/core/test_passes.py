@@ -103,6 +103,17 @@ def test_with_a_wrapper_between_it_and_the_workers_a_state_needs_consumed():
 
 
 @pytest.mark.slow
+def test_accelerates_loader_with_workers_never_loses_the_last_batch():
+    sampler = new()
+    loader = need("accelerate.data_loader").prepare_data_loader(data_loader(sampler, num_workers=1))
+    for received, _ in enumerate(loader, 1):
+        if received < len(sampler):
+            with pytest.raises(RuntimeError, match="consumed"):
+                sampler.state_dict()
+    assert sampler.state_dict()["epoch"] == 1
+
+
+@pytest.mark.slow
 def test_accelerates_loader_holds_a_batch_back():
     sampler = new()
     loader = need("accelerate.data_loader").prepare_data_loader(data_loader(sampler))
