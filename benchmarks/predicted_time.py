@@ -22,7 +22,7 @@ import torch
 from torch import distributed
 
 import batching
-from batching.recipes.catalogue import DIGITS
+from batching.recipes.catalogue import RECIPES
 from batching.recipes.models import Batch
 from batching.recipes.models.torch import Recogniser
 from batching.recipes.models.weights import initial_weights
@@ -55,7 +55,7 @@ def run(rank: int, arguments: argparse.Namespace, rendezvous: str) -> None:
     steps = np.maximum(1, np.ceil(chosen[: arguments.utterances] / STEP_SECONDS)).astype(int)
     lengths, corpus = steps * STEP_SECONDS, RandomCorpus(steps)
     limits = {"budget": arguments.budget} if arguments.budget else {"batch_size": 16}
-    weights = initial_weights(DIGITS.model, INPUTS, OUTPUTS)
+    weights = initial_weights(RECIPES["digits"].model, INPUTS, OUTPUTS)
     alone = trained = Recogniser(weights)
     link, barrier = None, lambda: None
     if ranks > 1:

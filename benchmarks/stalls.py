@@ -17,7 +17,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import batching
-from batching.recipes.catalogue import DIGITS
+from batching.recipes.catalogue import RECIPES
 from batching.recipes.models.torch import Recogniser
 from batching.recipes.models.weights import initial_weights
 from batching.timing import StallMeter, diagnose
@@ -59,7 +59,7 @@ def overhead() -> None:
     steps = np.random.RandomState(0).randint(25, 100, 80_000)
     sampler = batching.AlternatedBatchSampler(steps, batch_size=16)
     ready = [torch.from_numpy(steps[items]) for items in sampler.plan(0)]
-    recogniser = Recogniser(initial_weights(DIGITS.model, INPUTS, OUTPUTS))
+    recogniser = Recogniser(initial_weights(RECIPES["digits"].model, INPUTS, OUTPUTS))
     batch = RandomCorpus(steps).batch(np.flatnonzero(steps == 50)[:16], 50)
 
     class Loader(list):

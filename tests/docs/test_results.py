@@ -25,8 +25,7 @@ def test_the_strategies_on_real_lengths(table, limit):
     paddings = [f"{100 * row.padding:.1f}" for row in rows]
     repeats = [f"{100 * row.repeat_rate:.1f}" for row in rows]
     shown = cells("docs/results.md", f"{TITLES[table]} | {limit}")
-    assert shown[:2] == [paddings[:5], repeats[:5]]
-    assert (paddings[5], repeats[5]) == (paddings[4], repeats[4])  # spread changes only the order
+    assert shown[:2] == [paddings, repeats]
     if (table, limit) == ("chime4", "32 items"):
         assert cells("README.md", "Padding") == [[f"{each} %" for each in paddings]]
         assert cells("README.md", "Drift") == [[f"{row.drift:.1f}" for row in rows]]
