@@ -20,15 +20,8 @@ from ..recipes.stages.run import Run
 from . import recipe_flags as shared
 from .status import run_resumable
 
-STRATEGIES = (
-    "random",
-    "sorted",
-    "bucket",
-    "alternated:bins=2",
-    "alternated:bins=6",
-    "alternated:bins=24",
-    "auto:max_padding=0.05",
-)
+# The four of Doetsch, Golik and Ney; then ours, and random batches without padding.
+STRATEGIES = ("random", "sorted", "bucket:spread=false", "alternated", "auto", "random+packed")
 
 
 def main(words: Sequence[str]) -> None:

@@ -102,6 +102,7 @@ class LoaderMeter:
         by_column, cost = self._latest
         origins = choose_origins(self._recent) if self._recent else None
         real = sum(by_column[0])
+        padded: float
         if origins and 0 in origins:
             extent = self._recent[-1].extents[origins[0]]
             real, padded = extent.frames, extent.rows * extent.width

@@ -90,7 +90,7 @@ def _note_tensors(
 ) -> None:
     """Search these parts of a batch, each with its path, for arrays."""
     for path, value in parts:
-        kind = _kind_of(type(value))
+        kind = _kind_of(value.__class__)
         if kind is _ARRAY:
             if not getattr(value, "is_nested", False):  # a nested tensor has no shape
                 shapes.tensors[path] = value.shape
@@ -110,7 +110,7 @@ def _note_tensors(
 
 
 @cache
-def _kind_of(cls: type) -> str:
+def _kind_of(cls: Any) -> str:
     if hasattr(cls, "dtype") and hasattr(cls, "shape"):
         return _ARRAY
     if issubclass(cls, SEQUENCES):
@@ -121,7 +121,7 @@ def _kind_of(cls: type) -> str:
 
 
 def _is_array(value: Any) -> bool:
-    return _kind_of(type(value)) is _ARRAY
+    return _kind_of(value.__class__) is _ARRAY
 
 
 def _note_mask(fields: Mapping[Any, Any], path: Field, shapes: Shapes) -> None:

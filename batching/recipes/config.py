@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .corpora.source import Source
+from .data import whisper
 
 FRAMEWORKS = ("torch", "mxnet")
 PRECISIONS = ("float32", "bfloat16", "float16")
@@ -26,17 +27,34 @@ def added(default: Any) -> Any:
 
 @dataclass(frozen=True)
 class Features:
-    """Log-mel features, with each utterance's mean taken out of each band."""
+    """Log-mel features, with each utterance's mean taken out of each band.
+
+    Attributes:
+        encoder: A Whisper model, whose frozen encoder gives the features instead: its name on
+            the model hub, or its folder.
+    """
 
     sample_rate: int = 16000
     mels: int = 80
     window: float = 0.025
     hop: float = 0.010
+    encoder: str | None = added(None)
 
     def __post_init__(self) -> None:
         _require_positive("features", self, "sample_rate", "mels", "window", "hop")
         if min(self.window, self.hop) * self.sample_rate < 1:
             raise ValueError("features.window and features.hop must span at least one sample")
+        for name in ("sample_rate", "mels", "window", "hop") if self.encoder else ():
+            if getattr(self, name) != getattr(Features, name):
+                raise ValueError(
+                    f"features.encoder has a spectrogram of its own, so features.{name} must keep "
+                    f"its default, {getattr(Features, name)}"
+                )
+
+    @property
+    def frame_seconds(self) -> float:
+        """The time from one stored frame to the next."""
+        return whisper.HOP if self.encoder else self.hop
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Recognition:
         model.require_network(network)
         self.network = network
         self._stride = model.own.stride if model.own else 1
-        self._step_seconds = model.features.hop * model.frontend.stack
+        self._step_seconds = model.features.frame_seconds * model.frontend.stack
         if window is not None and not window >= self._step_seconds:
             raise ValueError(f"window must be at least {self._step_seconds:g} s, got {window}")
         self.window = window

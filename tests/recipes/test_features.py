@@ -85,11 +85,13 @@ def test_each_speed_is_a_copy_with_its_own_length_and_pitch():
 
 def test_masks_follow_the_item_and_the_epoch_but_not_the_batch():
     config, steps = RECIPES["chime4"], np.array([300, 900, 4])
-    times, bands = spec_masks(config, 0, [5, 6, 7], steps)
-    alone = spec_masks(config, 0, [5], steps[:1])
+    times, bands = spec_masks(config, 0, [5, 6, 7], steps, config.features.mels)
+    alone = spec_masks(config, 0, [5], steps[:1], config.features.mels)
     np.testing.assert_array_equal(times[0, :300], alone[0][0])
     np.testing.assert_array_equal(bands[0], alone[1][0])
     assert 0.85 <= times[1].mean() < 1 and 50 / 80 <= bands.mean() < 1
     assert times[2].all()  # too short to lose any
     np.testing.assert_array_equal(bands[..., :80], bands[..., 160:])
-    assert not np.array_equal(times, spec_masks(config, 1, [5, 6, 7], steps)[0])
+    assert not np.array_equal(
+        times, spec_masks(config, 1, [5, 6, 7], steps, config.features.mels)[0]
+    )

@@ -10,17 +10,17 @@ from ..config import Config
 
 
 def spec_masks(
-    config: Config, epoch: int, items: Sequence[int], steps: np.ndarray
+    config: Config, epoch: int, items: Sequence[int], steps: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Factors of 0 and 1, of shapes (items, steps, 1) and (items, 1, inputs).
+    """Factors of 0 and 1, of shapes (items, steps, 1) and (items, 1, stack * width).
 
     An item's masks follow from the seed, the epoch and the item. So every strategy sees the
     same augmented data, and a resumed run sees what it would have seen.
     """
-    options, mels, stack = config.augment, config.features.mels, config.model.stack
-    step_seconds = config.features.hop * stack
+    options, stack = config.augment, config.model.stack
+    step_seconds = config.features.frame_seconds * stack
     times = np.ones((len(items), steps.max(), 1), np.float32)
-    bands = np.ones((len(items), 1, mels), np.float32)
+    bands = np.ones((len(items), 1, width), np.float32)
     for row, (item, length) in enumerate(zip(items, steps.tolist(), strict=True)):
         random = np.random.Generator(np.random.PCG64([config.training.seed, epoch, item]))
         _clear(bands[row, 0], options.band_masks, options.band_width, random)

@@ -1,4 +1,4 @@
-"""From audio to log-mel features."""
+"""From audio to features."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import batching
+
+from . import whisper
 
 if TYPE_CHECKING:
     from ..config import Features
@@ -35,10 +37,17 @@ def resample(samples: np.ndarray, rate: float, wanted: int) -> np.ndarray:
     return soxr.resample(samples, rate, wanted)
 
 
-def log_mel(samples: np.ndarray, options: Features) -> np.ndarray:
-    """Features of shape (frames, mels), with at least one frame."""
+def features_of(samples: np.ndarray, options: Features) -> np.ndarray:
+    """Features of shape (frames, bands), with at least one frame."""
     if not np.isfinite(samples).all():
         raise ValueError("the audio has samples that are not finite")
+    if options.encoder:
+        return whisper.encode(samples, options.encoder)
+    return log_mel(samples, options)
+
+
+def log_mel(samples: np.ndarray, options: Features) -> np.ndarray:
+    """The logarithms of the mel bands' energies, less their means."""
     window, filters = _analysis(options)
     hop = round(options.hop * options.sample_rate)
     samples = np.pad(samples, (0, max(0, len(window) - len(samples))))

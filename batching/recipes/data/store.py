@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import multiprocessing
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -17,7 +18,7 @@ from ..config import Features
 from ..corpora.source import Utterances
 from ..files import read_arrays, replacing, write_arrays
 from ..processes import end_with_parent
-from .features import log_mel
+from .features import features_of
 
 DTYPE = np.dtype("<f2")
 CHUNK = 32
@@ -79,7 +80,7 @@ def compute_features(
 def _extract(utterances: Utterances, options: Features, index: int) -> np.ndarray:
     try:
         samples = utterances.load_audio(index, options.sample_rate)
-        return log_mel(samples, options)
+        return features_of(samples, options)
     except (OSError, ValueError, RuntimeError) as error:
         raise ValueError(f"utterance {utterances.ids[index]}: {error}") from error
 
@@ -104,6 +105,7 @@ _worker_task: list[Any] = []
 def _start_worker(utterances: Utterances, options: Features) -> None:
     end_with_parent()
     threadpool_limits(1)
+    os.environ["OMP_NUM_THREADS"] = "1"  # for PyTorch, which an encoder loads later
     _worker_task[:] = utterances, options
 
 

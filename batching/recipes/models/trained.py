@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..config import Config, Features
-from ..data.features import log_mel, read_audio
+from ..data.features import features_of, read_audio
 from ..data.inputs import Frontend, pad
 from ..data.store import DTYPE
 from ..files import read_arrays, write_arrays
@@ -19,7 +19,7 @@ from .vocabulary import Vocabulary
 from .weights import Architecture, Arrays
 
 # Version 1 is a plain BLSTM. Version 2 may have convolutions, normalisation and phones.
-# Version 3 may have a user's own network.
+# Version 3 may have a user's own network, and Whisper's encoder.
 NEWEST_VERSION = 3
 
 
@@ -103,7 +103,7 @@ class TrainedModel:
         module = load_framework(framework)
         if not network:
             return module.Recogniser(self.weights)
-        inputs = self.features.mels * self.frontend.stack
+        inputs = len(self.frontend.mean) * self.frontend.stack
         own = module.Own(NetworkClass.parse(network), inputs, len(self.vocabulary))
         recogniser = module.Recogniser(own)
         self.load_into(recogniser)
@@ -125,7 +125,7 @@ class TrainedModel:
 
     def inputs(self, samples: np.ndarray) -> np.ndarray:
         """What the network reads of audio at the model's sample rate."""
-        return self.frontend(log_mel(samples, self.features).astype(DTYPE))
+        return self.frontend(features_of(samples, self.features).astype(DTYPE))
 
     def transcribe(self, recogniser: Recogniser, path: Path) -> str:
         """The words of one audio file, of any sample rate, by greedy decoding."""

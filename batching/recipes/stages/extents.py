@@ -40,7 +40,8 @@ def write_extents(folder: Path, preparation: Preparation) -> None:
     options, sets = preparation.config.features, {}
     for name, scored in preparation.load_scored().items():
         read = preparation.sets[name]
-        seconds = ((scored.store.frames - 1) * options.hop + options.window).round(3).tolist()
+        last_starts = (scored.store.frames - 1) * options.frame_seconds
+        seconds = (last_starts + options.window).round(3).tolist()
         paths = [Path(audio.path) for audio in read.audio] if read.has_own_audio else []
         others = [tuple(sorted(folders_by_stem[p.stem] - {p.parent.name})) for p in paths]
         extents = map(Extent, seconds, others or [()] * len(seconds))

@@ -13,6 +13,7 @@ from ...migrations.recipe_runs import ReleasedStages, Settings
 from ..config import Config, Features
 from ..corpora.sets import fingerprint, last_change, read_sets
 from ..corpora.source import VALIDATION, Source, Utterances
+from ..data import whisper
 from ..data.speed import at_speeds
 from ..data.store import DTYPE, FeatureStore, compute_features
 from ..decoding.lexicon import Lexicon
@@ -50,7 +51,9 @@ class Preparation:
         self.released: ReleasedStages | None = ReleasedStages(config, first, root, output)
         whole, training = self._released_names(self.released) or self._read()
 
-        options = config.settings("features")
+        options = config.identity("features")
+        if config.features.encoder:
+            options["features.encoder"] = whisper.identity(config.features.encoder)
         self.listing = Stage(root, "prepare", whole)
         self.features = Stage(root, "features", options, after=self.listing)
         self.training_features = Stage(root, "training-features", training | options)
@@ -181,4 +184,5 @@ class Preparation:
 
 
 def _bytes_needed(seconds: float, options: Features) -> float:
-    return seconds / options.hop * options.mels * DTYPE.itemsize
+    width = whisper.SMALLEST_WIDTH if options.encoder else options.mels
+    return seconds / options.frame_seconds * width * DTYPE.itemsize

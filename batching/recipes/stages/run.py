@@ -213,4 +213,6 @@ class Run:
 def _without_folders(settings: dict[str, Any]) -> dict[str, Any]:
     """Results are sent to others, so they name a file by its base name."""
     paths = {key: Path(settings[key]).name for key in PATH_SETTINGS if settings.get(key)}
+    if Path(settings.get("features.encoder") or "").is_absolute():
+        paths["features.encoder"] = Path(settings["features.encoder"]).name
     return settings | paths

@@ -252,7 +252,7 @@ class Trainer:
             len(items),
             sum(len(self.data.labels[item]) for item in items),
             float(self.data.seconds[items].sum()),
-            volume * self.config.features.hop * self.config.model.stack,
+            volume * self.config.features.frame_seconds * self.config.model.stack,
         )
         if not math.isfinite(total):
             names = ", ".join(self.data.ids[item] for item in items)
@@ -348,6 +348,7 @@ class Trainer:
             "peak_memory": self.progress.peak_memory,
             "batch_memory": self._batch_memory,
             "best_epoch": self._kept()["epoch"],
+            "utterances": len(self.data.ids),
             "too_short": len(self.data.too_short),
             "world_size": self.ranks.world_size,
             "history": history,

@@ -58,7 +58,7 @@ class TrainingSet:
         if not any(map(len, self.labels)):
             raise ValueError("every utterance is too short for its transcript: lower model.stack")
         self.inputs = Inputs(store, self.frontend, rows)
-        self.seconds = self.inputs.steps * (config.features.hop * model.stack)
+        self.seconds = self.inputs.steps * (config.features.frame_seconds * model.stack)
 
     def recogniser(self) -> Recogniser:
         """The model before training: random, or ``training.init`` with outputs for new tokens."""
@@ -85,7 +85,7 @@ class TrainingSet:
 
     @property
     def _step_size(self) -> int:
-        return self.config.features.mels * self.config.model.stack
+        return len(self.frontend.mean) * self.config.model.stack
 
     def _try_own_network(self, text: str) -> OwnNetwork:
         self._trial, network = self._new_recogniser(), NetworkClass.parse(text)
@@ -140,4 +140,5 @@ class TrainingSet:
         """Padded features, joined by their labels and masks."""
         steps = self.inputs.steps[list(items)]
         labels, counts = pad([self.labels[item] for item in items])
-        return Batch(features, steps, labels, counts, spec_masks(self.config, epoch, items, steps))
+        masks = spec_masks(self.config, epoch, items, steps, len(self.frontend.mean))
+        return Batch(features, steps, labels, counts, masks)

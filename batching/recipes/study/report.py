@@ -52,16 +52,18 @@ def write_report(
 
 
 def _in_short(rows: Sequence[Row]) -> str:
-    """Time and errors side by side, narrow enough for any terminal."""
+    """Speed, memory and errors side by side, as Doetsch, Golik and Ney give them."""
     cells = [
         [
             _figure(row["padding"], 100, spread=False),
-            _figure(row["seconds_per_epoch"], spread=False),
+            _figure(row["utterances_per_second"], spread=False, digits=0),
+            _figure(row["batch_memory"], 1e-6, spread=False, digits=0),
             _figure(row["wer"], 100, spread=False),
         ]
         for row in rows
     ]
-    return "In short:\n\n" + _table(["Padding, %", "Seconds an epoch", "Test WER, %"], rows, cells)
+    header = ["Padding, %", "Utterances/s", "Memory, MB", "Test WER, %"]
+    return "In short:\n\n" + _table(header, rows, cells)
 
 
 def _errors(rows: Sequence[Row], target: float) -> str:

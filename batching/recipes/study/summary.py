@@ -61,6 +61,7 @@ def summarise(strategy: str, runs: Sequence[Results], target: float) -> dict[str
         "seeds": [run["settings"]["training.seed"] for run in runs],
         **{key: spread(run[key] for run in runs) for key in keys},
         "seconds_per_epoch": spread(statistics.median(epoch_seconds(run)) for run in runs),
+        "utterances_per_second": spread(map(_utterances_per_second, runs)),
         "wall_seconds_per_epoch": spread(run["seconds_per_epoch"] for run in runs),
         "batch_memory": spread(run.get("batch_memory") for run in runs),
         "step_skew": spread(run.get("step_skew") for run in runs),
@@ -74,6 +75,12 @@ def summarise(strategy: str, runs: Sequence[Results], target: float) -> dict[str
         },
         "curves": list(map(curve, runs)),
     }
+
+
+def _utterances_per_second(run: Results) -> float | None:
+    """``None`` for a run of an earlier release, which did not note its number of utterances."""
+    seconds = statistics.median(epoch_seconds(run))
+    return run["utterances"] / seconds if "utterances" in run and seconds else None
 
 
 def _cpu_seconds(run: Results) -> float | None:

@@ -22,31 +22,31 @@ class MeanCount(NamedTuple):
     """The estimate of a batch's mean count of items or tokens, by which weights are divided.
 
     Attributes:
-        count: The total in the buffers that this epoch has planned so far, on all ranks.
+        total: The count in the buffers that this epoch has planned so far, on all ranks.
         batches: The number of batches in those buffers.
         previous: The mean of the latest whole epoch, or 0. It takes the estimate's place, since
             only a divisor that stays constant weighs all items exactly alike.
     """
 
-    count: float = 0.0
+    total: float = 0.0
     batches: int = 0
     previous: float = 0.0
 
     def after(self, receipt: Receipt) -> MeanCount:
         """The estimate after one more batch."""
         count, batches = receipt.buffer_totals
-        if not (batches or self.count):  # a position from before there was an estimate
+        if not (batches or self.total):  # a position from before there was an estimate
             count, batches = receipt.loss_terms, 1
-        return MeanCount(self.count + count, self.batches + batches, self.previous)
+        return MeanCount(self.total + count, self.batches + batches, self.previous)
 
     def weight(self, count: float) -> float:
         """A batch's count over the mean."""
-        mean = self.previous or self.count / self.batches
+        mean = self.previous or self.total / self.batches
         return count / mean if mean else 0.0
 
     def for_next_epoch(self) -> MeanCount:
         """The estimate with which the next epoch starts, once this epoch has ended."""
-        return MeanCount(previous=self.count / self.batches)
+        return MeanCount(previous=self.total / self.batches)
 
 
 class LoaderPosition(NamedTuple):
