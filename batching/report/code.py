@@ -28,10 +28,10 @@ def code_for(spec: str, sampler: BatchSampler, own_options: Mapping[str, Any]) -
     if "using" in keywords:
         keywords["using"] = list(keywords["using"])
 
+    data, _, _ = internal.options(sampler)
     name, _ = parse(spec)
     if name in SAMPLERS:
         call = f"{type(sampler).__name__}(lengths"
-        data, _, _ = internal.options(sampler)
         arguments = data.strategy.options() | dict(own_options) | keywords
     else:  # a registered function has no name that is valid here
         call = f"create({spec!r}, lengths"

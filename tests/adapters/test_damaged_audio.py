@@ -87,14 +87,16 @@ def test_no_rank_hangs_and_no_sound_item_is_lost(clips, tmp_path):
         run(clips, folder, step)
     assert run(clips, folder) < STEPS // 2
 
-    # One process that trains on each step's sound items as one batch ends with the same weights.
+    # One process that trains on each step's sound items as one batch ends with the same weights,
+    # if it divides their summed loss by the mean number of items in a step.
     model, seen = Model(), set()
     optimizer = optimizer_of(model)
     for epoch in range(3):
         plan = new_sampler(world_size=2).plan(epoch, all_ranks=True)
         for first, second in zip(plan[::2], plan[1::2], strict=True):
             sound = [index for index in first + second if index not in DAMAGED]
-            model(*batching.torch.pad_collate([clips[index] for index in sound])).backward()
+            loss = model(*batching.torch.pad_collate([clips[index] for index in sound]))
+            (loss * len(sound) / (len(FRAMES) / (len(plan) / 2))).backward()
             optimizer.step()
             optimizer.zero_grad()
     for rank in range(2):

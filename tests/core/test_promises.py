@@ -183,6 +183,7 @@ def test_resumes_from_every_step(spec):
 def test_plain(spec):
     sampler = batching.create(spec, speech(), batch_size=np.int32(8), budget=170)
     running = iter(sampler)
+    next(running)  # one batch alone would only be a look
     batch = next(running)
     assert type(batch) is list and {type(index) for index in batch} == {int}
     assert not hasattr(sampler, "batch_size") and not hasattr(sampler, "drop_last")

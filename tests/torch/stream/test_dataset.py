@@ -183,7 +183,7 @@ def run_rank(rank, folder, source, inherited):
         "scale": model.module.scale.item(),
         "idle": names["steps"].idle,
         "empty": list(EvenSteps(["a", "b"] if rank else [])),
-        "epochs": [next(iter(inherited))[0]["id"] for _ in range(3)],
+        "epochs": [max(item["id"] for batch in inherited for item in batch) for _ in range(3)],
         "nothing": list(EvenSteps([])),
         "forked": ids(load(make(sharded=False), 2)),
         # Spawning is slow, and only rank 1 would notice if a worker forgot its rank.

@@ -24,8 +24,8 @@ def uneven(epoch):
     return ITEMS[100 * worker + epoch :][: [10, 60, 30][worker]]
 
 
-def new_stream(**options):
-    return make(uneven, strategy="alternated", sharded=True, buffer_size=20, **options)
+def new_stream(strategy="alternated", **options):
+    return make(uneven, strategy=strategy, sharded=True, buffer_size=20, **options)
 
 
 @pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (3, True)])
@@ -34,7 +34,7 @@ def test_it_gives_a_data_loaders_batches_and_resumes_them(workers, persistent):
     whole = check_resuming(
         lambda: load(new_stream(), workers, Loader, **options), every=14 if workers else 1
     )
-    plain = load(new_stream(), workers)
+    plain = load(new_stream("alternated:spread=true"), workers)  # the default with accumulation
     assert whole == [ids(plain) for _ in whole]
 
 
