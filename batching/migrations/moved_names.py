@@ -17,7 +17,7 @@ _COUNTING = ("gauge", "overruns", "search", "shapes", "units")
 MOVED: dict[str, dict[str, str]] = {
     **{f"_adapters.{name}": _INERT for name in _ADAPTERS},
     **{f"_adapters.counting.{name}": _INERT for name in _COUNTING},
-    "_adapters.counting.meter": _INERT | {"_PlannedFigures": "meter.Measurement"},
+    "_adapters.counting.meter": _INERT | {"_PlannedFigures": "meter.loader._PlannedFigures"},
     "accelerate.host": _INERT,
     "accelerate.stream": {"StreamLoader": "accelerate.Loader"},
     "core.limits": {"Budget": "core.cost.Budget", "Limits": "core.cost.Cost"},
