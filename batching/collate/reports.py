@@ -20,6 +20,10 @@ class Report(NamedTuple):
 _reports: ContextVar[list[Report] | None] = ContextVar("reports", default=None)
 
 
+# Our ``pad_collate`` of each framework. For plain arrays, its report is all that the meter needs.
+PAD_FUNCTIONS: list[Callable[..., Any]] = []
+
+
 def report(tensor: Any, rows: int, width: int, sizes: Sequence[int]) -> None:
     """Tell the loader that is collating, if there is one."""
     reports = _reports.get()

@@ -56,6 +56,8 @@ class EpochIterator:
         steps = math.ceil(len(whole_epoch) / (plan.world_size * plan.accumulate))
         self._mean_step_count = self._count(whole_epoch.indices) / (steps * plan.world_size)
         self._entries: Iterator[Entry] = iter(source.loaded)
+        self._own_batches = iter(source.sampler.upcoming())
+        self._next_batch = next(self._own_batches, [])
         self._positions = iter(source.sampler)
         self._waits = source.waits_for_others()
         # Other ranks, or a trainer that counts, need a batch even where all its items are bad.
@@ -92,7 +94,7 @@ class EpochIterator:
                 yield from self._fail(round_, result.failure)
                 continue
             # Measuring may stop the run, and a state saved then must have the batch ahead.
-            indices = self._planned(round_, self._rank)
+            indices = self._next_batch
             self._measure(round_, self._rank, indices, result)
             self._advance()
             yield self._record(batch, round_, indices, ends_step=round_ == rounds[-1])
@@ -154,7 +156,7 @@ class EpochIterator:
             result = results.get((round_, rank))
             if result is None:
                 continue
-            sound[rank] = self._planned(round_, rank)
+            sound[rank] = self._next_batch if rank == self._rank else self._planned(round_, rank)
             if result.bad:
                 sound[rank] = self._skip(round_, rank, result.bad)
             if result.has_batch:
@@ -196,6 +198,7 @@ class EpochIterator:
     def _advance(self) -> list[int]:
         """Move the sampler and the meter past one round, and give this rank's planned items."""
         self._source.meter.rounds += 1
+        self._next_batch = next(self._own_batches, [])
         return next(self._positions)
 
     def _record(self, batch: Any, round_: int, indices: list[int], ends_step: bool) -> BatchRecord:

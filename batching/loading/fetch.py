@@ -23,6 +23,7 @@ from .bad_items import Fault
 from .retry import blame, collate_the_rest
 
 SAMPLE_ITEMS = 5  # that show what a usual item is like
+_CONTAINERS = (dict, list, tuple)
 _SCALARS = (int, float, str, bytes)
 
 
@@ -179,7 +180,9 @@ class Fetcher:
     def _load(self, key: Any) -> Any:
         """An item that the collate function is free to change."""
         item = self.dataset[key]
-        return copy_item(item) if self.skip else item  # a list would give the changed item again
+        if self.skip and type(item) in _CONTAINERS:
+            return copy_item(item)  # a list would give the changed item again
+        return item
 
     def _collate(self, items: list[Any]) -> tuple[Any, Shapes]:
         return collate_and_look(self.collate, items, len(items))

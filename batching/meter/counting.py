@@ -46,7 +46,7 @@ class Reading(NamedTuple):
         extents = {Origin(tensor): extent for tensor, extent in shapes.reported.items()}
         if not extents:
             extents = dict(matches(shapes.tensors, shapes.items))
-        elif others := _unreported(shapes):
+        elif len(shapes.tensors) > len(extents) and (others := _unreported(shapes)):
             extents.update(matches(others, shapes.items))
         totals = list(map(sum, lengths))
         longest = list(map(max, lengths))

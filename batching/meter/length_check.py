@@ -21,6 +21,7 @@ Sizes = dict[Field, list[int]]  # for each array in the items, every item's numb
 _MOST_ITEMS = 256  # of a pass
 _ITEMS_A_BATCH = 32
 _PROBES = 64
+_FEWEST_LENGTHS = 16
 _FEWEST_PAIRS = 40
 _FAR = 1.6  # speed perturbation from 0.8 to 1.25 changes the ratio of two sizes by less
 _ADDED_VALUES = 2  # such as special tokens
@@ -53,10 +54,11 @@ class LengthCheck:
         self._indices: list[int] = []
         self._sizes: list[Sizes] = []
         self._next_check = 1
+        self._is_done = self._is_settled
 
     def see(self, indices: list[int], shapes: Shapes) -> None:
         """Take note of a batch, before the loop gets it."""
-        if self._is_settled or len(self._indices) >= _MOST_ITEMS or not shapes.items:
+        if self._is_done or not shapes.items:
             return
         sizes = {
             field: list(map(math.prod, zip(*(axis[:_ITEMS_A_BATCH] for axis in axes), strict=True)))
@@ -64,11 +66,18 @@ class LengthCheck:
         }
         self._indices += indices[:_ITEMS_A_BATCH]
         self._sizes.append(sizes)
+        self._is_done = len(self._indices) >= _MOST_ITEMS
         if len(self._indices) < self._next_check:
             return
         self._next_check = 2 * len(self._indices)  # a check takes time that grows with the square
+        lengths = columns(self._sampler.lengths)[0][self._indices]
+        fields = _by_field(self._sizes)
+        is_varied = len(set(lengths.tolist())) >= _FEWEST_LENGTHS
+        if is_varied and any(_rise_together(lengths, each) for each in fields):
+            self._is_done = True  # chance would not put so many items in order
+            return
         if any(internal.cost(self._sampler).budgets):
-            self._warn_of_one_size()
+            self._warn_of_one_size(lengths, fields)
         if not self._evidence(self._indices, self._sizes, fewest_pairs=1):
             return
 
@@ -76,7 +85,7 @@ class LengthCheck:
         padded = len(indices) * max(map(max, sizes.values()))
         if max(map(math.prod, shapes.tensors.values()), default=0) <= _MOST_GROWTH * padded:
             self.settle()
-        self._is_settled = True
+        self._is_settled = self._is_done = True
 
     def settle(self) -> None:
         """Load items of all lengths. If their sizes ignore the lengths, raise under a budget."""
@@ -101,15 +110,13 @@ class LengthCheck:
             raise ValueError(f"the budget cannot be kept, as {message}")
         warn_user(f"grouping by length saves no padding, as {message}")
 
-    def _warn_of_one_size(self) -> None:
+    def _warn_of_one_size(self, lengths: Floats, fields: list[Floats]) -> None:
         """Large items of one size may be padded already, or be crops. Shapes cannot tell which."""
-        fields = _by_field(self._sizes)
         if not fields or np.ptp(fields[0]) or fields[0][0] < _LARGE:
             return
-        lengths = columns(self._sampler.lengths)[0][self._indices]
         if lengths.max() < _FAR * lengths.min() or any((lengths == each).all() for each in fields):
             return
-        self._is_settled = True
+        self._is_settled = self._is_done = True
         warn_user(
             f"items of lengths {lengths.min():g} to {lengths.max():g} all have {fields[0][0]:,} "
             "values, so the budget does not limit a batch's memory. Leave the padding to the "

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ..collate.reports import Report, collate_with_reports
+from ..collate.reports import PAD_FUNCTIONS, Report, collate_with_reports
 from ..collate.sizes import SEQUENCES, Field, ItemAxes, axes_of_items
 from .extents import Extent
 
@@ -76,6 +76,9 @@ def with_measure(collate: Callable[[Any], Any], measure: Measure | None) -> Call
 
 def collate_and_look(collate: Callable[[Any], Any], items: Any, count: int) -> tuple[Any, Shapes]:
     """The batch that ``collate`` makes of ``count`` items, and its shapes."""
+    first = items[0] if type(items) is list and items else None
+    if collate in PAD_FUNCTIONS and getattr(first, "shape", None):
+        return _pad_arrays(collate, items)
     # The items come first, as a collate function may change them.
     shapes = Shapes({}, axes_of_items(items, count), {})
     batch, reports = collate_with_reports(collate, items)
@@ -83,6 +86,17 @@ def collate_and_look(collate: Callable[[Any], Any], items: Any, count: int) -> t
     if type(collate) is MeasuredCollate:
         shapes.measured = collate.sizes_of(batch)
     return batch, shapes
+
+
+def _pad_arrays(pad_collate: Callable[[Any], Any], arrays: list[Any]) -> tuple[Any, Shapes]:
+    """The usual case, in which neither the items nor the batch need be searched."""
+    batch, reports = collate_with_reports(pad_collate, arrays)
+    if not reports:  # the arrays hold text
+        return batch, Shapes({}, {}, {})
+    ((tensor, rows, width, sizes),) = reports
+    shape = tensor.shape
+    axes = (tuple(sizes), (math.prod(shape[2:]),) * rows)
+    return batch, Shapes({(0,): shape}, {(): axes}, {(0,): Extent.of(rows, width, sizes)})
 
 
 def _note_tensors(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..collate.pack import Rows, pack
 from ..collate.padding import Collator, Padding, PerField
+from ..collate.reports import PAD_FUNCTIONS
 
 
 class _NDArrays(Collator):
@@ -34,6 +35,9 @@ def pad_collate(
     NDArrays.
     """
     return _NDArrays()(items, Padding(pad_value, pad_to_multiple, pad_side, pad_axis))
+
+
+PAD_FUNCTIONS.append(pad_collate)
 
 
 def pack_collate(

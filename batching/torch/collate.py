@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..collate.pack import Rows, pack
 from ..collate.padding import Collator, Padding, PerField, check_pad_value, dtypes
+from ..collate.reports import PAD_FUNCTIONS
 
 _IGNORE_INDEX = -100  # the class that PyTorch's losses leave out
 _LABEL_FIELDS = ("['labels']", "['label']", "['label_ids']", "_labels']")
@@ -65,6 +66,9 @@ def pad_collate(
             [4, 0, 0]]), tensor([3, 1]))
     """
     return _Tensors()(items, Padding(pad_value, pad_to_multiple, pad_side, pad_axis))
+
+
+PAD_FUNCTIONS.append(pad_collate)
 
 
 def pack_collate(
