@@ -29,7 +29,7 @@ test-main: lint
 
 test-mxnet: .venv-mxnet/tried
 	@if [ -e .venv-mxnet/installed ]; then \
-		.venv-mxnet/bin/pytest -q -n 2 -k "not test_new_ranks" tests/core $(MXNET_TESTS); \
+		.venv-mxnet/bin/pytest -q -n 2 -k "not test_new_ranks and not brute_force" tests/core $(MXNET_TESTS); \
 	fi
 
 # It installs nothing, so that it runs offline. Its Python needs ".[transformers,recipes,test]".

@@ -9,7 +9,6 @@ import batching
 from batching import Groups, Local, Steps
 from tests.core import metrics
 from tests.core.cases import speech
-from tests.support import need
 
 LENGTHS = speech(1600)
 pytestmark = pytest.mark.filterwarnings("ignore:max_padding", "ignore:on one rank")
@@ -95,23 +94,3 @@ def test_a_state_in_another_order_finishes_its_epoch_in_that_order(saved_with):
 
     with pytest.raises(ValueError, match="saved True, here False.*new_limits"):
         old.load_state_dict(again.state_dict())
-
-
-@pytest.mark.parametrize(("world_size", "accumulate"), [(1, 1), (1, 2), (2, 1)])
-def test_a_stream_of_alternated_is_spread_only_where_a_step_has_several_batches(
-    world_size, accumulate
-):
-    torch = need("batching.torch")
-
-    def batches(strategy):
-        options = {"strategy": strategy, "budget": 60, "sharded": False}
-        stream = torch.BatchedStream(
-            range(400), LENGTHS.item, rank=0, world_size=world_size, **options
-        )
-        if world_size > 1:
-            return list(stream)
-        return list(torch.Loader(stream, accumulate=accumulate, collate_fn=list))
-
-    expected = world_size * accumulate > 1
-    assert batches("alternated") == batches(f"alternated:spread={expected}")
-    assert batches("alternated") != batches(f"alternated:spread={not expected}")

@@ -38,7 +38,8 @@ def test_the_site_documents_every_public_name_and_flag(tmp_path):
 def test_broken_links_fail_the_build(tmp_path):
     for folder in "docs", "recipes", "examples":
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    shutil.copy(ROOT / "CONTRIBUTING.md", tmp_path)
+    for page in "CONTRIBUTING.md", "CHANGELOG.md":
+        shutil.copy(ROOT / page, tmp_path)
     links = "[a](gone.md) [b](docs/choosing.md#lost) [c](docs/choosing.md#glossary)"
     (tmp_path / "README.md").write_text(f"# Title\n\n{links}\n")
     done = build(tmp_path, tmp_path / "build")

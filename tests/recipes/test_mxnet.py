@@ -82,7 +82,7 @@ def test_two_dist_sync_workers_train_like_one(tmp_path):
     assert results_of(tmp_path / "two")["world_size"] == 2
     for ours, theirs in zip(step_log(tmp_path / "one"), step_log(tmp_path / "two"), strict=True):
         assert ours == pytest.approx(theirs, rel=1e-4)
-    weights = [read_arrays(tmp_path / name / "model.npz", 2)[1] for name in ("one", "two")]
+    weights = [read_arrays(tmp_path / name / "model.npz", 3)[1] for name in ("one", "two")]
     for name, values in weights[0].items():
         np.testing.assert_allclose(weights[1][name], values, atol=1e-4, err_msg=name)
 

@@ -106,7 +106,7 @@ def test_the_learning_rate_rises_and_falls():
         (["score", "absent", "audio"], "not the output folder of a finished run"),
         (["study", "digits", "--step-size", "32"], "needs --accumulate"),
         (["transcribe", "absent", "a.wav"], "absent"),
-        (["study", "digits", "--job", "21"], "from 0 to 20"),
+        (["study", "digits", "--job", "21"], "from 0 to 17"),
         (["study", "digits", "--gather"], "no finished run"),
         (["study", "digits", "--target-wer", "10"], "a fraction"),
     ],
