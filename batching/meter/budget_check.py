@@ -9,14 +9,13 @@ import numpy as np
 from ..core.checks import warn_user
 from ..core.cost import Budget, Cost
 from ..strategies.packed.rows import PackedRows
-from .counting import Reading, choose_origins
+from .counting import RECENT_BATCHES, Reading, choose_origins
 from .extents import Extent, Origin
 
 # Speed perturbation down to 0.8 stretches a batch by a quarter, and stays allowed.
 _ALLOWED_EXCESS = 1.3
 _ROUNDING = 1 + 1e-9
 _EDGE_FRAMES = 3  # that an item may lack for its length, as windows do not reach past its ends
-_RECENT_BATCHES = 8
 
 _UNPAD = (
     "Pad in the collate function, and only to each batch's longest item (padding='longest'). If "
@@ -36,7 +35,7 @@ class BudgetCheck:
     def __init__(self, cost: Cost) -> None:
         self._cost = cost
         self._budgets = [(n, budget) for n, budget in enumerate(cost.budgets) if budget]
-        self._recent: deque[Reading] = deque(maxlen=_RECENT_BATCHES)
+        self._recent: deque[Reading] = deque(maxlen=RECENT_BATCHES)
         self._warned = False
         self._checked = 0
         self.can_wait = False
@@ -45,7 +44,7 @@ class BudgetCheck:
         """Raise if the batch is far over the budget. A slight excess gets one warning."""
         self._recent.append(reading)
         self._checked += 1
-        if self._checked == _RECENT_BATCHES:
+        if self._checked == RECENT_BATCHES:
             self.can_wait = not self._budgets or self._is_as_priced()
         for column, budget in self._budgets:
             if reading.items == 1 and budget.allow_oversize:

@@ -13,6 +13,8 @@ from ..collate.sizes import Field
 from .extents import Extent, Origin, matches
 from .shapes import Shapes
 
+RECENT_BATCHES = 8  # that choose the tensor while an epoch is still running
+
 
 class Reading(NamedTuple):
     """What is kept of one batch.

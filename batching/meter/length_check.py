@@ -78,7 +78,7 @@ class LengthCheck:
             return
         if any(internal.cost(self._sampler).budgets):
             self._warn_of_one_size(lengths, fields)
-        if not self._evidence(self._indices, self._sizes, fewest_pairs=1):
+        if not self._evidence(self._indices, fields, fewest_pairs=1):
             return
 
         # A collate function may load the audio itself, so that the items hold only their labels.
@@ -98,7 +98,7 @@ class LengthCheck:
                 shapes = shapes_of(self._load(index))
                 sizes.append({field: [math.prod(shape)] for field, shape in shapes})
                 indices.append(index)
-        pair = sizes and self._evidence(indices, sizes, _FEWEST_PAIRS)
+        pair = sizes and self._evidence(indices, _by_field(sizes), _FEWEST_PAIRS)
         if not pair:
             return
         message = (
@@ -123,7 +123,7 @@ class LengthCheck:
             "collate function; or, if the model needs one width as Whisper does, use batch_size"
         )
 
-    def _evidence(self, indices: list[int], batches: list[Sizes], fewest_pairs: int) -> str | None:
+    def _evidence(self, indices: list[int], fields: list[Floats], fewest_pairs: int) -> str | None:
         """A pair of items, if no field's sizes follow the lengths.
 
         It counts the pairs in which one item is far larger than the other. With the right lengths
@@ -131,12 +131,11 @@ class LengthCheck:
         """
         items = internal.items_at(self._sampler, indices)
         lengths = columns(items.lengths)[0]
-        fields = _by_field(batches)
         if any(_rise_together(lengths, sizes) for sizes in fields):
             return None  # the usual case, and far quicker than comparing all pairs
         varying = [sizes for sizes in fields if np.ptp(sizes)]
         if len(varying) > 1:
-            fields.append(np.sum(varying, axis=0))  # as of a prompt and its answer
+            fields = [*fields, np.sum(varying, axis=0)]  # as of a prompt and its answer
 
         rounding = 0 if (lengths % 1).any() else 1
         no_longer = lengths[:, None] + rounding <= _ABOUT_AS_LONG * lengths

@@ -13,11 +13,9 @@ from ..core.arrays import Floats, Indices, columns, offsets_of
 from ..core.cost import Batched, Cost
 from ..core.plan import Plan
 from .budget_check import BudgetCheck
-from .counting import Reading, choose_origins, length_of_a_frame
+from .counting import RECENT_BATCHES, Reading, choose_origins, length_of_a_frame
 from .measurement import Measurement, Tally
 from .shapes import Shapes
-
-_RECENT_BATCHES = 8
 
 
 class _PlannedFigures(Measurement):
@@ -78,7 +76,7 @@ class LoaderMeter:
         self.pads_as_planned = False
         self.skipped: int | None = None
         self._budget_check = BudgetCheck(cost)
-        self._recent: deque[Reading] = deque(maxlen=_RECENT_BATCHES)  # of this rank
+        self._recent: deque[Reading] = deque(maxlen=RECENT_BATCHES)  # of this rank
         self._latest: tuple[list[list[float]], Cost] | None = None
         self._explained = False
 
